@@ -1,0 +1,98 @@
+//! Users' documents: where they are, how they are handed in, and the mistakes found in them.
+//!
+//! Nothing here reads a file. Callers implement [`Documents`].
+
+mod location;
+mod problem;
+mod suggest;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+pub use location::Location;
+pub use problem::{Place, Problem, Problems, Severity};
+pub use suggest::{closest, did_you_mean};
+
+/// The bytes of a file or of an HTTP response.
+#[derive(Debug)]
+pub struct Document {
+    /// Where it came from, after redirects. Relative references resolve against this.
+    pub location: Location,
+    pub bytes: Vec<u8>,
+    /// The `Content-Type` header, for a document that came over HTTP.
+    pub content_type: Option<String>,
+}
+
+/// Hands documents to the cores, which do no I/O of their own.
+pub trait Documents {
+    /// Reads a document of at most `limit` bytes. The error is the cause, in words.
+    fn read(&self, location: &Location, limit: usize) -> Result<Document, String>;
+
+    /// The files that a glob pattern below `base`'s folder names, in name order.
+    fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String>;
+}
+
+/// Documents held in memory, by path.
+#[derive(Debug, Default)]
+pub struct Memory(BTreeMap<String, Vec<u8>>);
+
+impl<N: Into<String>, B: AsRef<[u8]>> FromIterator<(N, B)> for Memory {
+    fn from_iter<I: IntoIterator<Item = (N, B)>>(files: I) -> Self {
+        Self(files.into_iter().map(|(name, text)| (name.into(), text.as_ref().to_vec())).collect())
+    }
+}
+
+impl Documents for Memory {
+    fn read(&self, location: &Location, _limit: usize) -> Result<Document, String> {
+        let name = location.to_string().replace('\\', "/");
+        let bytes = self.0.get(&name).ok_or("there is no such file")?;
+        Ok(Document { location: location.clone(), bytes: bytes.clone(), content_type: None })
+    }
+
+    fn find(&self, _base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
+        Err(format!("`{pattern}` is a pattern, and only folders can be searched"))
+    }
+}
+
+impl Document {
+    /// The text of a UTF-8 file, or of a UTF-16 one with its byte-order mark.
+    pub fn text(&self) -> Result<Cow<'_, str>, Problem> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&self.bytes);
+        match text.find(['\u{FFFD}', '\0']).filter(|&at| malformed || text[at..].starts_with('\0')) {
+            None => Ok(text),
+            Some(at) => {
+                let line = text[..at].matches('\n').count() + 1;
+                Err(Place::new(self.location.name(), line)
+                    .error("this file is not UTF-8 text")
+                    .help("save it again with the encoding UTF-8"))
+            }
+        }
+    }
+}
+
+/// How much input is accepted. Anything past a limit is refused by the limit's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// Bytes in one message.
+    pub message: usize,
+    /// Levels of nesting in an XML document.
+    pub depth: usize,
+    /// Bytes in a contract with its imports.
+    pub contract: usize,
+    /// Samples in a project.
+    pub samples: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { message: 256 << 20, depth: 256, contract: 256 << 20, samples: 1_000_000 }
+    }
+}
+
+/// Shortens text for display, and marks the cut.
+pub fn excerpt(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => format!("{}… ({} bytes)", &text[..cut], text.len()),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,112 @@
+//! [`Location`]: a file's path or an HTTP address, and references relative to it.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use url::Url;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Location {
+    File(PathBuf),
+    Url(Url),
+}
+
+impl Location {
+    /// Reads what a user typed: an `http`, `https` or `file` URL, or else a path.
+    pub fn parse(text: &str) -> Self {
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Self::Url(url),
+            Ok(url) if url.scheme() == "file" => {
+                Self::File(url.to_file_path().unwrap_or_else(|()| url.path().into()))
+            }
+            _ => Self::File(tidy(Path::new(text))),
+        }
+    }
+
+    /// Resolves a path or URL that this document holds.
+    pub fn join(&self, reference: &str) -> Result<Self, String> {
+        let reference = reference.trim().replace('\\', "/");
+        match (self, Self::parse(&reference)) {
+            (Self::Url(base), _) => match base.join(&reference) {
+                Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self::Url(url)),
+                Ok(_) => Err("a document from the network may only refer to http or https".into()),
+                Err(error) => Err(error.to_string()),
+            },
+            (Self::File(base), Self::File(path)) => {
+                Ok(Self::File(tidy(&base.parent().unwrap_or(base).join(path))))
+            }
+            (Self::File(_), url) => Ok(url),
+        }
+    }
+
+    /// Like [`join`](Self::join), for a URI reference, in which `%20` is a space.
+    pub fn join_uri(&self, reference: &str) -> Result<Self, String> {
+        match self {
+            Self::File(_) if Url::parse(reference).is_err() => {
+                self.join(&percent_encoding::percent_decode_str(reference).decode_utf8_lossy())
+            }
+            _ => self.join(reference),
+        }
+    }
+
+    /// The name that a [`Place`](crate::Place) shows.
+    pub fn name(&self) -> Arc<str> {
+        self.to_string().into()
+    }
+}
+
+/// Removes `.` and `dir/..`, so that a document in an import cycle has one name.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidied.file_name().is_some() => drop(tidied.pop()),
+            part => tidied.push(part),
+        }
+    }
+    tidied
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Url(url) => {
+                let mut shown = url.clone();
+                if shown.password().is_some() && shown.set_password(Some("***")).is_err() {
+                    return Err(fmt::Error);
+                }
+                shown.fmt(f)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn join(base: &str, reference: &str) -> Result<Location, String> {
+        Location::parse(base).join_uri(reference)
+    }
+
+    #[test]
+    fn references_resolve_against_the_importing_document() {
+        assert_eq!(join("a/b/s.wsdl", "../t%201.xsd"), Ok(Location::parse("a/t 1.xsd")));
+        assert_eq!(join("../s.wsdl", r"..\x\t.xsd"), Ok(Location::parse("../../x/t.xsd")));
+        assert_eq!(join("http://h/a/s?wsdl", "?xsd=1"), Ok(Location::parse("http://h/a/s?xsd=1")));
+    }
+
+    #[test]
+    fn a_remote_document_cannot_name_a_local_file() {
+        assert!(join("http://h/s?wsdl", "file:///srv/t.xsd").is_err());
+        assert_eq!(join("http://h/s", "/srv/t.xsd"), Ok(Location::parse("http://h/srv/t.xsd")));
+    }
+
+    #[test]
+    fn a_password_is_not_shown() {
+        assert_eq!(Location::parse("http://me:pw@h/s").to_string(), "http://me:***@h/s");
+    }
+}
