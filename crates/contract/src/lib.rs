@@ -1,0 +1,71 @@
+//! Contracts: WSDL 1.1 and XML Schema, as operations, messages to build, validation and XPath.
+//!
+//! [`Contract::load`] only indexes the documents. Types are worked out, and validators compiled,
+//! when a message first needs them, so a large contract costs little more than its parsing.
+
+mod file;
+mod load;
+mod message;
+mod operation;
+mod publish;
+mod schema;
+mod validate;
+mod wsdl;
+mod xpath;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use soapstone_source::{Documents, Limits, Location, Place, Problems};
+
+pub use message::{Field, Fill, Leaf, Node, Property, Shape, Slot, Value};
+pub use operation::{
+    DeclaredFault, Message, Messages, Operation, Port, Protocol, Selector, Service, Style,
+};
+pub use publish::readdress;
+pub use schema::{Family, Member, Simple, Type};
+pub use validate::{MOST_VIOLATIONS, Violation};
+pub use xpath::{Outcome, XPath};
+
+/// Namespaces by prefix.
+pub type Prefixes = BTreeMap<String, String>;
+
+/// A WSDL or a schema, with everything that it imports.
+pub struct Contract {
+    pub services: Vec<Service>,
+    /// One for each operation of each binding, in document order.
+    pub operations: Vec<Arc<Operation>>,
+    /// What was wrong but did not stop the loading.
+    pub warnings: Problems,
+    schemas: schema::Schemas,
+    /// The file that each import leads to, by the importing file and element.
+    links: load::Links,
+}
+
+impl Contract {
+    pub fn load(
+        location: &Location,
+        documents: &dyn Documents,
+        limits: Limits,
+    ) -> Result<Self, Problems> {
+        let load::Loaded { schemas, definitions, links, mut problems } =
+            load::load(location, documents, limits)?;
+        let (services, operations) = wsdl::read(&schemas, &definitions, &mut problems);
+        match problems.errors() {
+            0 => Ok(Self { services, operations, warnings: problems, schemas, links }),
+            _ => Err(problems),
+        }
+    }
+
+    /// The entry document as a whole.
+    pub fn place(&self) -> Place {
+        Place::new(self.schemas.files[0].name.clone(), 0)
+    }
+
+    /// The prefixes that the entry document declares on its root element.
+    pub fn prefixes(&self) -> Prefixes {
+        let declared = self.schemas.files[0].tree().root().declarations();
+        let named = declared.into_iter().filter(|(prefix, _)| !prefix.is_empty());
+        named.map(|(prefix, namespace)| (prefix.to_owned(), namespace.to_owned())).collect()
+    }
+}

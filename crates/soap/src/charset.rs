@@ -28,14 +28,13 @@ pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a,
             Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding).ok_or(label)
         }),
     };
-    let encoding =
-        named.map_err(|label| XmlError { line: 1, cause: format!("unknown charset `{label}`") })?;
+    let encoding = named.map_err(|label| XmlError::new(1, format!("unknown charset `{label}`")))?;
     match encoding.decode(bytes) {
         (text, _, false) => Ok(text),
-        (text, encoding, true) => Err(XmlError {
-            line: text.split('\u{FFFD}').next().unwrap_or_default().matches('\n').count() + 1,
-            cause: format!("the bytes are not valid {}", encoding.name()),
-        }),
+        (text, encoding, true) => Err(XmlError::new(
+            text.split('\u{FFFD}').next().unwrap_or_default().matches('\n').count() + 1,
+            format!("the bytes are not valid {}", encoding.name()),
+        )),
     }
 }
 

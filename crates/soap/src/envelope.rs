@@ -23,7 +23,9 @@ impl Version {
         match (self, action) {
             (Self::Soap11, _) => "text/xml; charset=utf-8".into(),
             (Self::Soap12, "") => "application/soap+xml; charset=utf-8".into(),
-            (Self::Soap12, _) => format!("application/soap+xml; charset=utf-8; action=\"{action}\""),
+            (Self::Soap12, _) => {
+                format!("application/soap+xml; charset=utf-8; action=\"{action}\"")
+            }
         }
     }
 
@@ -43,6 +45,18 @@ impl Version {
             "</soap:Body></soap:Envelope>",
         ]
         .concat()
+    }
+}
+
+impl std::str::FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "1.1" => Ok(Self::Soap11),
+            "1.2" => Ok(Self::Soap12),
+            _ => Err(format!("the SOAP version is 1.1 or 1.2, not `{text}`")),
+        }
     }
 }
 
@@ -128,7 +142,8 @@ mod tests {
 
     #[test]
     fn a_new_body_keeps_the_header_and_leaves_the_default_namespace() {
-        let text = format!("<Envelope xmlns='{}'><Header><t/></Header><Body/></Envelope>", ns::SOAP_12);
+        let text =
+            format!("<Envelope xmlns='{}'><Header><t/></Header><Body/></Envelope>", ns::SOAP_12);
         let tree = Tree::parse(&text, 9).unwrap();
         let changed = Envelope::of(&tree).unwrap().with_body(tree.text(), "<a/>");
         let tree = Tree::parse(&changed, 9).unwrap();

@@ -16,7 +16,8 @@ pub struct Fault<'t> {
 impl<'t> Fault<'t> {
     pub(crate) fn read(element: Element<'t>, version: Version) -> Self {
         // Stacks disagree on whether a fault's children are qualified.
-        let child = |parent: Element<'t>, local: &str| parent.children().find(|c| c.local() == local);
+        let child =
+            |parent: Element<'t>, local: &str| parent.children().find(|c| c.local() == local);
         let (codes, reason, detail): (Vec<Element<'t>>, _, _) = match version {
             Version::Soap11 => (
                 child(element, "faultcode").into_iter().collect(),
@@ -98,7 +99,8 @@ pub fn write_fault(version: Version, code: &str, reason: &str, detail: &str) -> 
             let subcodes = codes[1..].iter().rfold(String::new(), |inner, code| {
                 format!("<soap:Subcode><soap:Value>{code}</soap:Value>{inner}</soap:Subcode>")
             });
-            let code = format!("<soap:Code><soap:Value>soap:{top}</soap:Value>{subcodes}</soap:Code>");
+            let code =
+                format!("<soap:Code><soap:Value>soap:{top}</soap:Value>{subcodes}</soap:Code>");
             let text = format!(r#"<soap:Text xml:lang="en">{reason}</soap:Text>"#);
             (status, format!("{code}<soap:Reason>{text}</soap:Reason>{}", within("soap:Detail")))
         }

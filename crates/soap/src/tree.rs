@@ -17,6 +17,14 @@ use crate::{Name, ns};
 pub struct XmlError {
     pub line: usize,
     pub cause: String,
+    /// It may well be XML, but it nests too deep.
+    pub is_past_limit: bool,
+}
+
+impl XmlError {
+    pub(crate) fn new(line: usize, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into(), is_past_limit: false }
+    }
 }
 
 pub struct Tree<'a> {
@@ -31,9 +39,11 @@ impl<'a> Tree<'a> {
         // Services and editors put blank lines before the XML declaration.
         let start = text.trim_start();
         let skipped = if start.starts_with("<?xml") { text.len() - start.len() } else { 0 };
-        let ended = || XmlError {
-            line: text.lines().count().max(1),
-            cause: "the document ends before its root element does".into(),
+        let ended = || {
+            XmlError::new(
+                text.lines().count().max(1),
+                "the document ends before its root element does",
+            )
         };
         let document = parser.parse(&text[skipped..]).map_err(|error| {
             let (line, cause) = match error {
@@ -46,9 +56,10 @@ impl<'a> Tree<'a> {
                 _ if cause.contains("nesting") && cause.contains("depth") => XmlError {
                     line,
                     cause: format!("it nests deeper than the limit `depth` of {depth}"),
+                    is_past_limit: true,
                 },
                 0 => XmlError { cause, ..ended() },
-                _ => XmlError { line: line + text[..skipped].matches('\n').count(), cause },
+                _ => XmlError::new(line + text[..skipped].matches('\n').count(), cause),
             }
         })?;
         let root = document.document_element().ok_or_else(ended)?;

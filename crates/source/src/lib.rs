@@ -9,7 +9,7 @@ mod suggest;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-pub use location::Location;
+pub use location::{Location, endpoint};
 pub use problem::{Place, Problem, Problems, Severity};
 pub use suggest::{closest, did_you_mean};
 
@@ -58,7 +58,8 @@ impl Document {
     /// The text of a UTF-8 file, or of a UTF-16 one with its byte-order mark.
     pub fn text(&self) -> Result<Cow<'_, str>, Problem> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&self.bytes);
-        match text.find(['\u{FFFD}', '\0']).filter(|&at| malformed || text[at..].starts_with('\0')) {
+        match text.find(['\u{FFFD}', '\0']).filter(|&at| malformed || text[at..].starts_with('\0'))
+        {
             None => Ok(text),
             Some(at) => {
                 let line = text[..at].matches('\n').count() + 1;
@@ -81,6 +82,11 @@ pub struct Limits {
     pub contract: usize,
     /// Samples in a project.
     pub samples: usize,
+}
+
+impl Limits {
+    /// The most that `depth` may be set to, since parsing and judging recurse.
+    pub const DEEPEST: usize = 1000;
 }
 
 impl Default for Limits {

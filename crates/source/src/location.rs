@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use http::Uri;
 use url::Url;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -53,6 +54,24 @@ impl Location {
     /// The name that a [`Place`](crate::Place) shows.
     pub fn name(&self) -> Arc<str> {
         self.to_string().into()
+    }
+}
+
+/// Reads an address that a user gave.
+pub fn endpoint(text: &str) -> Result<Uri, String> {
+    let uri: Uri = text.trim().parse().map_err(|error| format!("it is not a URL: {error}"))?;
+    match (uri.scheme_str(), uri.authority()) {
+        (Some("http" | "https"), Some(authority)) if authority.as_str().contains('@') => {
+            Err("it holds a user name; send credentials in an `Authorization` header".into())
+        }
+        (Some("http" | "https"), Some(authority)) => {
+            let port = authority.as_str().strip_prefix(authority.host()).unwrap_or_default();
+            match port.is_empty() || authority.port().is_some() {
+                true => Ok(uri),
+                false => Err("its port is not a number up to 65535".into()),
+            }
+        }
+        _ => Err("it does not start with http:// or https://".into()),
     }
 }
 

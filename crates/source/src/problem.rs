@@ -77,11 +77,16 @@ impl fmt::Display for Problem {
 /// Every mistake found so far, each once, in order of file and line.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(transparent)]
-pub struct Problems(std::collections::BTreeSet<Problem>);
+pub struct Problems {
+    all: std::collections::BTreeSet<Problem>,
+    #[serde(skip)]
+    errors: usize,
+}
 
 impl Problems {
     pub fn push(&mut self, problem: Problem) {
-        self.0.insert(problem);
+        let is_error = problem.severity == Severity::Error;
+        self.errors += usize::from(self.all.insert(problem) && is_error);
     }
 
     /// Keeps the error of a result, so that reading can go on to find more.
@@ -90,23 +95,25 @@ impl Problems {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Problem> {
-        self.0.iter()
+        self.all.iter()
     }
 
     pub fn errors(&self) -> usize {
-        self.iter().filter(|problem| problem.severity == Severity::Error).count()
+        self.errors
     }
 }
 
 impl From<Problem> for Problems {
     fn from(problem: Problem) -> Self {
-        Self([problem].into())
+        let mut problems = Self::default();
+        problems.push(problem);
+        problems
     }
 }
 
 impl Extend<Problem> for Problems {
     fn extend<I: IntoIterator<Item = Problem>>(&mut self, problems: I) {
-        self.0.extend(problems);
+        problems.into_iter().for_each(|problem| self.push(problem));
     }
 }
 
@@ -115,7 +122,7 @@ impl IntoIterator for Problems {
     type IntoIter = std::collections::btree_set::IntoIter<Problem>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        self.all.into_iter()
     }
 }
 

@@ -1,0 +1,169 @@
+//! Messages as users write them: a [`Value`] is bound to its contract once, and the [`Shape`] that
+//! results is written out, or compared with what a service sent, many times.
+//!
+//! Both are generic over their leaves, which are plain text, or templates and matchers.
+
+mod assign;
+mod bind;
+mod order;
+mod sample;
+mod write;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use soapstone_soap::Name;
+use soapstone_source::Place;
+
+use crate::{Prefixes, Simple, Type};
+
+pub trait Leaf {
+    /// The text, if the leaf is one known value.
+    fn literal(&self) -> Option<&str>;
+
+    /// Whether the leaf stands for one value, as opposed to a test that many values pass.
+    fn is_value(&self) -> bool;
+}
+
+impl Leaf for String {
+    fn literal(&self) -> Option<&str> {
+        Some(self)
+    }
+
+    fn is_value(&self) -> bool {
+        true
+    }
+}
+
+/// Gives each leaf its text when a shape is written. A leaf without any is left out.
+pub type Fill<'a, L> = dyn Fn(&'a L) -> Option<Cow<'a, str>> + 'a;
+
+#[derive(Debug, Clone)]
+pub struct Node<L> {
+    pub place: Place,
+    pub value: Value<L>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Value<L> {
+    Text(L),
+    Nil,
+    List(Vec<Node<L>>),
+    /// Keys are `name`, `prefix:name`, `{namespace}name`, `@name` and `#text`.
+    Map(Vec<(String, Node<L>)>),
+    /// A claim about all the occurrences of an element: how many, and what some of them hold.
+    Occurrences {
+        count: Option<L>,
+        any: Vec<Node<L>>,
+    },
+}
+
+/// One element, with its namespace, type and order known.
+#[derive(Debug, Clone)]
+pub struct Shape<L> {
+    pub name: Name,
+    pub place: Place,
+    pub kind: Arc<Type>,
+    /// Its `xsi:type`.
+    pub subtype: Option<Name>,
+    pub nil: bool,
+    pub optional: bool,
+    pub nillable: bool,
+    pub attributes: Vec<Property<L>>,
+    pub text: Option<L>,
+    pub fields: Vec<Field<L>>,
+    /// It gives one value for everything that its type allows, all the way down.
+    pub complete: bool,
+    /// The items of `fields`, in the order that the schema wants.
+    order: Vec<(usize, usize)>,
+    /// For values that are themselves prefixed names.
+    prefixes: Arc<Prefixes>,
+}
+
+/// An attribute of a [`Shape`].
+#[derive(Debug, Clone)]
+pub struct Property<L> {
+    pub name: Name,
+    pub place: Place,
+    pub kind: Arc<Simple>,
+    pub optional: bool,
+    pub value: Option<L>,
+    /// How many there are: none or one.
+    pub count: Option<L>,
+}
+
+/// All the children of a [`Shape`] that share a name.
+#[derive(Debug, Clone)]
+pub struct Field<L> {
+    pub name: Name,
+    pub place: Place,
+    /// Nothing declares the name, so it stands for that local name in any namespace.
+    pub loose: bool,
+    /// Each of them, in order. `None` where only `count` and `any` speak of them.
+    pub items: Option<Vec<Shape<L>>>,
+    pub count: Option<L>,
+    pub any: Vec<Shape<L>>,
+}
+
+impl<L> Shape<L> {
+    fn empty(name: Name, place: Place, kind: Arc<Type>, prefixes: Arc<Prefixes>) -> Self {
+        Self {
+            name,
+            place,
+            kind,
+            subtype: None,
+            nil: false,
+            optional: false,
+            nillable: false,
+            attributes: Vec::new(),
+            text: None,
+            fields: Vec::new(),
+            complete: false,
+            order: Vec::new(),
+            prefixes,
+        }
+    }
+
+    /// Whether this text stands for no value at all: an empty cell where the type has no empty
+    /// value. The element is then left out if it may be, or else nil if it may be.
+    pub fn is_blank(&self, text: &str) -> bool {
+        text.is_empty()
+            && (self.optional || self.nillable)
+            && self.kind.text.as_ref().is_some_and(|kind| !kind.may_be_empty())
+    }
+
+    /// Visits each leaf with the type of its value, and the place where it stands.
+    pub fn leaves<'s>(&'s self, visit: &mut dyn FnMut(&'s L, Option<&'s Simple>, Slot<'s>)) {
+        if let Some(text) = &self.text {
+            let slot =
+                Slot { name: &self.name, place: &self.place, may_be_blank: self.is_blank("") };
+            visit(text, self.kind.text.as_deref(), slot);
+        }
+        for attribute in &self.attributes {
+            let (name, place) = (&attribute.name, &attribute.place);
+            let slot = Slot { name, place, may_be_blank: attribute.is_blank("") };
+            attribute.value.iter().for_each(|value| visit(value, Some(&attribute.kind), slot));
+            attribute.count.iter().for_each(|count| visit(count, None, slot));
+        }
+        for field in &self.fields {
+            let slot = Slot { name: &field.name, place: &field.place, may_be_blank: false };
+            field.count.iter().for_each(|count| visit(count, None, slot));
+            field.items.iter().flatten().chain(&field.any).for_each(|item| item.leaves(visit));
+        }
+    }
+}
+
+/// Where a leaf stands. A leaf that has no type there is a count.
+#[derive(Debug, Clone, Copy)]
+pub struct Slot<'s> {
+    pub name: &'s Name,
+    pub place: &'s Place,
+    pub may_be_blank: bool,
+}
+
+impl<L> Property<L> {
+    /// Like [`Shape::is_blank`].
+    pub fn is_blank(&self, text: &str) -> bool {
+        text.is_empty() && self.optional && !self.kind.may_be_empty()
+    }
+}

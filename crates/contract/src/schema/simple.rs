@@ -1,0 +1,165 @@
+//! [`Simple`]: the type of a value, with the facets of all its restrictions.
+
+use std::sync::Arc;
+
+use soapstone_source::Problem;
+
+use super::builtin::{ANY_SIMPLE, Builtin};
+use super::complex::Builder;
+use super::{Definition, Family, TypeRef};
+
+#[derive(Debug, Clone)]
+pub(super) enum Variety {
+    Atomic,
+    List(Arc<Simple>),
+    Union(Vec<Arc<Simple>>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Bound {
+    pub(super) value: String,
+    pub(super) inclusive: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Simple {
+    pub(super) builtin: &'static Builtin,
+    pub(super) variety: Variety,
+    /// Runs of white space count as one space.
+    pub(super) collapses: bool,
+    pub enumeration: Vec<String>,
+    /// A value matches every one. Each joins the alternatives of one restriction.
+    pub(super) patterns: Vec<String>,
+    pub(super) min: Option<Bound>,
+    pub(super) max: Option<Bound>,
+    pub(super) min_length: usize,
+    pub(super) max_length: usize,
+    pub(super) total_digits: Option<u64>,
+    pub(super) fraction_digits: Option<i64>,
+}
+
+impl Simple {
+    pub(crate) fn of(builtin: &'static Builtin) -> Self {
+        Self {
+            builtin,
+            variety: Variety::Atomic,
+            collapses: builtin.family != Family::Text,
+            enumeration: Vec::new(),
+            patterns: Vec::new(),
+            min: None,
+            max: None,
+            min_length: 0,
+            max_length: usize::MAX,
+            total_digits: None,
+            fraction_digits: None,
+        }
+    }
+
+    /// The type that counts, statuses and the numbers of XPath are compared in.
+    pub fn number() -> Self {
+        Self::of(Builtin::named("decimal").unwrap_or(&ANY_SIMPLE))
+    }
+
+    /// The type of text that nothing describes.
+    pub fn untyped() -> Self {
+        Self::of(&ANY_SIMPLE)
+    }
+
+    pub fn family(&self) -> Family {
+        self.builtin.family
+    }
+
+    /// The name of the built-in type that this one restricts.
+    pub fn base(&self) -> &'static str {
+        match self.variety {
+            Variety::Atomic => self.builtin.name,
+            Variety::List(_) => "list",
+            Variety::Union(_) => "union",
+        }
+    }
+
+    /// Whether an empty text is one of its values, as far as anything but a pattern says.
+    pub fn may_be_empty(&self) -> bool {
+        let listed = self.enumeration.is_empty() || self.enumeration.iter().any(String::is_empty);
+        let by_variety = match &self.variety {
+            Variety::Atomic => {
+                matches!(self.family(), Family::Text | Family::Binary)
+                    || matches!(self.builtin.name, "token" | "anyURI")
+            }
+            Variety::List(_) => true,
+            Variety::Union(members) => members.iter().any(|member| member.may_be_empty()),
+        };
+        listed && by_variety && self.min_length == 0
+    }
+}
+
+impl<'s> Builder<'s> {
+    pub(super) fn simple(&mut self, definition: Definition<'s>) -> Result<Simple, Problem> {
+        let Some(body) = definition.child(&["restriction", "list", "union"]) else {
+            return Err(definition
+                .place()
+                .error("this simple type has no restriction, list or union"));
+        };
+        let variety = match body.tag() {
+            "restriction" => {
+                let base = body.attribute("base").map(|name| body.type_named(name));
+                let base = base.map(|base| self.text_of(&base)).transpose()?;
+                return self.restrict(body, base);
+            }
+            "list" => {
+                Variety::List(self.text_of(&body.type_in("itemType").unwrap_or(TypeRef::Any))?)
+            }
+            _ => {
+                let named = body.attribute("memberTypes").unwrap_or_default().split_whitespace();
+                let inline = body.children().map(|member| TypeRef::Defined(member.site()));
+                let members = named.map(|name| body.type_named(name)).chain(inline);
+                Variety::Union(members.map(|kind| self.text_of(&kind)).collect::<Result<_, _>>()?)
+            }
+        };
+        Ok(Simple { variety, ..Simple::untyped() })
+    }
+
+    fn text_of(&mut self, kind: &TypeRef) -> Result<Arc<Simple>, Problem> {
+        Ok(self.resolve(kind)?.text.clone().unwrap_or_else(|| Simple::untyped().into()))
+    }
+
+    pub(super) fn restrict(
+        &mut self,
+        restriction: Definition<'s>,
+        base: Option<Arc<Simple>>,
+    ) -> Result<Simple, Problem> {
+        let base = match restriction.child(&["simpleType"]) {
+            Some(inline) => Some(self.text_of(&TypeRef::Defined(inline.site()))?),
+            None => base,
+        };
+        let mut simple = base.map_or_else(Simple::untyped, Arc::unwrap_or_clone);
+        let (mut enumeration, mut patterns) = (Vec::new(), Vec::new());
+        for facet in restriction.children() {
+            let raw = facet.element.attribute("value").unwrap_or_default();
+            let (tag, value) = (facet.tag(), raw.trim());
+            let bound =
+                || Some(Bound { value: value.into(), inclusive: tag.ends_with("Inclusive") });
+            let length = value.parse().unwrap_or(usize::MAX);
+            match tag {
+                "enumeration" => enumeration.push(raw.to_owned()),
+                "pattern" => patterns.push(format!("({raw})")),
+                "whiteSpace" => simple.collapses |= value == "collapse",
+                "minInclusive" | "minExclusive" => simple.min = bound(),
+                "maxInclusive" | "maxExclusive" => simple.max = bound(),
+                "length" => (simple.min_length, simple.max_length) = (length, length),
+                "minLength" => simple.min_length = length,
+                "maxLength" => simple.max_length = length,
+                "totalDigits" => simple.total_digits = value.parse().ok(),
+                "fractionDigits" => simple.fraction_digits = value.parse().ok(),
+                _ => {}
+            }
+        }
+        if !enumeration.is_empty() {
+            simple.enumeration = enumeration;
+        }
+        if !patterns.is_empty() {
+            simple.patterns.push(patterns.join("|"));
+        }
+        Ok(simple)
+    }
+}

@@ -1,0 +1,143 @@
+//! Compiles schemas for the validator, and keeps them. They cannot be shared between threads, so
+//! each thread that validates has its own.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+
+use soapstone_soap::Element;
+use soapstone_source::{Place, Problem};
+use xsd_schema::validation::{SchemaValidator, ValidationFlags};
+use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process_loaded_schemas};
+
+use super::walk::subtype;
+use crate::schema::{Declaration, Kind, Schemas, Site, Slice, TypeRef};
+
+/// A contract with no more global names than this is compiled whole from the start.
+const SMALL: usize = 200;
+/// A larger one is compiled whole once it has needed this many slices.
+const SLICES: usize = 16;
+/// The validator remembers every name that it meets, so it is built anew past this many.
+const MOST_NAMES: usize = 500_000;
+
+self_cell::self_cell!(
+    pub(super) struct Compiled {
+        owner: SchemaSet,
+        #[not_covariant]
+        dependent: SchemaValidator,
+    }
+);
+
+struct Cache {
+    owner: Weak<()>,
+    /// `None` until it is tried, and `Some(None)` if the contract does not compile as a whole.
+    whole: Option<Option<Compiled>>,
+    /// With the definitions that a slice holds, or those that a failed one was made for.
+    slices: Vec<(BTreeSet<Site>, Result<Compiled, Problem>)>,
+}
+
+thread_local!(static CACHES: RefCell<Vec<Cache>> = RefCell::default());
+
+/// Calls `run` with a validator that knows all that `element` needs.
+pub(super) fn with_validator(
+    schemas: &Schemas,
+    declaration: &Declaration,
+    element: Element<'_>,
+    run: impl FnOnce(&Compiled),
+) -> Result<(), Problem> {
+    CACHES.with_borrow_mut(|caches| {
+        let owner = Arc::downgrade(&schemas.alive);
+        let index =
+            caches.iter().position(|cache| cache.owner.ptr_eq(&owner)).unwrap_or_else(|| {
+                caches.retain(|cache| cache.owner.strong_count() > 0);
+                caches.push(Cache { owner, whole: None, slices: Vec::new() });
+                caches.len() - 1
+            });
+        let compiled = caches[index].covering(schemas, declaration, element)?;
+        run(compiled);
+        if compiled.borrow_owner().name_table.len() > MOST_NAMES {
+            caches.swap_remove(index);
+        }
+        Ok(())
+    })
+}
+
+impl Cache {
+    fn covering(
+        &mut self,
+        schemas: &Schemas,
+        declaration: &Declaration,
+        element: Element<'_>,
+    ) -> Result<&Compiled, Problem> {
+        if self.whole.is_none() && (schemas.count() <= SMALL || self.slices.len() >= SLICES) {
+            self.whole = Some(compile(schemas, &schemas.all()).ok().map(|(_, compiled)| compiled));
+            self.slices.clear();
+        }
+        if let Some(Some(whole)) = &self.whole {
+            return Ok(whole);
+        }
+        let needed = needed(schemas, declaration, element);
+        let known = self.slices.iter().position(|(sites, compiled)| match compiled {
+            Ok(_) => needed.is_subset(sites),
+            Err(_) => needed == *sites,
+        });
+        let index = known.unwrap_or_else(|| {
+            if self.slices.len() >= 8 * SLICES {
+                self.slices.drain(..SLICES);
+            }
+            self.slices.push(match compile(schemas, &needed) {
+                Ok((members, compiled)) => (members, Ok(compiled)),
+                Err(problem) => (needed, Err(problem)),
+            });
+            self.slices.len() - 1
+        });
+        self.slices[index].1.as_ref().map_err(Problem::clone)
+    }
+}
+
+/// The definitions that validating an element can start from: its own, and those that anything
+/// inside it could name as a subtype, a substitute or the content of a wildcard.
+fn needed(schemas: &Schemas, declaration: &Declaration, element: Element<'_>) -> BTreeSet<Site> {
+    let mut needed = BTreeSet::new();
+    needed.extend(match declaration.kind {
+        TypeRef::Defined(site) => declaration.global.or(Some(site)),
+        _ => declaration.global,
+    });
+    for inner in element.descendants() {
+        needed.extend(schemas.find(Kind::Element, inner.namespace(), inner.local()));
+        needed.extend(subtype(inner).and_then(|(ns, local)| schemas.find(Kind::Type, ns, local)));
+        let attributes = inner.attributes().into_iter();
+        needed
+            .extend(attributes.filter_map(|a| schemas.find(Kind::Attribute, a.namespace, a.local)));
+    }
+    needed
+}
+
+fn compile(
+    schemas: &Schemas,
+    roots: &BTreeSet<Site>,
+) -> Result<(BTreeSet<Site>, Compiled), Problem> {
+    let slice = Slice::of(schemas, roots)?;
+    let load = |mut set: SchemaSet| -> Result<SchemaSet, SchemaError> {
+        set.set_regex_compatibility(RegexCompat::LenientMs);
+        for (index, (text, _)) in slice.documents.iter().enumerate() {
+            parse_schema_only(text.as_bytes(), &format!("slice-{index}"), &mut set)?;
+        }
+        process_loaded_schemas(&mut set)?;
+        Ok(set)
+    };
+    // XML Schema 1.1 allows much that 1.0 forbids and that real contracts do anyway.
+    let set = load(SchemaSet::new()).or_else(|first| load(SchemaSet::xsd11()).map_err(|_| first));
+    let set = set.map_err(|error| {
+        let mut cause = error.to_string();
+        let site = error.location().and_then(|at| {
+            cause = cause.replace(&format!(" at {at}"), "");
+            let index: usize = at.base_uri.rsplit_once("slice-")?.1.parse().ok()?;
+            slice.documents.get(index)?.1.get(at.line.checked_sub(2)?)
+        });
+        let whole = || Place::new(schemas.files[0].name.clone(), 0);
+        site.map_or_else(whole, |&site| schemas.at(site).place()).error(cause)
+    })?;
+    let flags = ValidationFlags::default() & !ValidationFlags::BUILD_PSVI_TYPED_VALUES;
+    Ok((slice.members, Compiled::new(set, |set| SchemaValidator::new(set, flags))))
+}

@@ -1,0 +1,246 @@
+//! Feeds an element to the validator, and gives each of its complaints a path and a value.
+
+use soapstone_soap::{Element, Name, NodeKind, ns};
+use soapstone_source::excerpt;
+use xsd_schema::namespace::NamespaceContextSnapshot;
+use xsd_schema::validation::{
+    ValidationError, ValidationRoot, ValidationRuntime, ValidationSink, ValidationWarning,
+};
+use xsd_schema::{NameId, SchemaSet};
+
+use super::compiled::Compiled;
+use super::{MOST_VIOLATIONS, Violation};
+use crate::schema::{Declaration, Schemas, TypeRef};
+
+/// The name in an element's `xsi:type`.
+pub(super) fn subtype(element: Element<'_>) -> Option<(&str, &str)> {
+    element.resolve(element.attribute_in(ns::XSI, "type")?)
+}
+
+#[derive(Default)]
+struct Complaints(Vec<ValidationError>);
+
+impl ValidationSink for Complaints {
+    fn on_error(&mut self, error: ValidationError) {
+        self.0.push(error);
+    }
+
+    fn on_warning(&mut self, _: ValidationWarning) {}
+}
+
+struct Walk<'a, 't> {
+    set: &'a SchemaSet,
+    runtime: ValidationRuntime<'a, Complaints>,
+    top: Element<'t>,
+    found: &'a mut Vec<Violation>,
+    /// Asks at each step what may come next, to say so if something else does. That is slow, so
+    /// it is only done on a second walk, over a message that is known to be invalid.
+    explains: bool,
+}
+
+pub(super) fn validate(
+    compiled: &Compiled,
+    schemas: &Schemas,
+    declaration: &Declaration,
+    element: Element<'_>,
+    top: Element<'_>,
+    found: &mut Vec<Violation>,
+) {
+    let before = found.len();
+    compiled.with_dependent(|set, validator| {
+        for explains in [false, true] {
+            found.truncate(before);
+            let mut runtime = validator.start_run(Complaints::default());
+            let named =
+                |namespace: &str, local: &str| (id(set, namespace), set.name_table.add(local));
+            let kind = match declaration.kind {
+                _ if declaration.global.is_some() => None,
+                TypeRef::Defined(site) => {
+                    let name = schemas.at(site).name();
+                    let (namespace, local) = named(&name.namespace, &name.local);
+                    set.lookup_type(namespace, local)
+                }
+                ref other => {
+                    let name = if let TypeRef::Builtin(builtin) = other {
+                        builtin.name
+                    } else {
+                        "anyType"
+                    };
+                    let (namespace, local) = named(ns::XSD, name);
+                    set.get_built_in_type_by_qname(namespace, local)
+                }
+            };
+            runtime.set_validation_root(
+                kind.map_or(ValidationRoot::Declaration, ValidationRoot::Type),
+            );
+            let mut walk = Walk { set, runtime, top, found, explains };
+            walk.element(element, None, true);
+            if walk.found.len() < MOST_VIOLATIONS {
+                let ended = walk.runtime.end_validation();
+                walk.runtime.sink.0.extend(ended.err());
+                walk.report(element, "", || None);
+            }
+            if found.len() == before {
+                break;
+            }
+        }
+    });
+}
+
+fn id(set: &SchemaSet, namespace: &str) -> Option<NameId> {
+    (!namespace.is_empty()).then(|| set.name_table.add(namespace))
+}
+
+impl<'t> Walk<'_, 't> {
+    fn scope(&self, element: Element<'_>) -> NamespaceContextSnapshot {
+        let mut snapshot = NamespaceContextSnapshot::default();
+        for (prefix, namespace) in element.scope() {
+            match (id(self.set, prefix), id(self.set, namespace)) {
+                (None, namespace) => snapshot.default_ns = namespace,
+                (Some(prefix), namespace) => {
+                    snapshot.bindings.extend(namespace.map(|n| (prefix, n)))
+                }
+            }
+        }
+        snapshot
+    }
+
+    /// Gives whether the element may stand where it does. Once one may not, the validator has
+    /// lost its place among the siblings, so `in_step` turns its complaints about order off.
+    fn element(
+        &mut self,
+        element: Element<'t>,
+        outer: Option<&NamespaceContextSnapshot>,
+        in_step: bool,
+    ) -> bool {
+        let own;
+        let scope = match outer.filter(|_| element.declarations().is_empty()) {
+            Some(outer) => outer,
+            None => {
+                own = self.scope(element);
+                &own
+            }
+        };
+        let attributes = element.attributes();
+        let instance = |local: &str| {
+            attributes.iter().find(|a| a.local == local && a.namespace == ns::XSI).map(|a| a.value)
+        };
+        let (local, namespace) = (element.local(), element.namespace());
+        self.explained(Some(element), |runtime| {
+            runtime.validate_element_novalue(
+                local,
+                namespace,
+                instance("type"),
+                instance("nil"),
+                scope,
+            );
+        });
+        let placed = !self.runtime.sink.0.iter().any(is_about_order);
+        self.runtime.sink.0.retain(|error| in_step || !is_about_order(error));
+        self.report(element, "", || None);
+        for attribute in &attributes {
+            // SOAP puts these on header entries and bodies, whatever their schemas say.
+            if outer.is_some() || !matches!(attribute.namespace, ns::SOAP_11 | ns::SOAP_12) {
+                self.runtime.validate_attribute(
+                    attribute.local,
+                    attribute.namespace,
+                    attribute.value,
+                );
+                self.report(element, attribute.local, || Some(attribute.value.into()));
+            }
+        }
+        self.runtime.validate_end_of_attributes_novalue();
+        self.runtime.take_deferred_attribute_results();
+        self.report(element, "", || None);
+
+        let (mut children_in_step, mut has_children) = (true, false);
+        for node in element.nodes() {
+            if self.found.len() >= MOST_VIOLATIONS {
+                return placed;
+            }
+            match (node.kind(), node.element(), node.text()) {
+                (_, Some(child), _) => {
+                    has_children = true;
+                    children_in_step &= self.element(child, Some(scope), children_in_step);
+                }
+                (NodeKind::Text, _, Some(text)) => {
+                    match text.trim_ascii().is_empty() {
+                        true => self.runtime.validate_whitespace(text),
+                        false => self.runtime.validate_text(text),
+                    }
+                    self.report(element, "", || Some(text.trim().into()));
+                }
+                _ => {}
+            }
+        }
+        if self.found.len() < MOST_VIOLATIONS {
+            self.explained(None, |runtime| {
+                runtime.validate_end_element_novalue();
+            });
+            self.runtime.sink.0.retain(|error| children_in_step || !is_about_order(error));
+            let holds_value = !has_children && !self.runtime.sink.0.iter().any(is_about_order);
+            self.report(element, "", || holds_value.then(|| element.text().into()));
+        }
+        placed
+    }
+
+    /// Takes one step: to the start of an element, or else to the end of the current one.
+    fn explained(
+        &mut self,
+        next: Option<Element<'t>>,
+        step: impl FnOnce(&mut ValidationRuntime<'_, Complaints>),
+    ) {
+        let allowed = if self.explains { self.runtime.get_expected_elements() } else { Vec::new() };
+        step(&mut self.runtime);
+        let Some(error) = self.runtime.sink.0.iter_mut().find(|error| is_about_order(error)) else {
+            return;
+        };
+        let text = |id: NameId| self.set.name_table.resolve_ref(id);
+        let twin = allowed
+            .iter()
+            .find(|one| next.is_some_and(|next| next.local() == text(one.local_name)));
+        let mut names: Vec<&str> = allowed.iter().map(|one| text(one.local_name)).collect();
+        names.dedup();
+        let names = excerpt(&names.join("`, `"), 300);
+        error.message = match (next, twin) {
+            (Some(next), Some(twin)) => {
+                let wanted = Name::new(twin.namespace.map_or("", text), next.local());
+                format!("the element is {}, where {wanted} belongs", next.name())
+            }
+            (Some(next), _) if names.is_empty() => {
+                format!("`{}` is not allowed here", next.local())
+            }
+            (Some(next), _) => {
+                format!("`{}` is not allowed here; what may come is `{names}`", next.local())
+            }
+            (None, _) if names.is_empty() => "a required element is missing".into(),
+            (None, _) => format!("a required element is missing; what may come next is `{names}`"),
+        };
+    }
+
+    /// Takes the first complaint since the last call. The rest follow from it.
+    fn report(
+        &mut self,
+        element: Element<'t>,
+        attribute: &str,
+        value: impl FnOnce() -> Option<String>,
+    ) {
+        let Some(error) = self.runtime.sink.0.drain(..).next() else { return };
+        let mut violation = Violation::at(element, self.top, excerpt(&error.message, 600));
+        if !attribute.is_empty() {
+            violation.path.extend(["/@", attribute]);
+        }
+        violation.value = value().map(|value| excerpt(&value, 200));
+        if self
+            .found
+            .last()
+            .is_none_or(|last| last.path != violation.path || last.value != violation.value)
+        {
+            self.found.push(violation);
+        }
+    }
+}
+
+fn is_about_order(error: &ValidationError) -> bool {
+    error.constraint.starts_with("cvc-complex-type.2.4")
+}
