@@ -1,0 +1,17 @@
+//! Projects: an architecture, its scenarios and their samples, read from files and checked.
+//!
+//! A [`Project`] that loads has no mistake left that could be found without running it.
+
+mod check;
+mod model;
+mod read;
+mod select;
+mod shelf;
+mod yaml;
+
+pub use check::check_stimulus;
+pub use model::{
+    Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Secrets, Step, Wire,
+};
+pub use read::{Options, load};
+pub use shelf::{Projects, Shelf};

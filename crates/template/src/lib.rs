@@ -1,0 +1,16 @@
+//! Variables and data rows.
+//!
+//! A [`Scope`] compiles text with `${names}` in it into a [`Text`], once. A sample's [`Values`]
+//! then fill it in. What a variable holds is always data: it is never expanded again, and each
+//! user of a `Text` escapes it for wherever it goes.
+
+mod delimited;
+mod respell;
+mod scope;
+mod table;
+mod text;
+
+pub use respell::Spelling;
+pub use scope::{Definition, Scope, mentions};
+pub use table::Table;
+pub use text::{Piece, Slot, Text, Values};

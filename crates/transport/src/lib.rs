@@ -1,0 +1,7 @@
+//! The HTTP client, and reading documents from files and URLs.
+
+mod client;
+mod documents;
+
+pub use client::{Client, Failure};
+pub use documents::Reader;

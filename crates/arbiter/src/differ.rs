@@ -1,0 +1,290 @@
+//! [`Differ`]: walks a shape and an element side by side, and collects every difference.
+
+use soapstone_contract::{Field, MOST_VIOLATIONS, Property, Shape, Simple};
+use soapstone_protocol::Mismatch;
+use soapstone_soap::{Element, ns};
+use soapstone_source::Place;
+use soapstone_template::Values;
+
+use crate::Matcher;
+use crate::matcher::shown;
+
+const ABSENT: &str = "(absent)";
+const NIL: &str = "(nil)";
+
+pub(crate) struct Differ<'a, 't> {
+    pub(crate) values: &'a Values,
+    exact: bool,
+    /// Where paths start. In the Body, that is each of its children.
+    top: Option<Element<'t>>,
+    /// How many differences are worth describing.
+    room: usize,
+    pub(crate) differs: bool,
+    pub(crate) mismatches: Vec<Mismatch>,
+    pub(crate) captures: Vec<(usize, String)>,
+}
+
+impl<'a, 't> Differ<'a, 't> {
+    pub(crate) fn new(values: &'a Values, exact: bool) -> Self {
+        let (mismatches, captures) = (Vec::new(), Vec::new());
+        Self {
+            values,
+            exact,
+            top: None,
+            room: MOST_VIOLATIONS,
+            differs: false,
+            mismatches,
+            captures,
+        }
+    }
+
+    /// Notes a difference. `describe` gives its path, and the expected and the actual value.
+    pub(crate) fn note(&mut self, place: &Place, describe: impl FnOnce(&Self) -> [String; 3]) {
+        self.differs = true;
+        if self.mismatches.len() < self.room {
+            self.mismatches.push(Mismatch::new(describe(self), Some(place)));
+        }
+    }
+
+    /// Tests one value, which may be absent. `equal` decides what counts as the same.
+    pub(crate) fn value_by(
+        &mut self,
+        (matcher, kind, place): (&Matcher, &Simple, &Place),
+        actual: Option<&str>,
+        path: impl FnOnce(&Self) -> String,
+        equal: impl Fn(&str, &str) -> bool,
+    ) {
+        match actual.filter(|actual| matcher.accepts_by(actual, kind, self.values, equal)) {
+            Some(actual) => {
+                self.captures.extend(matcher.captures().map(|slot| (slot, actual.to_owned())))
+            }
+            None => self.note(place, |differ| {
+                [path(differ), matcher.describe(differ.values), actual.map_or(ABSENT.into(), shown)]
+            }),
+        }
+    }
+
+    pub(crate) fn value(
+        &mut self,
+        expected: (&Matcher, &Simple, &Place),
+        actual: Option<&str>,
+        path: impl FnOnce(&Self) -> String,
+    ) {
+        self.value_by(expected, actual, path, |left, right| expected.1.equal(left, right));
+    }
+
+    /// Compares the children of a Body, or of anything else whose paths start at `top`.
+    pub(crate) fn content(
+        &mut self,
+        shape: &Shape<Matcher>,
+        holder: Element<'t>,
+        top: Option<Element<'t>>,
+    ) {
+        self.top = top;
+        self.fields(shape, holder);
+    }
+
+    fn path(&self, element: Element<'t>) -> String {
+        let is_soap = |e: &Element<'_>| {
+            e.local() == "Body" && matches!(e.namespace(), ns::SOAP_11 | ns::SOAP_12)
+        };
+        let ancestors = std::iter::successors(Some(element), |e| e.parent());
+        let top = self.top.or_else(|| ancestors.take_while(|e| !is_soap(e)).last());
+        top.map_or_else(String::new, |top| element.path_from(top))
+    }
+
+    fn fields(&mut self, shape: &Shape<Matcher>, element: Element<'t>) {
+        for field in &shape.fields {
+            self.field(field, element);
+        }
+    }
+
+    fn field(&mut self, field: &Field<Matcher>, parent: Element<'t>) {
+        let actual = || parent.children().filter(|child| belongs(field, *child));
+        let found = actual().count();
+        let path = |differ: &Self| format!("{}/{}", differ.path(parent), field.name.local);
+        let lacking = || match parent.children().find(|child| *child.local() == *field.name.local) {
+            Some(twin) if found == 0 => format!("(only {}, in another namespace)", twin.name()),
+            _ if found == 0 => ABSENT.into(),
+            _ => occurrences(found),
+        };
+        if let Some(items) = &field.items {
+            let values = self.values;
+            let left_out = |item: &&Shape<Matcher>| {
+                found != items.len() && item.optional && is_blank(item, values)
+            };
+            let expected = || items.iter().filter(|item| !left_out(item));
+            if expected().count() != found {
+                self.note(&field.place, |differ| {
+                    let expected = match expected().collect::<Vec<_>>()[..] {
+                        [] => ABSENT.into(),
+                        [only] if found == 0 => outline(only, values),
+                        ref all => occurrences(all.len()),
+                    };
+                    [path(differ), expected, lacking()]
+                });
+            }
+            expected().zip(actual()).for_each(|(item, element)| self.element(item, element));
+        }
+        if let Some(count) = &field.count {
+            self.count(count, found, &field.place, path, || actual().next().map(summary));
+        }
+        for wanted in &field.any {
+            let trial = |element: Element<'t>| {
+                let mut trial = Self { room: 0, ..Self::new(self.values, self.exact) };
+                trial.element(wanted, element);
+                (!trial.differs).then_some(trial.captures)
+            };
+            match actual().find_map(trial) {
+                Some(captures) => self.captures.extend(captures),
+                None => self.note(&wanted.place, |differ| {
+                    let expected = format!("one that is {}", outline(wanted, differ.values));
+                    [path(differ), expected, format!("none among {}", occurrences(found))]
+                }),
+            }
+        }
+    }
+
+    fn count(
+        &mut self,
+        count: &Matcher,
+        found: usize,
+        place: &Place,
+        path: impl FnOnce(&Self) -> String,
+        first: impl FnOnce() -> Option<String>,
+    ) {
+        let text = found.to_string();
+        if count.accepts(&text, &Simple::number(), self.values) {
+            return self.captures.extend(count.captures().map(|slot| (slot, text.clone())));
+        }
+        self.note(place, |differ| match count.describe(differ.values) {
+            none if none == "0" => [path(differ), ABSENT.into(), first().unwrap_or_default()],
+            expected => [path(differ), format!("a count of {expected}"), occurrences(found)],
+        });
+    }
+
+    fn element(&mut self, shape: &Shape<Matcher>, element: Element<'t>) {
+        if self.differs && self.mismatches.len() >= self.room {
+            return;
+        }
+        let path = |differ: &Self| differ.path(element);
+        if let Some(expected) = &shape.subtype {
+            let written = element.attribute_in(ns::XSI, "type");
+            if !written
+                .and_then(|name| element.resolve(name))
+                .is_some_and(|(n, l)| expected.is(n, l))
+            {
+                self.note(&shape.place, |differ| {
+                    [
+                        path(differ) + "/@xsi:type",
+                        expected.local.to_string(),
+                        written.unwrap_or(ABSENT).into(),
+                    ]
+                });
+            }
+        }
+        shape.attributes.iter().for_each(|attribute| self.attribute(attribute, element));
+        let says_more = shape.text.is_some() || !shape.fields.is_empty();
+        match (shape.nil || is_blank(shape, self.values), element.is_nil()) {
+            (true, true) => {}
+            (true, false) => self.note(&shape.place, |differ| {
+                [path(differ), outline(shape, differ.values), summary(element)]
+            }),
+            (false, true) if says_more => self.note(&shape.place, |differ| {
+                [path(differ), outline(shape, differ.values), NIL.into()]
+            }),
+            (false, _) => {
+                if let (Some(text), Some(kind)) = (&shape.text, &shape.kind.text) {
+                    self.value((text, kind, &shape.place), Some(&element.text()), path);
+                }
+                self.fields(shape, element);
+            }
+        }
+        if self.exact {
+            self.nothing_else(shape, element);
+        }
+    }
+
+    fn attribute(&mut self, expected: &Property<Matcher>, element: Element<'t>) {
+        let actual = element.attribute_in(&expected.name.namespace, &expected.name.local);
+        let path = |differ: &Self| format!("{}/@{}", differ.path(element), expected.name.local);
+        if let Some(matcher) = &expected.value {
+            let blank = matcher.render(self.values).is_some_and(|text| expected.is_blank(&text));
+            if !blank || actual.is_some() {
+                self.value((matcher, &expected.kind, &expected.place), actual, path);
+            }
+        }
+        if let Some(count) = &expected.count {
+            self.count(count, usize::from(actual.is_some()), &expected.place, path, || {
+                actual.map(shown)
+            });
+        }
+    }
+
+    fn nothing_else(&mut self, shape: &Shape<Matcher>, element: Element<'t>) {
+        for child in
+            element.children().filter(|&child| !shape.fields.iter().any(|f| belongs(f, child)))
+        {
+            self.note(&shape.place, |differ| [differ.path(child), ABSENT.into(), summary(child)]);
+        }
+        for found in element.attributes() {
+            let named = shape.attributes.iter().any(|a| a.name.is(found.namespace, found.local));
+            if !named && !matches!(found.namespace, ns::XSI | ns::SOAP_11 | ns::SOAP_12) {
+                self.note(&shape.place, |differ| {
+                    [
+                        format!("{}/@{}", differ.path(element), found.local),
+                        ABSENT.into(),
+                        shown(found.value),
+                    ]
+                });
+            }
+        }
+        let text = element.text();
+        if shape.text.is_none() && shape.kind.text.is_some() && !text.trim().is_empty() {
+            self.note(&shape.place, |differ| {
+                [differ.path(element), "no text".into(), shown(&text)]
+            });
+        }
+    }
+}
+
+fn belongs(field: &Field<Matcher>, child: Element<'_>) -> bool {
+    child.has_name(&field.name) || field.loose && *child.local() == *field.name.local
+}
+
+fn is_blank(shape: &Shape<Matcher>, values: &Values) -> bool {
+    shape
+        .text
+        .as_ref()
+        .and_then(|text| text.render(values))
+        .is_some_and(|text| shape.is_blank(&text))
+}
+
+fn occurrences(count: usize) -> String {
+    format!("{count} element{}", if count == 1 { "" } else { "s" })
+}
+
+/// What a shape expects, in a few words.
+fn outline(shape: &Shape<Matcher>, values: &Values) -> String {
+    let field = |field: &Field<Matcher>| match field.items.as_deref() {
+        Some([only]) => format!("{}: {}", field.name.local, outline(only, values)),
+        _ => format!("{}: …", field.name.local),
+    };
+    match &shape.text {
+        _ if shape.nil => NIL.into(),
+        Some(_) if is_blank(shape, values) => "(no value)".into(),
+        Some(text) => text.describe(values),
+        None => {
+            shown(&format!("{{{}}}", shape.fields.iter().map(field).collect::<Vec<_>>().join(", ")))
+        }
+    }
+}
+
+/// What an element holds, in a few words.
+fn summary(element: Element<'_>) -> String {
+    match element.children().count() {
+        0 if element.is_nil() => NIL.into(),
+        0 => shown(&element.text()),
+        count => format!("({} inside)", occurrences(count)),
+    }
+}

@@ -1,0 +1,180 @@
+//! Checks each sample's messages before anything is sent: every stimulus against its schema, and
+//! every expected value against its type. A wrong project must not get a service accused.
+
+use std::collections::BTreeMap;
+
+use soapstone_arbiter::{Matcher, Spec};
+use soapstone_contract::{Simple, Violation};
+use soapstone_soap::forbidden_character;
+use soapstone_source::{Limits, Place, Problem, Problems, excerpt};
+use soapstone_template::{Slot, Text, Values};
+
+use crate::{Call, Project, Sample};
+
+/// Stands in for a value that is not captured yet. What is wrong with it is no mistake.
+const UNKNOWN: char = '\u{E000}';
+/// How many rows are listed with one mistake.
+const LISTED: usize = 10;
+
+/// A mistake at a place in the scenario, whichever rows show it.
+type Found = Vec<(Place, String)>;
+
+pub(crate) fn samples(project: &Project, problems: &mut Problems) {
+    for reset in project.components.iter().filter_map(|component| component.reset.as_ref()) {
+        check_stimulus(&reset.request, project.limits, problems);
+    }
+    for samples in project.samples.chunk_by(|one, next| one.scenario == next.scenario) {
+        for call in project.scenarios[samples[0].scenario].calls() {
+            for (spec, is_stimulus) in roles(project, call) {
+                rows(project, samples, spec, is_stimulus, problems);
+            }
+        }
+    }
+}
+
+/// Checks a message of ours that has no variables.
+pub fn check_stimulus(spec: &Spec, limits: Limits, problems: &mut Problems) {
+    let found = check(spec, true, &Values::default(), limits);
+    problems.extend(found.into_iter().map(|(place, message)| place.error(message)));
+}
+
+fn roles<'c>(project: &Project, call: &'c Call) -> [(&'c Spec, bool); 2] {
+    let is_virtual = |component: usize| project.components[component].is_virtual();
+    [
+        (&call.request, call.caller.is_none_or(is_virtual)),
+        (&call.response, is_virtual(call.provider)),
+    ]
+}
+
+fn rows(
+    project: &Project,
+    samples: &[Sample],
+    spec: &Spec,
+    is_stimulus: bool,
+    problems: &mut Problems,
+) {
+    let slots = spec.slots();
+    let varies = slots.iter().any(|slot| matches!(slot, Slot::Column(_)));
+    let values = |sample: Sample| {
+        let mut values = project.values(sample);
+        for slot in &slots {
+            if let Slot::Capture(index) = slot {
+                values.capture(*index, UNKNOWN.encode_utf8(&mut [0; 4]));
+            }
+        }
+        values
+    };
+    let samples = if varies { samples } else { &samples[..1] };
+    let mut rows: BTreeMap<(Place, String), (usize, Vec<Sample>)> = BTreeMap::new();
+    let mut failing = 0;
+    for &sample in samples {
+        let found = check(spec, is_stimulus, &values(sample), project.limits);
+        failing += usize::from(!found.is_empty());
+        for mistake in found {
+            if failing <= LISTED || rows.contains_key(&mistake) {
+                let (count, listed) = rows.entry(mistake).or_default();
+                *count += 1;
+                listed.extend((listed.len() < LISTED).then_some(sample));
+            }
+        }
+    }
+    let table = &project.scenarios[samples[0].scenario].table;
+    for ((place, message), (count, listed)) in rows {
+        let at_row = |sample: Sample| -> Problem {
+            table
+                .place(sample.row)
+                .error(format!("in {}, {message}", project.id(sample)))
+                .help(format!("it is used at {place}"))
+        };
+        match count == samples.len() && (count > 1 || !varies) {
+            true => problems.push(place.error(&message)),
+            false => problems.extend(listed.into_iter().map(at_row)),
+        }
+    }
+    if failing > LISTED {
+        problems.push(spec.place.warning(format!(
+            "{failing} samples have a mistake in this message; the first {LISTED} are shown"
+        )));
+    }
+}
+
+fn check(spec: &Spec, is_stimulus: bool, values: &Values, limits: Limits) -> Found {
+    let mut found = Found::new();
+    for shape in spec.shapes() {
+        shape.leaves(&mut |matcher, kind, slot| {
+            let wrong = operands(matcher, values).find_map(|(text, member)| {
+                let cause = match (forbidden_character(&text), kind) {
+                    (Some(character), _) => Err(format!("XML cannot carry {character:?}")),
+                    _ if text.is_empty() && slot.may_be_blank || !spec.validate => Ok(()),
+                    (_, Some(kind)) if member => kind.check(&text),
+                    (_, Some(kind)) => kind.check_spelling(&text),
+                    (_, None) => Simple::number().check(&text),
+                };
+                Some(format!(
+                    "`{}` cannot be {}: {}",
+                    slot.name.local,
+                    quoted(slot.name.local.as_ref(), &text),
+                    cause.err()?
+                ))
+            });
+            found.extend(wrong.map(|message| (slot.place.clone(), message)));
+        });
+    }
+    if is_stimulus && found.is_empty() {
+        found.extend(
+            stimulus(spec, values, limits).into_iter().map(|message| (spec.place.clone(), message)),
+        );
+    }
+    found
+}
+
+fn operands<'a>(
+    matcher: &'a Matcher,
+    values: &'a Values,
+) -> impl Iterator<Item = (std::borrow::Cow<'a, str>, bool)> {
+    let rendered =
+        matcher.operands().map(|(text, member): (&Text, bool)| (text.render(values), member));
+    rendered.filter(|(text, _)| !text.contains(UNKNOWN))
+}
+
+fn quoted(name: &str, value: &str) -> String {
+    match value {
+        "" => "empty".into(),
+        _ if crate::Secrets::is_secret_name(name) => "what it is".into(),
+        _ => format!("`{}`", excerpt(value, 80)),
+    }
+}
+
+/// What makes a message of ours invalid. Literal XML is sent whatever it is.
+fn stimulus(spec: &Spec, values: &Values, limits: Limits) -> Vec<String> {
+    let packet = match spec.write(spec.messages.version, values) {
+        Ok(packet) => packet,
+        Err(cause) => return vec![cause],
+    };
+    let mut has_matcher = false;
+    spec.shapes().for_each(|shape| {
+        shape.leaves(&mut |matcher, _, _| has_matcher |= matcher.value().is_none())
+    });
+    if !spec.validate || spec.literal.is_some() || packet.body.is_empty() || has_matcher {
+        return Vec::new();
+    }
+    let violations = packet.open(limits, |opened| {
+        let envelope = opened.ok()?.envelope;
+        match envelope.fault() {
+            Some(fault) => spec.contract.validate_fault(&spec.messages, &fault).ok(),
+            None => spec.contract.validate(spec.message()?, envelope).ok(),
+        }
+    });
+    let known = |violation: &Violation| {
+        !violation.cause.contains(UNKNOWN)
+            && violation.value.as_ref().is_none_or(|v| !v.contains(UNKNOWN))
+    };
+    let describe = |violation: Violation| match crate::Secrets::is_secret_name(
+        violation.path.rsplit('/').next().unwrap_or_default(),
+    ) && violation.value.is_some()
+    {
+        true => format!("the message is invalid at {}", violation.path),
+        false => format!("the message is invalid at {}: {}", violation.path, violation.cause),
+    };
+    violations.into_iter().flatten().filter(known).map(describe).collect()
+}

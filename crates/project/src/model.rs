@@ -1,0 +1,211 @@
+//! [`Project`]: what the files say, with every name resolved.
+//!
+//! Components and wires are referred to by their position in the project's lists.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, Uri};
+use soapstone_arbiter::Spec;
+use soapstone_contract::{Contract, Operation};
+use soapstone_protocol::{ScenarioOutline, Sender};
+use soapstone_source::{Limits, Location, Place, Problems};
+use soapstone_template::{Slot, Table, Text, Values};
+
+pub struct Project {
+    pub name: String,
+    pub location: Location,
+    /// Every document that it was read from.
+    pub files: Vec<Location>,
+    pub components: Vec<Component>,
+    pub wires: Vec<Wire>,
+    pub scenarios: Vec<Scenario>,
+    /// The samples that were selected, in file order.
+    pub samples: Vec<Sample>,
+    pub limits: Limits,
+    pub timeout: Duration,
+    /// How long a call may come after its caller has answered.
+    pub settle: Duration,
+    pub warnings: Problems,
+}
+
+pub struct Component {
+    pub name: Arc<str>,
+    pub place: Place,
+    pub contract: Arc<Contract>,
+    /// The operations that steps may name.
+    pub operations: Vec<Arc<Operation>>,
+    /// `None` for a virtual component.
+    pub endpoint: Option<Uri>,
+    /// Sent with each request of ours.
+    pub http_headers: HeaderMap,
+    /// It has `state:`, so samples that reach it take turns.
+    pub stateful: bool,
+    pub reset: Option<Arc<Call>>,
+}
+
+pub struct Wire {
+    pub from: usize,
+    pub to: usize,
+    pub place: Place,
+    /// A host and port. Without one, the wire is unobserved.
+    pub listen: Option<String>,
+    /// The field of a request whose value tells which sample it belongs to.
+    pub correlate: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sample {
+    pub scenario: usize,
+    pub row: usize,
+}
+
+pub struct Scenario {
+    pub name: String,
+    pub place: Place,
+    pub table: Arc<Table>,
+    /// Calls that set state.
+    pub given: Vec<Arc<Call>>,
+    pub steps: Vec<Step>,
+    pub finally: Vec<Step>,
+    /// The interactions that each of its samples should have.
+    pub planned: Vec<Planned>,
+    /// The components that its samples can reach.
+    pub reach: BTreeSet<usize>,
+    pub secrets: Secrets,
+}
+
+/// The variables whose names say that they are secret.
+#[derive(Debug, Clone, Default)]
+pub struct Secrets {
+    pub texts: Vec<Text>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Planned {
+    pub sender: Sender,
+    pub observable: bool,
+}
+
+pub enum Step {
+    Call(Arc<Call>),
+    Sleep(Duration),
+    Run(Command),
+}
+
+pub struct Command {
+    pub place: Place,
+    /// A program and its arguments, or one line for the shell.
+    pub words: Vec<Text>,
+    pub through_shell: bool,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Poll {
+    pub timeout: Duration,
+    pub every: Duration,
+}
+
+pub struct Call {
+    pub place: Place,
+    /// `component.operation`.
+    pub label: String,
+    /// `None` for a call of our own.
+    pub caller: Option<usize>,
+    pub provider: usize,
+    /// `false` on a wire that we do not listen on.
+    pub observed: bool,
+    pub request: Spec,
+    pub response: Spec,
+    /// The positions in the scenario's plan of the two messages, where they are oracles.
+    pub request_slot: Option<usize>,
+    pub response_slot: Option<usize>,
+    /// What the provider must call meanwhile. With `None`, its calls are not judged.
+    pub calls: Option<Vec<Arc<Call>>>,
+    /// The double check, through the provider's `get` operation.
+    pub state: Vec<Arc<Call>>,
+    pub within: Option<Duration>,
+    pub timeout: Option<Duration>,
+    pub settle: Option<Duration>,
+    pub until: Option<Poll>,
+    /// It may come before or after its neighbours that are unordered too.
+    pub unordered: bool,
+    /// The captured values that it uses and that earlier steps must have supplied.
+    pub needs: BTreeSet<Slot>,
+}
+
+impl Project {
+    pub fn id(&self, sample: Sample) -> String {
+        format!("{}/{}", self.scenarios[sample.scenario].name, sample.row + 1)
+    }
+
+    pub fn values(&self, sample: Sample) -> Values {
+        Values::new(self.scenarios[sample.scenario].table.clone(), sample.row)
+    }
+
+    pub fn wire(&self, from: usize, to: usize) -> Option<usize> {
+        self.wires.iter().position(|wire| (wire.from, wire.to) == (from, to))
+    }
+
+    /// The selected samples, by scenario.
+    pub fn outline(&self) -> Vec<ScenarioOutline> {
+        let outline = |samples: &[Sample]| {
+            let runs = samples.chunk_by(|one, next| one.row + 1 == next.row);
+            ScenarioOutline {
+                name: self.scenarios[samples[0].scenario].name.clone(),
+                rows: runs.map(|run| (run[0].row + 1, run.len())).collect(),
+            }
+        };
+        self.samples.chunk_by(|one, next| one.scenario == next.scenario).map(outline).collect()
+    }
+}
+
+impl Component {
+    pub fn is_virtual(&self) -> bool {
+        self.endpoint.is_none()
+    }
+}
+
+impl Scenario {
+    /// Every call, at any depth, those that set and get state too.
+    pub fn calls(&self) -> Vec<&Call> {
+        let steps = self.steps.iter().chain(&self.finally);
+        let called =
+            steps.filter_map(|step| if let Step::Call(call) = step { Some(call) } else { None });
+        let mut all = Vec::new();
+        self.given.iter().chain(called).for_each(|call| call.collect(&mut all));
+        all
+    }
+}
+
+impl Call {
+    pub fn children(&self) -> &[Arc<Self>] {
+        self.calls.as_deref().unwrap_or_default()
+    }
+
+    fn collect<'c>(&'c self, all: &mut Vec<&'c Self>) {
+        all.push(self);
+        self.children().iter().chain(&self.state).for_each(|call| call.collect(all));
+    }
+}
+
+impl Secrets {
+    /// Whether the name of a variable, an element or an attribute says that it holds a secret.
+    pub fn is_secret_name(name: &str) -> bool {
+        const WORDS: &[&str] = &[
+            "password",
+            "passwd",
+            "passwort",
+            "passphrase",
+            "secret",
+            "token",
+            "apikey",
+            "credential",
+        ];
+        let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+        WORDS.iter().any(|word| name.contains(word))
+            || matches!(&*name, "pwd" | "pass" | "pin" | "authorization")
+    }
+}

@@ -1,0 +1,254 @@
+//! Reads the components and the wires.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderValue, Uri};
+use soapstone_contract::{Contract, Operation, Prefixes, Selector, XPath};
+use soapstone_soap::Version;
+use soapstone_source::{Location, Place, Problem, did_you_mean, endpoint};
+
+use super::Reader;
+use super::setting::{header_name, plain_name};
+use crate::yaml::{Data, Entry, Keys, Yaml};
+use crate::{Component, Wire};
+
+const COMPONENT_KEYS: &[&str] = &[
+    "wsdl",
+    "endpoint",
+    "virtual",
+    "port",
+    "binding",
+    "soap",
+    "httpHeaders",
+    "state",
+    "description",
+];
+
+pub(super) struct Extras {
+    /// The contract's own prefixes, and over them the project's.
+    pub(super) prefixes: Arc<Prefixes>,
+    pub(super) set: Option<Arc<Operation>>,
+    pub(super) get: Option<Arc<Operation>>,
+}
+
+impl Reader<'_> {
+    pub(super) fn architecture(&mut self, keys: Keys<'_>, base: &Location) {
+        for entry in keys.map("components", &mut self.problems) {
+            if self.component(entry, base).is_none() {
+                self.unreadable.insert(entry.key.to_string());
+            }
+        }
+        for wire in keys.list("wires", &mut self.problems) {
+            let wire = self.wire(wire);
+            self.wires.extend(wire);
+        }
+    }
+
+    /// The component with this name. One that could not be read gives `None` and no new problem.
+    pub(super) fn component_named(&mut self, name: &str, place: &Place) -> Option<usize> {
+        let found = self.components.iter().position(|component| *component.name == *name);
+        if found.is_none() && !self.unreadable.contains(name) {
+            let known = self
+                .components
+                .iter()
+                .map(|c| &*c.name)
+                .chain(self.unreadable.iter().map(String::as_str));
+            self.problems.push(
+                place
+                    .error(format!("there is no component `{name}`"))
+                    .help(did_you_mean(name, known)),
+            );
+        }
+        found
+    }
+
+    fn component(&mut self, entry: &Entry, base: &Location) -> Option<()> {
+        let (place, name) = (&entry.place, &entry.key);
+        self.problems.keep(plain_name(entry, "a component", &['.', '/']))?;
+        let keys = entry.value.keys("a component", COMPONENT_KEYS, &mut self.problems);
+        let is_virtual = self.optional(keys, "virtual", Self::flag).unwrap_or(false);
+        // One that cannot be read stands in as some address, so that the rest is still checked.
+        let endpoint = (!is_virtual)
+            .then(|| self.optional(keys, "endpoint", Self::endpoint).unwrap_or_default());
+        if !is_virtual && keys.get("endpoint").is_none() {
+            let problem = place.error(format!("`{name}` needs an `endpoint`, or `virtual: true`"));
+            self.problems.push(
+                problem.help("the address in a WSDL is never called, since it is often production"),
+            );
+        }
+        let mut http_headers = HeaderMap::new();
+        for header in keys.map("httpHeaders", &mut self.problems) {
+            http_headers.extend(self.keep(|reader| {
+                let value = HeaderValue::from_bytes(reader.setting(header)?.as_bytes());
+                let value = value
+                    .map_err(|_| header.place.error("an HTTP header cannot hold a line break"))?;
+                Ok((header_name(header)?, value))
+            }));
+        }
+        let selector = Selector {
+            port: self.optional(keys, "port", Self::setting),
+            binding: self.optional(keys, "binding", Self::setting),
+            version: self.optional(keys, "soap", |reader, entry| {
+                reader.setting(entry)?.parse::<Version>().map_err(|cause| entry.place.error(cause))
+            }),
+        };
+        let wsdl = keys.get("wsdl").ok_or_else(|| place.error(format!("`{name}` needs a `wsdl`")));
+        let wsdl = self.problems.keep(wsdl)?;
+        let contract = self.contract(wsdl, base)?;
+        let operations = self.problems.keep(contract.select(&selector, place))?;
+        let mut prefixes = contract.prefixes();
+        prefixes.extend(self.namespaces.clone());
+        // A component that is virtual in one environment has no state there.
+        let state = keys.get("state").filter(|_| !is_virtual);
+        self.extras.push(Extras { prefixes: prefixes.into(), set: None, get: None });
+        self.components.push(Component {
+            name: (**name).into(),
+            place: place.clone(),
+            contract,
+            operations,
+            endpoint,
+            http_headers,
+            stateful: state.is_some(),
+            reset: None,
+        });
+        state.into_iter().for_each(|state| self.state(self.components.len() - 1, &state.value));
+        Some(())
+    }
+
+    fn endpoint(&self, entry: &Entry) -> Result<Uri, Problem> {
+        let text = self.setting(entry)?;
+        endpoint(&text).map_err(|cause| {
+            entry.place.error(format!("`{}` is no endpoint: {cause}", Location::parse(&text)))
+        })
+    }
+
+    fn contract(&mut self, entry: &Entry, base: &Location) -> Option<Arc<Contract>> {
+        let location = self.keep(|reader| {
+            base.join(&reader.setting(entry)?).map_err(|cause| entry.place.error(cause))
+        })?;
+        if !self.contracts.contains_key(&location) {
+            let loaded = Contract::load(&location, self.documents, self.limits);
+            let problems =
+                loaded.as_ref().map_or_else(Clone::clone, |contract| contract.warnings.clone());
+            // A file that is not there has no line of its own to point at.
+            self.problems.extend(problems.into_iter().map(|problem| match problem.place.line {
+                0 => entry.place.error(format!("{}: {}", problem.place, problem.message)),
+                _ => problem,
+            }));
+            self.contracts.insert(location.clone(), loaded.ok().map(Arc::new));
+        }
+        self.contracts.get(&location)?.clone()
+    }
+
+    fn state(&mut self, component: usize, yaml: &Yaml) {
+        let keys = yaml.keys("`state`", &["set", "get", "reset"], &mut self.problems);
+        let operation = |reader: &Self, entry: &Entry| {
+            Operation::find(
+                &reader.components[component].operations,
+                &reader.setting(entry)?,
+                &entry.place,
+            )
+        };
+        self.extras[component].set = self.optional(keys, "set", operation);
+        self.extras[component].get = self.optional(keys, "get", operation);
+        let Some(reset) = keys.get("reset") else { return };
+        let (name, request) = match reset.value.data {
+            Data::Map(_) => {
+                let keys = reset.value.keys("`reset`", &["call", "request"], &mut self.problems);
+                (keys.get("call").unwrap_or(reset), keys.get("request"))
+            }
+            _ => (reset, None),
+        };
+        if let Some(operation) = self.keep(|reader| operation(reader, name)) {
+            let keys = Keys(request.map(std::slice::from_ref).unwrap_or_default());
+            self.components[component].reset =
+                self.side_call(component, &operation, keys, &reset.place);
+        }
+    }
+
+    fn wire(&mut self, yaml: &Yaml) -> Option<Wire> {
+        let place = yaml.place.clone();
+        let keys = yaml.keys("a wire", &["from", "to", "listen", "correlate"], &mut self.problems);
+        let [from, to] = ["from", "to"].map(|key| {
+            let entry = self
+                .problems
+                .keep(keys.get(key).ok_or_else(|| place.error(format!("a wire needs `{key}`"))))?;
+            let name = self.keep(|reader| reader.setting(entry))?;
+            self.component_named(&name, &entry.place)
+        });
+        let listen = keys
+            .get("listen")
+            .map(|_| self.optional(keys, "listen", Self::listen).unwrap_or_default());
+        let (from, to) = (from?, to?);
+        let correlate = self.optional(keys, "correlate", |reader, entry| {
+            let name = reader.setting(entry)?;
+            if !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+                return Err(entry.place.error("`correlate` is the plain name of one field"));
+            }
+            reader.xpath(to, &[&name], &entry.place).map(|_| name)
+        });
+        let wire = Wire { from, to, place, listen, correlate };
+        self.problems.keep(self.fits(&wire));
+        Some(wire)
+    }
+
+    pub(super) fn xpath(
+        &self,
+        component: usize,
+        pieces: &[&str],
+        place: &Place,
+    ) -> Result<XPath, Problem> {
+        let xpath = XPath::parse(pieces, &self.extras[component].prefixes);
+        let xpath =
+            xpath.map_err(|cause| place.error(format!("this is not valid XPath: {cause}")))?;
+        match self.components[component].contract.misspelt(&xpath).into_iter().next() {
+            Some((name, help)) => {
+                Err(place.error(format!("no message of the contract has `{name}`")).help(help))
+            }
+            None => Ok(xpath),
+        }
+    }
+
+    /// A host and a port. A port alone is on loopback.
+    fn listen(&self, entry: &Entry) -> Result<String, Problem> {
+        let text = self.setting(entry)?;
+        let address = text.trim().trim_start_matches("http://").trim_end_matches('/');
+        let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
+        let host = if host.is_empty() || host == "localhost" { "127.0.0.1" } else { host };
+        let port = port.parse::<u16>().ok().filter(|&port| port > 0 && !host.contains('/'));
+        port.map(|port| format!("{host}:{port}")).ok_or_else(|| {
+            entry
+                .place
+                .error(format!("`{text}` is not an address to listen on"))
+                .help("write a host and a port, such as 127.0.0.1:9102")
+        })
+    }
+
+    fn fits(&self, wire: &Wire) -> Result<(), Problem> {
+        let (from, to) = (&self.components[wire.from], &self.components[wire.to]);
+        let listen = wire.listen.as_deref().filter(|listen| !listen.is_empty());
+        let is_at = |component: &&Component| {
+            let authority = component.endpoint.as_ref().and_then(Uri::authority);
+            authority
+                .is_some_and(|at| Some(&*at.as_str().replace("localhost", "127.0.0.1")) == listen)
+        };
+        let twin = self.wires.iter().find(|other| (other.from, other.to) == (wire.from, wire.to));
+        let rival = self.wires.iter().find(|other| listen.is_some() && other.listen == wire.listen);
+        let (message, help) = match (twin, rival, self.components.iter().find(is_at)) {
+            (Some(twin), ..) => (format!("this wire is also at {}", twin.place), ""),
+            (_, Some(rival), _) => (
+                format!("the wire at {} listens on this address too", rival.place),
+                "each wire needs its own, which tells who is calling",
+            ),
+            (.., Some(component)) => (
+                format!("this is the address of `{}` itself", component.name),
+                "choose a free port, and point the caller at it",
+            ),
+            _ if to.is_virtual() && !from.is_virtual() && wire.listen.is_none() => {
+                (format!("`{}` is virtual, so this wire needs `listen`", to.name), "")
+            }
+            _ => return Ok(()),
+        };
+        Err(wire.place.error(message).help(help))
+    }
+}

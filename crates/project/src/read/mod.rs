@@ -1,0 +1,296 @@
+//! Reads `soapstone.yaml` and the files that it names. A mistake is noted and reading goes on, so
+//! that all of them are reported at once.
+
+mod architecture;
+mod call;
+mod message;
+mod samples;
+mod scenario;
+mod setting;
+mod spec;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use soapstone_contract::{Contract, Prefixes};
+use soapstone_source::{
+    Document, Documents, Limits, Location, Place, Problem, Problems, did_you_mean,
+};
+use soapstone_template::{Definition, Scope, mentions};
+
+use crate::yaml::{self, Data, Entry, Keys, Yaml};
+use crate::{Component, Project, Scenario, Wire, check, select};
+
+const KEYS: &[&str] = &[
+    "name",
+    "description",
+    "vars",
+    "environments",
+    "namespaces",
+    "timeout",
+    "settle",
+    "limits",
+    "components",
+    "wires",
+    "scenarios",
+    "include",
+];
+/// The most that a project file or a file of samples may hold.
+const LARGEST_FILE: usize = 1 << 30;
+
+/// What the command line adds to a project.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    pub environment: Option<String>,
+    pub defines: Vec<(String, String)>,
+    pub only: Vec<String>,
+}
+
+struct Reader<'a> {
+    documents: &'a dyn Documents,
+    options: &'a Options,
+    problems: Problems,
+    /// The project's variables, without those of the command line.
+    variables: Scope,
+    /// The variables where reading now stands.
+    scope: Scope,
+    /// Every variable that any template names.
+    mentioned: BTreeSet<String>,
+    namespaces: Prefixes,
+    limits: Limits,
+    timeout: Duration,
+    contracts: HashMap<Location, Option<Arc<Contract>>>,
+    components: Vec<Component>,
+    /// For each component, what only reading needs.
+    extras: Vec<architecture::Extras>,
+    /// Components that could not be read. Whatever names them is passed over in silence.
+    unreadable: BTreeSet<String>,
+    wires: Vec<Wire>,
+    rows: usize,
+    /// How many values the current scenario captures so far.
+    captures: usize,
+}
+
+/// Notes which documents are read.
+struct Noting<'a> {
+    documents: &'a dyn Documents,
+    read: RefCell<Vec<Location>>,
+}
+
+impl Documents for Noting<'_> {
+    fn read(&self, location: &Location, limit: usize) -> Result<Document, String> {
+        self.documents
+            .read(location, limit)
+            .inspect(|_| self.read.borrow_mut().push(location.clone()))
+    }
+
+    fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
+        self.documents.find(base, pattern)
+    }
+}
+
+pub fn load(
+    location: &Location,
+    documents: &dyn Documents,
+    options: &Options,
+) -> Result<Project, Problems> {
+    let documents = Noting { documents, read: RefCell::default() };
+    let mut reader = Reader {
+        documents: &documents,
+        options,
+        problems: Problems::default(),
+        variables: Scope::default(),
+        scope: Scope::default(),
+        mentioned: BTreeSet::new(),
+        namespaces: Prefixes::new(),
+        limits: Limits::default(),
+        timeout: Duration::from_secs(10),
+        contracts: HashMap::new(),
+        components: Vec::new(),
+        extras: Vec::new(),
+        unreadable: BTreeSet::new(),
+        wires: Vec::new(),
+        rows: 0,
+        captures: 0,
+    };
+    let whole = Place::new(location.name(), 0);
+    let root = reader.yaml(location, &whole).ok_or_else(|| reader.problems.clone())?;
+    reader.problems.keep(root.map("a project")).ok_or_else(|| reader.problems.clone())?;
+    let keys = root.keys("a project", KEYS, &mut reader.problems);
+    reader.settings(keys, &whole);
+    let name = reader.optional(keys, "name", Reader::setting);
+    let settle =
+        reader.optional(keys, "settle", Reader::duration).unwrap_or(Duration::from_millis(250));
+    reader.architecture(keys, location);
+    let scenarios = reader.scenarios(keys, location);
+
+    let Reader { mut problems, components, wires, limits, timeout, mentioned, .. } = reader;
+    for (name, _) in options.defines.iter().filter(|(name, _)| !mentioned.contains(name)) {
+        let help = did_you_mean(name, mentioned.iter().map(String::as_str));
+        problems.push(
+            whole.error(format!("-D sets `{name}`, which the project does not use")).help(help),
+        );
+    }
+    if scenarios.is_empty() && problems.errors() == 0 {
+        problems.push(whole.error("the project has no scenario, so nothing would be tested"));
+    }
+    // A scenario that could not be read is not there to be selected.
+    let only = if problems.errors() == 0 { &options.only[..] } else { &[] };
+    let samples = select::select(&scenarios, only, &whole, &mut problems);
+    let mut project = Project {
+        name: name.unwrap_or_else(|| "soapstone".into()),
+        location: location.clone(),
+        files: documents.read.take(),
+        components,
+        wires,
+        scenarios,
+        samples,
+        limits,
+        timeout,
+        settle,
+        warnings: Problems::default(),
+    };
+    check::samples(&project, &mut problems);
+    if problems.errors() > 0 {
+        return Err(problems);
+    }
+    project.warnings = problems;
+    Ok(project)
+}
+
+impl Reader<'_> {
+    /// Reads a file as text. `from` is the place that names it.
+    fn text(&self, location: &Location, from: &Place) -> Result<String, Problem> {
+        let document = self.documents.read(location, LARGEST_FILE);
+        let document =
+            document.map_err(|cause| from.error(format!("cannot read `{location}`: {cause}")))?;
+        Ok(document.text()?.into_owned())
+    }
+
+    fn yaml(&mut self, location: &Location, from: &Place) -> Option<Yaml> {
+        let parsed = self
+            .text(location, from)
+            .and_then(|text| yaml::parse(&text, location.name(), &mut self.problems));
+        let root = self.problems.keep(parsed)?;
+        root.texts(&mut |text| self.mentioned.extend(mentions(text).map(str::to_owned)));
+        Some(root)
+    }
+
+    fn definitions(&mut self, entries: &[Entry]) -> Vec<(String, Definition)> {
+        let definition = |entry: &Entry| {
+            let text = if let Data::Null = entry.value.data { Ok("") } else { entry.text() };
+            let text = self.problems.keep(text).unwrap_or_default();
+            (entry.key.to_string(), Definition::Template(text.to_owned(), entry.place.clone()))
+        };
+        entries.iter().map(definition).collect()
+    }
+
+    /// A scope with the command line's variables on top, and above them the room for captures.
+    fn overridden(&self, scope: &Scope) -> Scope {
+        let defines = self.options.defines.iter();
+        scope
+            .with(defines.map(|(name, value)| (name.clone(), Definition::Verbatim(value.clone()))))
+            .with([])
+    }
+
+    fn settings(&mut self, keys: Keys<'_>, whole: &Place) {
+        let own = keys.map("vars", &mut self.problems);
+        let mut definitions = self.definitions(own);
+        let environments = keys.map("environments", &mut self.problems);
+        for environment in environments {
+            let entries = self.problems.keep(environment.map()).unwrap_or_default();
+            let overrides = self.definitions(entries);
+            if self.options.environment.as_deref() == Some(&environment.key) {
+                definitions.extend(overrides);
+            }
+        }
+        if let Some(name) =
+            self.options.environment.as_ref().filter(|n| Keys(environments).get(n).is_none())
+        {
+            let help = did_you_mean(name, environments.iter().map(|entry| &*entry.key));
+            self.problems
+                .push(whole.error(format!("the project has no environment `{name}`")).help(help));
+        }
+        self.variables = Scope::default().with(definitions);
+        self.scope = self.overridden(&self.variables);
+        for entry in keys.map("namespaces", &mut self.problems) {
+            let namespace = self.keep(|reader| reader.setting(entry));
+            self.namespaces.extend(namespace.map(|namespace| (entry.key.to_string(), namespace)));
+        }
+        self.timeout = self.optional(keys, "timeout", Self::timeout).unwrap_or(self.timeout);
+        if let Some(entry) = keys.get("limits") {
+            let known = ["message", "depth", "contract", "samples"];
+            let keys = entry.value.keys("`limits`", &known, &mut self.problems);
+            let [message, depth, contract, samples] =
+                known.map(|key| self.optional(keys, key, Self::size));
+            let usual = self.limits;
+            self.limits = Limits {
+                message: message.unwrap_or(usual.message),
+                depth: depth.unwrap_or(usual.depth),
+                contract: contract.unwrap_or(usual.contract),
+                samples: samples.unwrap_or(usual.samples),
+            };
+            if self.limits.depth > Limits::DEEPEST {
+                self.problems
+                    .push(entry.place.error(format!("`depth` can be at most {}", Limits::DEEPEST)));
+            }
+        }
+    }
+
+    fn scenarios(&mut self, keys: Keys<'_>, location: &Location) -> Vec<Scenario> {
+        let mut files =
+            vec![(location.clone(), keys.map("scenarios", &mut self.problems).to_vec())];
+        for pattern in
+            keys.get("include").map(|entry| entry.value.one_or_many()).unwrap_or_default()
+        {
+            for file in self.keep(|reader| reader.included(pattern, location)).unwrap_or_default() {
+                if files.iter().all(|(known, _)| *known != file)
+                    && let Some(root) = self.yaml(&file, &pattern.place)
+                {
+                    files.push((file, self.included_scenarios(&root)));
+                }
+            }
+        }
+        let (mut scenarios, mut places) = (Vec::new(), BTreeMap::new());
+        for (file, entries) in &files {
+            for entry in entries {
+                match places.insert(&entry.key, &entry.place) {
+                    Some(first) => self.problems.push(
+                        entry
+                            .place
+                            .error(format!("the scenario `{}` is also at {first}", entry.key)),
+                    ),
+                    None => scenarios.extend(self.scenario(entry, file)),
+                }
+            }
+        }
+        scenarios
+    }
+
+    fn included(&self, pattern: &Yaml, base: &Location) -> Result<Vec<Location>, Problem> {
+        let place = &pattern.place;
+        let pattern = self.scope.constant(pattern.text("a file to include")?, place)?;
+        let found = match pattern.contains(['*', '?', '[']) {
+            true => self.documents.find(base, &pattern),
+            false => base.join(&pattern).map(|file| vec![file]),
+        };
+        let found = found.and_then(|files| {
+            if files.is_empty() { Err("no file matches".into()) } else { Ok(files) }
+        });
+        found.map_err(|cause| place.error(format!("cannot include `{pattern}`: {cause}")))
+    }
+
+    /// An included file holds `scenarios:`, or the scenarios themselves.
+    fn included_scenarios(&mut self, root: &Yaml) -> Vec<Entry> {
+        let entries = self.problems.keep(root.map("an included file")).unwrap_or_default();
+        match Keys(entries).get("scenarios") {
+            Some(_) => root
+                .keys("an included file", &["scenarios"], &mut self.problems)
+                .map("scenarios", &mut self.problems)
+                .to_vec(),
+            None => entries.iter().filter(|entry| !entry.key.starts_with("x-")).cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads a scenario: its variables, its state and its steps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use soapstone_contract::Family;
+use soapstone_source::{Location, Place, Problem};
+use soapstone_template::{Definition, Scope, Slot, Spelling, mentions};
+
+use super::Reader;
+use super::call::Plan;
+use super::setting::plain_name;
+use crate::yaml::{Data, Entry, Keys, Yaml};
+use crate::{Call, Command, Scenario, Secrets, Step};
+
+const KEYS: &[&str] = &["description", "vars", "samples", "given", "steps", "finally"];
+
+impl Reader<'_> {
+    /// Gives `None` for a scenario with a mistake, whose samples are then not checked.
+    pub(super) fn scenario(&mut self, entry: &Entry, base: &Location) -> Option<Scenario> {
+        let before = self.problems.errors();
+        self.problems.keep(plain_name(entry, "a scenario", &['/']));
+        let keys = entry.value.keys("a scenario", KEYS, &mut self.problems);
+        let own = keys.map("vars", &mut self.problems);
+        let own = self.definitions(own);
+        let variables = self.variables.with(own);
+        self.scope = self.overridden(&variables);
+        let wanted = wanted(keys, &variables);
+        let table = self.table(keys.get("samples"), &entry.place, base, &wanted, &variables);
+        // Where the rows cannot be read, any variable might be a column.
+        let columns: Vec<&String> =
+            table.as_ref().map_or(wanted.iter().collect(), |t| t.columns.iter().collect());
+        let columns = columns.into_iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let slots = columns.map(|(at, name)| (name.clone(), Definition::Slot(Slot::Column(at))));
+        self.scope = self.overridden(&variables.with(slots));
+
+        self.captures = 0;
+        let mut plan = Plan::default();
+        let given = keys
+            .map("given", &mut self.problems)
+            .iter()
+            .flat_map(|entry| self.given(entry))
+            .collect();
+        let [steps, finally] = ["steps", "finally"].map(|key| {
+            let steps = keys.list(key, &mut self.problems).iter();
+            steps.filter_map(|step| self.step(step, &mut plan)).collect::<Vec<Step>>()
+        });
+        let skipped = plan.incomplete || self.problems.errors() > before;
+        if !skipped && !steps.iter().any(|step| matches!(step, Step::Call(_))) {
+            let message = format!(
+                "the scenario `{}` has no step with a `call`, so it tests nothing",
+                entry.key
+            );
+            self.problems.push(entry.place.error(message));
+        }
+        let mut scenario = Scenario {
+            name: entry.key.to_string(),
+            place: entry.place.clone(),
+            table: Arc::default(),
+            given,
+            steps,
+            finally,
+            planned: plan.planned,
+            reach: BTreeSet::new(),
+            secrets: self.secrets(&entry.place),
+        };
+        scenario.reach = self.reach(&scenario);
+        let mut table = table.filter(|_| !plan.incomplete)?;
+        self.problems.keep(table.respell(&spellings(&scenario)))?;
+        scenario.table = Arc::new(table);
+        Some(scenario)
+    }
+
+    fn secrets(&self, place: &Place) -> Secrets {
+        let names: BTreeSet<&str> =
+            self.scope.names().filter(|name| Secrets::is_secret_name(name)).collect();
+        let texts = names
+            .into_iter()
+            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), place).ok());
+        Secrets { texts: texts.collect() }
+    }
+
+    /// The components that a scenario calls, and all that a wire leads to from them.
+    fn reach(&self, scenario: &Scenario) -> BTreeSet<usize> {
+        let mut reach: BTreeSet<usize> =
+            scenario.calls().iter().map(|call| call.provider).collect();
+        while let Some(wire) =
+            self.wires.iter().find(|w| reach.contains(&w.from) && !reach.contains(&w.to))
+        {
+            reach.insert(wire.to);
+        }
+        reach
+    }
+
+    fn given(&mut self, entry: &Entry) -> Vec<Arc<Call>> {
+        let component = self.component_named(&entry.key, &entry.place);
+        let Some(component) = component.filter(|&at| !self.components[at].is_virtual()) else {
+            return Vec::new();
+        };
+        let Some(set) = self.extras[component].set.clone() else {
+            let message = format!("`{}` has no operation that sets its state", entry.key);
+            self.problems.push(
+                entry.place.error(message).help("name it in the component's `state: {set: ...}`"),
+            );
+            return Vec::new();
+        };
+        let call = |value: &Yaml| {
+            let request =
+                Entry { key: "request".into(), place: value.place.clone(), value: value.clone() };
+            self.side_call(component, &set, Keys(&[request]), &value.place)
+        };
+        entry.value.one_or_many().iter().filter_map(call).collect()
+    }
+
+    fn step(&mut self, yaml: &Yaml, plan: &mut Plan) -> Option<Step> {
+        let entries = Keys(self.problems.keep(yaml.map("a step"))?);
+        if entries.get("call").is_none() && entries.get("sleep").is_some() {
+            let keys = yaml.keys("a `sleep` step", &["sleep", "description"], &mut self.problems);
+            return self.optional(keys, "sleep", Self::duration).map(Step::Sleep);
+        }
+        if entries.get("call").is_none() && entries.get("run").is_some() {
+            let keys =
+                yaml.keys("a `run` step", &["run", "timeout", "description"], &mut self.problems);
+            let timeout = self.optional(keys, "timeout", Self::timeout).unwrap_or(self.timeout);
+            let command = self.optional(keys, "run", Self::command)?;
+            return Some(Step::Run(Command { timeout, ..command }));
+        }
+        self.call(yaml, None, plan).map(Step::Call)
+    }
+
+    fn command(&self, entry: &Entry) -> Result<Command, Problem> {
+        let word = |word: &Yaml| self.scope.compile(word.text("a command")?, &word.place);
+        let words: Vec<_> = entry.value.one_or_many().iter().map(word).collect::<Result<_, _>>()?;
+        if words.is_empty() {
+            return Err(entry.place.error("`run` needs a command"));
+        }
+        let through_shell = !matches!(entry.value.data, Data::List(_));
+        Ok(Command { place: entry.place.clone(), words, through_shell, timeout: self.timeout })
+    }
+}
+
+/// The variables that a scenario uses, directly or through others.
+fn wanted(keys: Keys<'_>, variables: &Scope) -> BTreeSet<String> {
+    let mut pending = Vec::new();
+    for entry in keys.0.iter().filter(|entry| &*entry.key != "samples") {
+        entry.value.texts(&mut |text| pending.extend(mentions(text)));
+    }
+    let mut wanted = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        if let (true, Some(Definition::Template(text, _))) =
+            (wanted.insert(name.to_owned()), variables.get(name))
+        {
+            pending.extend(mentions(text));
+        }
+    }
+    wanted
+}
+
+/// The columns that stand, whole, where the contract wants a number, a date or a boolean. A column
+/// that a step with `validate: false` uses is left as it is written, since it may be wrong on purpose.
+fn spellings(scenario: &Scenario) -> BTreeMap<usize, Spelling> {
+    let (mut spellings, mut as_written) = (BTreeMap::new(), BTreeSet::new());
+    for call in scenario.calls() {
+        for shape in call.request.shapes().chain(call.response.shapes()) {
+            shape.leaves(&mut |matcher, kind, _| {
+                let spelling = kind.and_then(|kind| match kind.family() {
+                    Family::Boolean => Some(Spelling::Boolean),
+                    Family::Integer => Some(Spelling::Integer),
+                    Family::Decimal | Family::Float => Some(Spelling::Decimal),
+                    Family::Date => Some(Spelling::Date),
+                    Family::DateTime => Some(Spelling::DateTime),
+                    _ => None,
+                });
+                for slot in matcher.operands().filter_map(|(text, _)| text.only_slot()) {
+                    match (slot, spelling) {
+                        (Slot::Column(column), _) if !call.response.validate => {
+                            as_written.insert(column);
+                        }
+                        (Slot::Column(column), Some(spelling)) => {
+                            spellings.insert(column, spelling);
+                        }
+                        _ => {}
+                    }
+                }
+            });
+        }
+    }
+    spellings.retain(|column, _| !as_written.contains(column));
+    spellings
+}

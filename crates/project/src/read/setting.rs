@@ -1,0 +1,102 @@
+//! Reads the small values of a project: names, flags, durations and sizes.
+
+use std::time::Duration;
+
+use http::HeaderName;
+use soapstone_source::Problem;
+
+use super::Reader;
+use crate::yaml::{Entry, Keys};
+
+/// Longer than this is surely a slip, and would overflow a clock.
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+
+impl Reader<'_> {
+    /// Keeps the error of a step, so that reading can go on.
+    pub(super) fn keep<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Problem>,
+    ) -> Option<T> {
+        let result = read(self);
+        self.problems.keep(result)
+    }
+
+    pub(super) fn optional<T>(
+        &mut self,
+        keys: Keys<'_>,
+        key: &str,
+        read: impl FnOnce(&Self, &Entry) -> Result<T, Problem>,
+    ) -> Option<T> {
+        let entry = keys.get(key)?;
+        self.keep(|reader| read(reader, entry))
+    }
+
+    pub(super) fn setting(&self, entry: &Entry) -> Result<String, Problem> {
+        self.scope.constant(entry.text()?, &entry.place)
+    }
+
+    pub(super) fn flag(&self, entry: &Entry) -> Result<bool, Problem> {
+        match &*self.setting(entry)?.to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            other => {
+                Err(entry.place.error(format!("`{}` is true or false, not `{other}`", entry.key)))
+            }
+        }
+    }
+
+    pub(super) fn duration(&self, entry: &Entry) -> Result<Duration, Problem> {
+        let text = self.setting(entry)?;
+        let duration =
+            humantime::parse_duration(&text).ok().filter(|duration| *duration <= LONGEST);
+        duration.ok_or_else(|| {
+            let message = format!("`{text}` is not a duration of up to a year");
+            entry.place.error(message).help("write it with a unit: 250ms, 10s or 2m")
+        })
+    }
+
+    pub(super) fn timeout(&self, entry: &Entry) -> Result<Duration, Problem> {
+        let duration = Some(self.duration(entry)?).filter(|duration| !duration.is_zero());
+        duration.ok_or_else(|| entry.place.error(format!("`{}` must be longer than 0", entry.key)))
+    }
+
+    pub(super) fn size(&self, entry: &Entry) -> Result<usize, Problem> {
+        let text = self.setting(entry)?.replace(['_', ' '], "");
+        let (digits, unit) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let units = [
+            ("", 1),
+            ("b", 1),
+            ("kb", 1000),
+            ("kib", 1 << 10),
+            ("mb", 1_000_000),
+            ("mib", 1 << 20),
+            ("gb", 1_000_000_000),
+            ("gib", 1 << 30),
+        ];
+        let unit = units.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name));
+        let size = unit.and_then(|(_, unit)| digits.parse::<usize>().ok()?.checked_mul(unit));
+        size.filter(|&size| size > 0 && size < isize::MAX as usize).ok_or_else(|| {
+            entry
+                .place
+                .error(format!("`{text}` is not a size"))
+                .help("write a number above 0, such as 500 or 64MiB")
+        })
+    }
+}
+
+pub(super) fn header_name(entry: &Entry) -> Result<HeaderName, Problem> {
+    let name = HeaderName::from_bytes(entry.key.as_bytes());
+    name.map_err(|_| entry.place.error(format!("`{}` is not a name for an HTTP header", entry.key)))
+}
+
+/// A name that goes into ids and into `component.operation`.
+pub(super) fn plain_name(entry: &Entry, what: &str, forbidden: &[char]) -> Result<(), Problem> {
+    match entry.key.chars().find(|c| forbidden.contains(c) || c.is_control()) {
+        None if entry.key.trim().is_empty() => {
+            Err(entry.place.error(format!("{what} needs a name")))
+        }
+        None => Ok(()),
+        Some(found) => Err(entry.place.error(format!("the name of {what} cannot hold {found:?}"))),
+    }
+}

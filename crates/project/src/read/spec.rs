@@ -1,0 +1,298 @@
+//! Reads what a step says about its request, and about its response.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use soapstone_arbiter::{Assertion, Direction, FaultSpec, Literal, Matcher, Spec, Test};
+use soapstone_contract::{DeclaredFault, Node, Operation, Shape, Type, Value};
+use soapstone_source::{Place, Problem, did_you_mean};
+use soapstone_template::Text;
+
+use super::Reader;
+use super::message::{is_envelope, literal_xml};
+use super::setting::header_name;
+use crate::yaml::{Data, Entry, Keys, Yaml};
+
+const FAULT_CODES: &[&str] =
+    &["Client", "Server", "Sender", "Receiver", "MustUnderstand", "VersionMismatch"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// We send it, for ourselves or for a virtual component.
+    Stimulus,
+    /// A deployed component sends it.
+    Oracle,
+}
+
+impl Reader<'_> {
+    pub(super) fn spec(
+        &mut self,
+        provider: usize,
+        operation: &Arc<Operation>,
+        direction: Direction,
+        role: Role,
+        keys: Keys<'_>,
+        place: &Place,
+    ) -> Option<Spec> {
+        let [body, headers, http] = match direction {
+            Direction::Request => ["request", "headers", "httpHeaders"],
+            Direction::Response => ["response", "responseHeaders", "responseHttpHeaders"],
+        };
+        let fault = keys.get("fault").filter(|_| direction == Direction::Response);
+        let messages = self.problems.keep(operation.usable(place))?.clone();
+        let contract = self.components[provider].contract.clone();
+        let own = keys.get(body).or(fault).map_or(place, |entry| &entry.place);
+        let mut spec = Spec::new(own.clone(), contract, operation.clone(), messages, direction);
+        spec.exact = self.optional(keys, "exact", Self::flag).unwrap_or(false);
+        // A request that is meant to be refused may well be invalid.
+        let provokes = role == Role::Stimulus
+            && direction == Direction::Request
+            && keys.get("fault").is_some();
+        spec.validate = self.optional(keys, "validate", Self::flag).unwrap_or(!provokes);
+
+        spec.fault = fault.and_then(|entry| self.fault(provider, &spec, role, entry));
+        match (keys.get(body), fault.filter(|_| spec.fault.is_some())) {
+            (Some(_), Some(fault)) => {
+                self.problems.push(fault.place.error("a step has `response` or `fault`, not both"))
+            }
+            (Some(entry), None) => self.body(provider, &mut spec, role, entry),
+            (None, None) if role == Role::Stimulus => self.default_body(provider, &mut spec),
+            (None, _) => {}
+        }
+        if let (Some(entry), Some(message)) = (keys.get(headers), spec.message()) {
+            spec.header =
+                self.content(provider, "Header", &message.header.clone(), role, &entry.value);
+            if matches!(spec.literal, Some(Literal::Envelope(_))) {
+                self.problems.push(
+                    entry.place.error("the message is a whole envelope, so put its header there"),
+                );
+            }
+        }
+        for entry in keys.map(http, &mut self.problems) {
+            spec.http_headers.extend(
+                self.keep(|reader| Ok((header_name(entry)?, reader.matcher(&entry.value, role)?))),
+            );
+        }
+        if let Some(entry) = keys.get("status").filter(|_| direction == Direction::Response) {
+            spec.status = self.keep(|reader| reader.status(entry, role));
+        }
+        Some(spec)
+    }
+
+    fn status(&mut self, entry: &Entry, role: Role) -> Result<Matcher, Problem> {
+        let matcher = self.matcher(&entry.value, role)?;
+        match matcher.value().and_then(Text::literal).map(|text| (text, text.parse::<u16>())) {
+            None | Some((_, Ok(200..=599))) => Ok(matcher),
+            Some((text, _)) => Err(entry
+                .place
+                .error(format!("`{text}` is not an HTTP status"))
+                .help("a field named `status` belongs under `response`")),
+        }
+    }
+
+    fn body(&mut self, provider: usize, spec: &mut Spec, role: Role, entry: &Entry) {
+        let Some(message) = spec.message().cloned() else {
+            if !entry.value.map("").is_ok_and(<[Entry]>::is_empty) {
+                self.problems.push(
+                    entry.place.error(format!(
+                        "`{}` is one-way, so it has no response",
+                        spec.operation.name
+                    )),
+                );
+            }
+            return;
+        };
+        let prefixes = self.extras[provider].prefixes.clone();
+        match (literal_xml(&entry.value), role) {
+            (Some(xml), Role::Stimulus) => {
+                let text = self.keep(|reader| reader.scope.compile(xml, &entry.place));
+                spec.literal =
+                    text.map(if is_envelope(xml) { Literal::Envelope } else { Literal::Content });
+            }
+            (Some(xml), Role::Oracle) => {
+                let node = self.keep(|reader| reader.xml_node(xml, &entry.value.place, &prefixes));
+                spec.body = node.map(|node| {
+                    spec.contract.bind("Body", &message.body, node, &prefixes, &mut self.problems)
+                });
+            }
+            (None, _) => {
+                let mut yaml = Yaml { place: entry.place.clone(), data: entry.value.data.clone() };
+                let is_field = spec
+                    .contract
+                    .outline(&message)
+                    .iter()
+                    .any(|(m, _)| &*m.name().local == "exact");
+                let entries = yaml.map("").map(<[Entry]>::to_vec).ok();
+                if let Some(entries) = entries {
+                    let (flag, fields): (Vec<Entry>, Vec<Entry>) =
+                        entries.into_iter().partition(|e| &*e.key == "exact" && !is_field);
+                    spec.exact =
+                        self.optional(Keys(&flag), "exact", Self::flag).unwrap_or(spec.exact);
+                    yaml.data = Data::Map(fields.into());
+                }
+                let node = self.node(&yaml, role);
+                spec.body =
+                    Some(spec.contract.bind_body(&message, node, &prefixes, &mut self.problems));
+            }
+        }
+    }
+
+    /// A request that the step does not give has no fields. A virtual component that is given no
+    /// response makes up the least that is valid.
+    fn default_body(&mut self, provider: usize, spec: &mut Spec) {
+        let Some(message) = spec.message().cloned() else { return };
+        if spec.direction == Direction::Request {
+            let node = Node { place: spec.place.clone(), value: Value::Map(Vec::new()) };
+            spec.body = Some(spec.contract.bind_body(
+                &message,
+                node,
+                &self.extras[provider].prefixes,
+                &mut self.problems,
+            ));
+        } else if let Some(sample) = self.problems.keep(spec.contract.sample(&message.body, false))
+        {
+            let xml = sample.write_children(&|text| Some(Cow::Borrowed(text)));
+            spec.literal = Some(Literal::Content(Text::plain(xml)));
+        }
+    }
+
+    /// The entries of a Header or of a fault's detail.
+    fn content(
+        &mut self,
+        provider: usize,
+        holder: &str,
+        kind: &Arc<Type>,
+        role: Role,
+        yaml: &Yaml,
+    ) -> Option<Shape<Matcher>> {
+        let prefixes = self.extras[provider].prefixes.clone();
+        let node = match literal_xml(yaml) {
+            Some(xml) => self.keep(|reader| reader.xml_node(xml, &yaml.place, &prefixes))?,
+            None => self.node(yaml, role),
+        };
+        Some(self.components[provider].contract.bind(
+            holder,
+            kind,
+            node,
+            &prefixes,
+            &mut self.problems,
+        ))
+    }
+
+    fn fault(
+        &mut self,
+        provider: usize,
+        spec: &Spec,
+        role: Role,
+        entry: &Entry,
+    ) -> Option<FaultSpec> {
+        let mut fault = FaultSpec::default();
+        let (name, detail) = match &entry.value.data {
+            Data::Text(_) => match self.flag(entry) {
+                Ok(is_fault) => return is_fault.then_some(fault),
+                Err(_) => (Some(entry), None),
+            },
+            _ => {
+                let keys = entry.value.keys(
+                    "a fault",
+                    &["name", "code", "reason", "detail"],
+                    &mut self.problems,
+                );
+                [fault.code, fault.reason] = ["code", "reason"].map(|key| {
+                    keys.get(key)
+                        .and_then(|entry| self.keep(|reader| reader.matcher(&entry.value, role)))
+                });
+                (keys.get("name"), keys.get("detail"))
+            }
+        };
+        if let Some(name) = name {
+            self.keep(|reader| reader.name_fault(spec, name, &mut fault));
+        }
+        let kind = &spec.messages.detail;
+        let wrapped = fault
+            .entry
+            .as_ref()
+            .filter(|_| role == Role::Stimulus || detail.is_some())
+            .map(|element| {
+                let (place, data) = (entry.place.clone(), Data::Map([].into()));
+                let value = detail
+                    .map_or(Yaml { place: place.clone(), data }, |detail| detail.value.clone());
+                let data = Data::Map(
+                    [Entry { key: element.to_string().into(), place: place.clone(), value }].into(),
+                );
+                Yaml { place, data }
+            });
+        if let Some(yaml) = wrapped.as_ref().or(detail.map(|detail| &detail.value)) {
+            fault.detail = self.content(provider, "detail", kind, role, yaml);
+            fault.entry = None;
+        }
+        Some(fault)
+    }
+
+    /// A fault's name is one that the operation declares, or a standard code.
+    fn name_fault(&self, spec: &Spec, entry: &Entry, fault: &mut FaultSpec) -> Result<(), Problem> {
+        let name = self.setting(entry)?;
+        let declared = &spec.messages.faults;
+        let element = |fault: &DeclaredFault| fault.element.clone();
+        let is_it =
+            |f: &&DeclaredFault| f.name == name || element(f).is_some_and(|e| *e.local == *name);
+        match declared.iter().find(is_it) {
+            Some(found) => fault.entry = element(found),
+            None if FAULT_CODES.iter().any(|code| soapstone_soap::same_code(code, &name)) => {
+                fault.code = Some(Matcher::is(Text::plain(name)));
+            }
+            None => {
+                let known = declared
+                    .iter()
+                    .map(|fault| fault.name.as_str())
+                    .chain(["Client", "Server", "true"]);
+                let message = format!("`{}` declares no fault `{name}`", spec.operation.name);
+                return Err(entry.place.error(message).help(did_you_mean(&name, known)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a step's `assert` and `capture` to the message that they are about.
+    pub(super) fn assertions(&mut self, provider: usize, keys: Keys<'_>, spec: &mut Spec) {
+        for item in keys.get("assert").map(|entry| entry.value.one_or_many()).unwrap_or_default() {
+            let Data::Map(entries) = &item.data else {
+                spec.assertions.extend(self.keep(|reader| {
+                    reader.assertion(provider, item.text("an assertion")?, &item.place, None)
+                }));
+                continue;
+            };
+            for entry in entries.iter() {
+                spec.assertions.extend(self.keep(|reader| {
+                    let matcher = reader.matcher(&entry.value, Role::Oracle)?;
+                    reader.assertion(provider, &entry.key, &entry.place, Some(matcher))
+                }));
+            }
+        }
+        for entry in keys.map("capture", &mut self.problems) {
+            let assertion =
+                self.keep(|reader| reader.assertion(provider, entry.text()?, &entry.place, None));
+            let matcher = Some(Matcher(vec![Test::Capture(self.capture(&entry.key))]));
+            spec.assertions.extend(assertion.map(|assertion| Assertion { matcher, ..assertion }));
+        }
+    }
+
+    fn assertion(
+        &self,
+        provider: usize,
+        written: &str,
+        place: &Place,
+        matcher: Option<Matcher>,
+    ) -> Result<Assertion, Problem> {
+        let (pieces, values) = self.scope.compile(written, place)?.split();
+        let xpath =
+            self.xpath(provider, &pieces.iter().map(String::as_str).collect::<Vec<_>>(), place)?;
+        Ok(Assertion {
+            place: place.clone(),
+            written: written.trim().to_owned(),
+            xpath,
+            values,
+            matcher,
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! [`Yaml`]: a document in which each node knows its line, and every scalar is text.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
+use soapstone_source::{Place, Problem, Problems, did_you_mean};
+
+const DEEPEST: usize = 200;
+/// Aliases may stand for this many nodes, or ten times the file's size if that is more.
+const MOST_NODES: usize = 1_000_000;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Yaml {
+    pub(crate) place: Place,
+    pub(crate) data: Data,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Data {
+    Null,
+    Text(Rc<str>),
+    List(Rc<[Yaml]>),
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    pub(crate) key: Rc<str>,
+    /// The key's line. A value that is a block starts on a later one.
+    pub(crate) place: Place,
+    pub(crate) value: Yaml,
+}
+
+/// A list or a map that is still being read.
+struct Open {
+    place: Place,
+    anchor: usize,
+    is_map: bool,
+    nodes: Vec<Yaml>,
+    /// The count of nodes when it opened.
+    start: usize,
+    /// How many levels lie below it.
+    height: usize,
+}
+
+pub(crate) fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml, Problem> {
+    let mut anchors: HashMap<usize, (Yaml, usize, usize)> = HashMap::new();
+    let (mut open, mut count, mut document) = (Vec::<Open>::new(), 0, None);
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| {
+            let line = error.marker().line();
+            let help = advice(text.lines().nth(line.saturating_sub(1)).unwrap_or_default());
+            Place::new(file.clone(), line)
+                .error(format!("this is not valid YAML: {}", error.info()))
+                .help(help)
+        })?;
+        let place = Place::new(file.clone(), span.start.line());
+        let start = count;
+        count += 1;
+        let (node, anchor, start, height) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                let plain = style == ScalarStyle::Plain && tag.is_none();
+                let null = plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
+                let data = if null { Data::Null } else { Data::Text(text.into()) };
+                (Yaml { place, data }, anchor, start, 0)
+            }
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                let is_map = matches!(event, Event::MappingStart(..));
+                if open.len() == DEEPEST {
+                    return Err(place.error(format!("this nests deeper than {DEEPEST} levels")));
+                }
+                open.push(Open { place, anchor, is_map, nodes: Vec::new(), start, height: 0 });
+                continue;
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                let Some(Open { place, anchor, is_map, nodes, start, height }) = open.pop() else {
+                    continue;
+                };
+                let data = if is_map {
+                    Data::Map(entries(nodes, problems))
+                } else {
+                    Data::List(nodes.into())
+                };
+                (Yaml { place, data }, anchor, start, height + 1)
+            }
+            Event::Alias(anchor) => {
+                let known = anchors.get(&anchor).cloned();
+                let (node, size, height) =
+                    known.ok_or_else(|| place.error("this alias stands inside what it names"))?;
+                count += size;
+                if count > MOST_NODES.max(10 * text.len()) || open.len() + height > DEEPEST {
+                    return Err(place.error("the aliases in this file expand to too much"));
+                }
+                (node, 0, start, height)
+            }
+            _ => continue,
+        };
+        if anchor != 0 {
+            anchors.insert(anchor, (node.clone(), count - start, height));
+        }
+        match (open.last_mut(), &document) {
+            (Some(parent), _) => {
+                parent.height = parent.height.max(height);
+                parent.nodes.push(node);
+            }
+            (None, None) => document = Some(node),
+            (None, Some(_)) if matches!(node.data, Data::Null) => {}
+            (None, Some(_)) => {
+                return Err(node.place.error("a second document starts here; a file holds one"));
+            }
+        }
+    }
+    let document = document.filter(|document| !matches!(document.data, Data::Null));
+    document.ok_or_else(|| Place::new(file, 0).error("the file is empty"))
+}
+
+/// The likeliest cause of a syntax error in this line.
+fn advice(line: &str) -> &'static str {
+    let unquoted = |what: &str| {
+        line.match_indices(what)
+            .any(|(at, _)| line[..at].matches(['"', '\'']).count().is_multiple_of(2))
+    };
+    match line.trim_start_matches(' ') {
+        rest if rest.starts_with('\t') => "indent with spaces, not tabs",
+        _ if unquoted("${") => "put quotes around a value with `${...}` in it",
+        _ if unquoted("@") => "put quotes around a name that starts with `@`",
+        _ => "",
+    }
+}
+
+fn entries(nodes: Vec<Yaml>, problems: &mut Problems) -> Rc<[Entry]> {
+    let (mut own, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut nodes = nodes.into_iter();
+    while let (Some(Yaml { place, data }), Some(mut value)) = (nodes.next(), nodes.next()) {
+        if matches!(value.data, Data::Null) {
+            value.place = place.clone();
+        }
+        match data {
+            Data::Text(key) if &*key == "<<" => {
+                let maps =
+                    value.one_or_many().iter().filter_map(|map| problems.keep(map.map("`<<`")));
+                merged.extend(maps.flatten().cloned().collect::<Vec<Entry>>());
+            }
+            Data::Text(key) if seen.insert(key.clone()) => own.push(Entry { key, place, value }),
+            Data::Text(key) => problems.push(place.error(format!("`{key}` is given twice"))),
+            _ => problems.push(
+                place
+                    .error("a key must be plain text")
+                    .help("put quotes around it, and around a value with `${...}` in it"),
+            ),
+        }
+    }
+    own.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone())));
+    own.into()
+}
+
+impl Yaml {
+    fn expected(&self, what: &str, shape: &str) -> Problem {
+        let found = match self.data {
+            Data::Null => "nothing",
+            Data::Text(_) => "a single value",
+            Data::List(_) => "a list",
+            Data::Map(_) => "a map",
+        };
+        self.place.error(format!("{what} must be {shape}, but it is {found}"))
+    }
+
+    pub(crate) fn text(&self, what: &str) -> Result<&str, Problem> {
+        match &self.data {
+            Data::Text(text) => Ok(text),
+            _ => Err(self.expected(what, "a single value")),
+        }
+    }
+
+    pub(crate) fn list(&self, what: &str) -> Result<&[Self], Problem> {
+        match &self.data {
+            Data::List(items) => Ok(items),
+            _ => Err(self.expected(what, "a list")),
+        }
+    }
+
+    /// A map. Nothing at all is an empty one.
+    pub(crate) fn map(&self, what: &str) -> Result<&[Entry], Problem> {
+        match &self.data {
+            Data::Map(entries) => Ok(entries),
+            Data::Null => Ok(&[]),
+            _ => Err(self.expected(what, "a map of names to values")),
+        }
+    }
+
+    pub(crate) fn one_or_many(&self) -> &[Self] {
+        match &self.data {
+            Data::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// A map with these keys only. Keys that start with `x-` are for users, to hold anchors.
+    pub(crate) fn keys(&self, what: &str, known: &[&str], problems: &mut Problems) -> Keys<'_> {
+        let entries = problems.keep(self.map(what)).unwrap_or_default();
+        for entry in
+            entries.iter().filter(|e| !known.contains(&&*e.key) && !e.key.starts_with("x-"))
+        {
+            let help = did_you_mean(&entry.key, known.iter().copied());
+            problems
+                .push(entry.place.error(format!("{what} has no key `{}`", entry.key)).help(help));
+        }
+        Keys(entries)
+    }
+
+    /// Visits every key and every text.
+    pub(crate) fn texts<'y>(&'y self, visit: &mut impl FnMut(&'y str)) {
+        match &self.data {
+            Data::Null => {}
+            Data::Text(text) => visit(text),
+            Data::List(items) => items.iter().for_each(|item| item.texts(visit)),
+            Data::Map(entries) => {
+                for entry in entries.iter() {
+                    visit(&entry.key);
+                    entry.value.texts(visit);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Keys<'y>(pub(crate) &'y [Entry]);
+
+impl<'y> Keys<'y> {
+    pub(crate) fn get(self, key: &str) -> Option<&'y Entry> {
+        self.0.iter().find(|entry| &*entry.key == key)
+    }
+
+    /// The entries of the map under a key, if there is one.
+    pub(crate) fn map(self, key: &str, problems: &mut Problems) -> &'y [Entry] {
+        self.get(key).and_then(|entry| problems.keep(entry.map())).unwrap_or_default()
+    }
+
+    pub(crate) fn list(self, key: &str, problems: &mut Problems) -> &'y [Yaml] {
+        let entry = self.get(key);
+        entry.and_then(|entry| problems.keep(entry.value.list(&entry.what()))).unwrap_or_default()
+    }
+}
+
+impl Entry {
+    pub(crate) fn what(&self) -> String {
+        format!("`{}`", self.key)
+    }
+
+    pub(crate) fn text(&self) -> Result<&str, Problem> {
+        self.value.text(&self.what())
+    }
+
+    pub(crate) fn map(&self) -> Result<&[Self], Problem> {
+        self.value.map(&self.what())
+    }
+}

@@ -1,0 +1,121 @@
+//! [`Event`]: the one ordered stream that the Runner journals, and that every report is a view of.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Late, SampleResult, Sender, Verdict};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Started {
+        session: Uuid,
+        project: String,
+        /// Seconds since 1970.
+        time: u64,
+        /// The command that runs this project again in the same way, as its words.
+        command: Vec<String>,
+        scenarios: Vec<ScenarioOutline>,
+    },
+    /// The Scheduler's circuit is ready.
+    Compiled {
+        image: String,
+        interactions: usize,
+        reused: bool,
+    },
+    /// Another session has something that this one needs.
+    Waiting {
+        reason: String,
+    },
+    /// These samples are about to be sent. This is on disk before any of them is.
+    Planned {
+        cycle: u64,
+        samples: Vec<usize>,
+    },
+    Judged(SampleResult),
+    /// The batch is over. Its samples that were not judged were never started.
+    Settled {
+        cycle: u64,
+    },
+    Late(Late),
+    /// A journal without this event is of a session that crashed, or is still running.
+    Finished {
+        ending: Ending,
+        micros: u64,
+        suspects: Vec<Suspect>,
+    },
+}
+
+/// The samples of one scenario. A session numbers its samples through these, in order.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScenarioOutline {
+    pub name: String,
+    /// The numbers of its selected rows, as runs: the first, and how many.
+    pub rows: Vec<(usize, usize)>,
+}
+
+impl ScenarioOutline {
+    pub fn count(&self) -> usize {
+        self.rows.iter().map(|(_, count)| count).sum()
+    }
+
+    /// The id of the sample at this position among the selected ones.
+    pub fn id(&self, mut position: usize) -> String {
+        let number =
+            self.rows.iter().find_map(|&(first, count)| match position.checked_sub(count) {
+                None => Some(first + position),
+                Some(rest) => {
+                    position = rest;
+                    None
+                }
+            });
+        format!("{}/{}", self.name, number.unwrap_or_default())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "reason", rename_all = "kebab-case")]
+pub enum Ending {
+    /// Every sample ran.
+    Complete,
+    /// The halting policy was met.
+    Halted(String),
+    Interrupted,
+    /// The session could not go on.
+    Broken(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    #[serde(flatten)]
+    pub sender: Sender,
+    /// The chance that a failure began with this kind of message.
+    pub probability: f64,
+    /// How many of its own messages failed. With none, it is suspect only through others' failures.
+    pub failures: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub pass: usize,
+    pub fail: usize,
+    pub error: usize,
+    pub inconclusive: usize,
+    pub skipped: usize,
+}
+
+impl Counts {
+    pub fn of(&mut self, verdict: Verdict) -> &mut usize {
+        match verdict {
+            Verdict::Pass => &mut self.pass,
+            Verdict::Fail => &mut self.fail,
+            Verdict::Error => &mut self.error,
+            Verdict::Inconclusive => &mut self.inconclusive,
+            Verdict::None => &mut self.skipped,
+        }
+    }
+
+    pub fn judged(&self) -> usize {
+        self.pass + self.fail + self.error + self.inconclusive
+    }
+}

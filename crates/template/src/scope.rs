@@ -1,0 +1,189 @@
+//! [`Scope`]: the variables that a template may use.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use soapstone_source::{Place, Problem, did_you_mean};
+
+use crate::text::Part;
+use crate::{Slot, Text, Values};
+
+/// How many variables one template may expand to, counting those inside other variables.
+const MOST_EXPANSIONS: usize = 10_000;
+
+#[derive(Debug, Clone)]
+pub enum Definition {
+    /// Text that may use other variables.
+    Template(String, Place),
+    /// Text that is taken as it is.
+    Verbatim(String),
+    Slot(Slot),
+}
+
+/// Layers of definitions. A later layer hides an earlier one.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    layers: Vec<Arc<BTreeMap<String, Definition>>>,
+}
+
+enum Token<'a> {
+    Written(&'a str),
+    Name(&'a str),
+    Unclosed,
+}
+
+fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
+    std::iter::from_fn(move || {
+        let (token, used) = match rest.find("${") {
+            _ if rest.is_empty() => return None,
+            None => (Token::Written(rest), rest.len()),
+            Some(0) => match rest.find('}') {
+                Some(end) => (Token::Name(rest[2..end].trim()), end + 1),
+                None => (Token::Unclosed, rest.len()),
+            },
+            Some(1) if rest.starts_with('$') => (Token::Written("${"), 3),
+            Some(at) => {
+                let at = at - usize::from(rest[..at].ends_with('$'));
+                (Token::Written(&rest[..at]), at)
+            }
+        };
+        rest = &rest[used..];
+        Some(token)
+    })
+}
+
+/// The variables that a template names.
+pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    tokens(text).filter_map(|token| if let Token::Name(name) = token { Some(name) } else { None })
+}
+
+impl Scope {
+    #[must_use]
+    pub fn with(&self, layer: impl IntoIterator<Item = (String, Definition)>) -> Self {
+        let layers = self.layers.iter().cloned().chain([Arc::new(layer.into_iter().collect())]);
+        Self { layers: layers.collect() }
+    }
+
+    /// Adds a definition to the last layer.
+    pub fn define(&mut self, name: &str, definition: Definition) {
+        if let Some(last) = self.layers.last_mut() {
+            Arc::make_mut(last).insert(name.to_owned(), definition);
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Definition> {
+        self.layers.iter().rev().find_map(|layer| layer.get(name))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.layers.iter().flat_map(|layer| layer.keys()).map(String::as_str)
+    }
+
+    pub fn compile(&self, template: &str, place: &Place) -> Result<Text, Problem> {
+        let mut parts = Vec::new();
+        self.expand(template, place, &mut Vec::new(), &mut 0, &mut parts)?;
+        Ok(Text(parts))
+    }
+
+    /// Compiles a setting, which must be the same for every sample.
+    pub fn constant(&self, template: &str, place: &Place) -> Result<String, Problem> {
+        let text = self.compile(template, place)?;
+        if text.slots().next().is_some() {
+            return Err(place.error("this setting cannot depend on a sample's values"));
+        }
+        Ok(text.render(&Values::default()).into_owned())
+    }
+
+    fn expand<'a>(
+        &'a self,
+        template: &'a str,
+        place: &Place,
+        open: &mut Vec<&'a str>,
+        count: &mut usize,
+        parts: &mut Vec<Part>,
+    ) -> Result<(), Problem> {
+        for token in tokens(template) {
+            let name = match token {
+                Token::Written(text) if open.is_empty() => {
+                    parts.push(Part::Written(text.into()));
+                    continue;
+                }
+                Token::Written(text) => {
+                    parts.push(Part::Constant(text.into()));
+                    continue;
+                }
+                Token::Unclosed => {
+                    return Err(place
+                        .error("this `${` has no closing `}`")
+                        .help("write `$${` for the plain characters"));
+                }
+                Token::Name(name) => name,
+            };
+            *count += 1;
+            if open.contains(&name) {
+                let cycle = open.join(" -> ");
+                return Err(
+                    place.error(format!("the variable `{name}` uses itself: {cycle} -> {name}"))
+                );
+            }
+            if *count > MOST_EXPANSIONS || open.len() > 100 {
+                return Err(place.error(format!(
+                    "this expands to over {MOST_EXPANSIONS} variables, or nests over 100"
+                )));
+            }
+            match self.get(name) {
+                Some(Definition::Slot(slot)) => parts.push(Part::Slot(*slot)),
+                Some(Definition::Verbatim(text)) => parts.push(Part::Constant(text.clone())),
+                Some(Definition::Template(inner, place)) => {
+                    open.push(name);
+                    self.expand(inner, place, open, count, parts)?;
+                    open.pop();
+                }
+                None => {
+                    let help = did_you_mean(name, self.names());
+                    return Err(place.error(format!("there is no variable `{name}`")).help(help));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scope(definitions: &[(&str, &str)]) -> Scope {
+        let template = |text: &str| Definition::Template(text.into(), Place::default());
+        Scope::default()
+            .with(definitions.iter().map(|(name, text)| (name.to_string(), template(text))))
+    }
+
+    #[test]
+    fn variables_nest_and_a_doubled_dollar_escapes() {
+        let scope = scope(&[("a", "<${b}>"), ("b", "1")]);
+        assert_eq!(
+            scope.constant("$5 ${ a } $${a} x$${a}", &Place::default()).unwrap(),
+            "$5 <1> ${a} x${a}"
+        );
+    }
+
+    #[test]
+    fn only_values_are_escaped_and_they_are_not_expanded_again() {
+        let scope = Scope::default().with([("a".into(), Definition::Verbatim("<${a}>".into()))]);
+        let text = scope.compile("<b>${a}</b>", &Place::default()).unwrap();
+        assert_eq!(
+            text.render_escaped(&Values::default(), |v| v.replace('<', "&lt;")),
+            "<b>&lt;${a}></b>"
+        );
+    }
+
+    #[test]
+    fn cycles_and_unknown_names_are_errors() {
+        let scope = scope(&[("a", "${b}"), ("b", "${a}"), ("amount", "1")]);
+        let error = |text| scope.compile(text, &Place::default()).unwrap_err();
+        assert_eq!(error("${a}").message, "the variable `a` uses itself: a -> b -> a");
+        assert_eq!(error("${amout}").help.unwrap(), "did you mean `amount`?");
+        assert!(error("${a").message.contains("no closing"));
+    }
+}
