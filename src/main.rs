@@ -1,1 +1,81 @@
-fn main(){}
+//! The `soapstone` executable. Each command has a file, which only joins the crates together.
+
+mod call;
+mod check;
+mod demo;
+mod describe;
+mod exit;
+mod report;
+mod run;
+mod sample;
+mod shared;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use exit::{Done, Exit, Trouble};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Parsing and judging recurse as deep as a document nests. Only what is used of this is mapped.
+const STACK: usize = 64 << 20;
+
+/// Tests architectures of SOAP services, and names the one at fault.
+#[derive(Parser)]
+#[command(version, after_help = exit::HELP)]
+enum Command {
+    /// Start the example bank with a planted fault, test it, and show the blame
+    Demo(demo::Demo),
+    /// Run a project's samples
+    Run(run::Run),
+    /// Find every mistake in a project; nothing is sent or executed
+    Check(check::Check),
+    /// Show an earlier run again, or the messages of one of its samples
+    Report(report::Report),
+    /// List a contract's services and operations
+    Describe(describe::Describe),
+    /// Print a valid request for an operation
+    Sample(sample::Sample),
+    /// Call one operation, with no project
+    Call(call::Call),
+    /// Check a document or an envelope against an XSD or a WSDL
+    Validate(validate::Validate),
+}
+
+impl Command {
+    fn execute(self) -> Done {
+        match self {
+            Self::Demo(demo) => on_runtime(demo.execute()),
+            Self::Run(run) => on_runtime(run.execute()),
+            Self::Check(check) => check.execute(),
+            Self::Report(report) => on_runtime(report.execute()),
+            Self::Describe(describe) => describe.execute(),
+            Self::Sample(sample) => sample.execute(),
+            Self::Call(call) => on_runtime(call.execute()),
+            Self::Validate(validate) => validate.execute(),
+        }
+    }
+}
+
+fn on_runtime(command: impl Future<Output = Done>) -> Done {
+    let judges = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        builder.enable_all().max_blocking_threads(judges).thread_stack_size(STACK).build()?;
+    let done = tokio::task::LocalSet::new().block_on(&runtime, command);
+    // A name lookup that hangs must not keep the process from ending.
+    runtime.shutdown_background();
+    done
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let thread = std::thread::Builder::new().stack_size(STACK).spawn(|| command.execute());
+    let done = thread
+        .map_err(Trouble::from)
+        .and_then(|thread| thread.join().unwrap_or(Ok(Exit::Undecided)));
+    ExitCode::from(done.unwrap_or_else(Trouble::report) as u8)
+}

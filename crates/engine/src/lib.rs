@@ -1,0 +1,22 @@
+//! The engine that runs samples: it plays the requesters and the virtual components, and
+//! intercepts every wire that the project listens on.
+//!
+//! An [`Engine`] lives on one thread, inside a `LocalSet`. Only the listeners and the judging of
+//! large messages run elsewhere.
+
+mod board;
+mod clock;
+mod command;
+mod doubts;
+mod engine;
+mod exchange;
+mod finish;
+mod intercept;
+mod late;
+mod mask;
+mod relay;
+mod sample;
+mod server;
+mod turns;
+
+pub use engine::{Engine, Exchanged, Ran};

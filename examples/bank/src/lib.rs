@@ -1,0 +1,111 @@
+//! An interbank network of real SOAP services, with faults that can be switched on.
+//!
+//! The services know nothing of Soapstone. Each is only configured to reach its providers at the
+//! addresses of the wires.
+
+mod accounts;
+mod atm;
+mod faults;
+mod gate;
+mod ports;
+mod soap;
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use actix_web::dev::ServerHandle;
+use actix_web::{App, HttpRequest, HttpServer, web};
+
+pub use faults::{FAULTS, Fault};
+pub use ports::{Ports, Reserved};
+
+use accounts::Accounts;
+use atm::Atm;
+use faults::Planted;
+use gate::Gate;
+use soap::Peer;
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../", $name)))),*] };
+}
+
+/// The bank's project, by path.
+pub const FILES: &[(&str, &str)] = embedded![
+    "soapstone.yaml",
+    "wsdl/accounts.wsdl",
+    "wsdl/atm.wsdl",
+    "wsdl/gate.wsdl",
+    "wsdl/swift.wsdl",
+    "wsdl/types.xsd",
+    "samples/balances.csv",
+    "samples/failed-wires.csv",
+    "samples/over-balance.csv",
+    "samples/over-threshold.csv",
+    "samples/wires.csv",
+    "samples/withdrawals.csv",
+];
+
+/// The running services. They stop when this is dropped.
+pub struct Bank {
+    ports: Ports,
+    server: ServerHandle,
+}
+
+impl Bank {
+    /// Needs a Tokio runtime.
+    pub fn start(ports: Ports, fault: Option<&'static Fault>) -> io::Result<Self> {
+        let [atm, gate, _, to_gate, to_accounts, to_swift] = ports.numbers;
+        let planted = Planted(fault.map(|fault| fault.bug));
+        let services = Arc::new((
+            Atm { planted, gate: Peer::new("gate", to_gate) },
+            Gate {
+                planted,
+                accounts: Peer::new("accounts", to_accounts),
+                swift: Peer::new("swift", to_swift),
+            },
+            Accounts::new(planted),
+        ));
+        let handle = move |request: HttpRequest, body: String| {
+            let services = services.clone();
+            async move {
+                match request.app_config().local_addr().port() {
+                    port if port == atm => {
+                        soap::serve("atm", &body, async |m| services.0.serve(m).await).await
+                    }
+                    port if port == gate => {
+                        soap::serve("gate", &body, async |m| services.1.serve(m).await).await
+                    }
+                    _ => soap::serve("accounts", &body, async |m| services.2.serve(m).await).await,
+                }
+            }
+        };
+        let mut server =
+            HttpServer::new(move || App::new().default_service(web::to(handle.clone())));
+        for &port in &ports.numbers[..3] {
+            let named =
+                |error: io::Error| io::Error::new(error.kind(), format!("port {port}: {error}"));
+            server = server.listen(TcpListener::bind(("127.0.0.1", port)).map_err(named)?)?;
+        }
+        let server = server.workers(1).disable_signals().tcp_nodelay(true).run();
+        let bank = Self { ports, server: server.handle() };
+        tokio::spawn(server);
+        Ok(bank)
+    }
+
+    /// The project's variables that say where the services and the wires are.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let names = ["atm", "gate", "accounts", "toGate", "toAccounts", "toSwift"];
+        names
+            .into_iter()
+            .zip(self.ports.numbers)
+            .map(|(name, port)| (name.into(), format!("127.0.0.1:{port}")))
+            .collect()
+    }
+}
+
+impl Drop for Bank {
+    fn drop(&mut self) {
+        drop(self.server.stop(false));
+    }
+}

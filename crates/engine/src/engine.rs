@@ -1,0 +1,149 @@
+//! [`Engine`]: the wires of one session, and the samples that are running on them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix_web::dev::ServerHandle;
+use soapstone_project::Project;
+use soapstone_protocol::{Late, SampleResult};
+use soapstone_transport::Client;
+use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_local;
+
+use crate::late::Past;
+use crate::sample::Run;
+use crate::server::{self, Inbound};
+use crate::turns::Turns;
+
+/// Messages up to this size are judged on the spot. It takes less time than a thread's hand-over.
+const SMALL: usize = 64 << 10;
+
+/// A message of a sample that did not pass, as text, with its secrets masked.
+#[derive(Debug, Clone)]
+pub struct Exchanged {
+    pub from: Arc<str>,
+    pub to: Arc<str>,
+    pub kind: Arc<str>,
+    pub status: Option<u16>,
+    pub text: String,
+}
+
+pub struct Ran {
+    pub result: SampleResult,
+    /// What the interactions' `message` positions refer to. Empty if the sample passed.
+    pub messages: Vec<Exchanged>,
+}
+
+/// What all the samples of a session share.
+pub(crate) struct Stage {
+    pub(crate) project: Arc<Project>,
+    pub(crate) client: Client,
+    pub(crate) listens: bool,
+    /// Something else may be waiting while a message is judged.
+    concurrent: bool,
+    pub(crate) deaf: Vec<(usize, String)>,
+    /// For each wire, whether any request has come on it.
+    pub(crate) heard: Vec<Cell<bool>>,
+    /// The components that were reset and not called since.
+    pub(crate) fresh: RefCell<BTreeSet<usize>>,
+    pub(crate) turns: RefCell<Turns>,
+    pub(crate) past: RefCell<Past>,
+    pub(crate) aborted: watch::Sender<bool>,
+}
+
+pub struct Engine {
+    stage: Rc<Stage>,
+    server: Option<ServerHandle>,
+}
+
+impl Engine {
+    /// Starts to listen on the wires. A wire that cannot be listened on is no error here: the
+    /// samples that need it say so.
+    pub fn start(project: Arc<Project>, jobs: usize) -> io::Result<Self> {
+        let (inbox, mut inbound) = mpsc::unbounded_channel::<Inbound>();
+        let wires = server::listen(&project, inbox)?;
+        let stage = Rc::new(Stage {
+            client: Client::default(),
+            listens: wires.server.is_some(),
+            concurrent: wires.server.is_some() || jobs > 1,
+            deaf: wires.deaf,
+            heard: vec![Cell::new(false); project.wires.len()],
+            fresh: RefCell::default(),
+            turns: RefCell::new(Turns::new(&project)),
+            past: RefCell::default(),
+            aborted: watch::Sender::new(false),
+            project,
+        });
+        let weak = Rc::downgrade(&stage);
+        spawn_local(async move {
+            while let Some((inbound, stage)) = inbound.recv().await.zip(weak.upgrade()) {
+                stage.heard[inbound.wire].set(true);
+                let unclaimed =
+                    if inbound.is_call() { stage.route(inbound) } else { Some(inbound) };
+                unclaimed.map(|inbound| spawn_local(stage.pass_through(inbound)));
+            }
+        });
+        Ok(Self { stage, server: wires.server })
+    }
+
+    /// Whether a sample may start beside those that are running.
+    pub fn is_free(&self, sample: usize) -> bool {
+        self.stage.turns.borrow().is_free(&self.stage.project, sample)
+    }
+
+    /// Starts a sample, which counts as running from this call on.
+    pub fn run(&self, sample: usize) -> impl Future<Output = Ran> + use<> {
+        Run::new(self.stage.clone(), sample).conduct()
+    }
+
+    /// Cuts the running samples short. They still tear down.
+    pub fn abort(&self) {
+        self.stage.aborted.send_replace(true);
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        *self.stage.aborted.borrow()
+    }
+
+    /// The calls that came after their samples had passed, since this was last asked.
+    pub fn take_late(&self) -> Vec<Late> {
+        self.stage.past.borrow_mut().take_late()
+    }
+
+    /// Waits for the last sample's late calls, and frees the wires.
+    pub async fn stop(&self) {
+        if let Some(server) = &self.server {
+            if self.stage.past.borrow().is_watchful() && !self.is_aborted() {
+                tokio::time::sleep(self.stage.project.settle).await;
+            }
+            server.stop(false).await;
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // The order is sent by the call itself. The future only waits for it to be carried out.
+        self.server.iter().for_each(|server| drop(server.stop(false)));
+    }
+}
+
+impl Stage {
+    /// Does work on a message of some size, on another thread if it would hold others up.
+    pub(crate) async fn work<T: Send + 'static>(
+        &self,
+        size: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if size <= SMALL || !self.concurrent {
+            return work();
+        }
+        match tokio::task::spawn_blocking(work).await {
+            Ok(done) => done,
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Settles a call once its answer has come: the calls that it should have made, the answer itself,
+//! the state behind it, and the time that it took.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use soapstone_arbiter::{Direction, Packet};
+use soapstone_project::Call;
+use soapstone_protocol::{Cause, Finding, Verdict};
+use soapstone_soap::Version;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::board::{Board, Checked, Course, Kind};
+use crate::exchange::Caller;
+use crate::sample::Run;
+
+impl Board {
+    /// Whether nothing more is to come within a frame.
+    fn is_settled(&self, frame: usize) -> bool {
+        self.course == Course::Stopped
+            || self.pending(frame).is_empty() && self.awaited(frame).next().is_none()
+    }
+
+    /// The planned calls within a frame that are still open.
+    fn awaited(&self, frame: usize) -> impl Iterator<Item = usize> {
+        self.children(frame)
+            .filter(|&child| self.frames[child].open && self.frames[child].kind == Kind::Planned)
+    }
+}
+
+impl Run {
+    /// Gives what the caller may have: the answer, or the oracle's in its place, or nothing.
+    pub(crate) async fn finish(
+        &self,
+        frame: usize,
+        call: &Arc<Call>,
+        answer: Arc<Packet>,
+        version: Version,
+        caller: Option<&mut Caller>,
+    ) -> Option<Arc<Packet>> {
+        if self.board.borrow().course == Course::Stopped {
+            return Some(answer);
+        }
+        let (mut finding, corrected) = self.judge(call, &answer, version).await;
+        self.settle(frame, call, finding.as_ref(), &answer, caller).await;
+        if let Some(finding) = finding.take_if(|finding| finding.cause.verdict() != Verdict::Fail) {
+            self.update(|board| board.find(frame, Direction::Response, finding, Course::Stopped));
+            return None;
+        }
+        if self.missed_calls(frame, &mut finding) {
+            return None;
+        }
+        let is_right = finding.is_none();
+        let mut then =
+            if is_right || corrected.is_some() { Course::Corrected } else { Course::Stopped };
+        if finding.as_ref().is_none_or(|finding| finding.cause != Cause::BrokenMessage) {
+            let region = self.board.borrow().region(frame);
+            for inner in region.into_iter().rev() {
+                let Some(wrong) = self.double_check(inner).await else { continue };
+                then = then.max(if wrong.cause == Cause::WrongState {
+                    Course::Diverged
+                } else {
+                    Course::Stopped
+                });
+                match &mut finding {
+                    _ if inner != frame => drop(
+                        self.update(|board| board.find(inner, Direction::Response, wrong, then)),
+                    ),
+                    Some(finding) => finding.mismatches.extend(wrong.mismatches),
+                    None => finding = Some(wrong),
+                }
+            }
+        }
+        self.update(|board| {
+            let whole =
+                if is_right { call.response.fixes_every_field() } else { corrected.is_some() };
+            let checked = if whole { Checked::Whole } else { Checked::Part };
+            match finding {
+                Some(finding) => {
+                    board.find(frame, Direction::Response, finding, then);
+                    board.frames[frame].checked[1] = checked;
+                }
+                None => board.pass(frame, Direction::Response, checked),
+            }
+            call.within.into_iter().for_each(|within| too_slow(board, frame, within));
+            // Teardown goes on whatever it finds, so that as much as possible is undone.
+            let goes_on = board.course != Course::Stopped;
+            corrected
+                .filter(|_| goes_on)
+                .map(Arc::new)
+                .or((is_right || board.tearing_down).then_some(answer))
+        })
+    }
+
+    /// Waits for the calls that the provider makes or finishes after it has answered. The answer
+    /// is held meanwhile, so that its caller does not act on it if a call turns out to be missing.
+    async fn settle(
+        &self,
+        frame: usize,
+        call: &Call,
+        finding: Option<&Finding>,
+        answer: &Arc<Packet>,
+        caller: Option<&mut Caller>,
+    ) {
+        let is_failure = finding.is_some_and(|finding| finding.cause.verdict() == Verdict::Fail);
+        let is_busy = |board: &Board| {
+            is_failure && board.children(frame).any(|child| board.frames[child].open)
+        };
+        let is_settled = |board: &Board| {
+            board.is_settled(frame) && (board.course == Course::Stopped || !is_busy(board))
+        };
+        if is_settled(&self.board.borrow()) || finding.is_some() && !is_failure {
+            return;
+        }
+        let (project, answered) = (self.project(), Instant::now());
+        let longest = call.timeout.unwrap_or(project.timeout);
+        let patience = call.settle.unwrap_or(if call.request.operation.one_way {
+            longest
+        } else {
+            project.settle
+        });
+        // The calls that hold this one up have had time, though the clock is about to stand still.
+        let holders = self.board.borrow().holders(frame, self.clock.now());
+        let _own_time = self.clock.pause();
+        let waiting = async {
+            if timeout(patience.min(project.settle), self.wait_for(is_settled)).await.is_ok() {
+                return;
+            }
+            if is_failure {
+                return self.update(|board| {
+                    let holders: Vec<usize> = holders
+                        .into_iter()
+                        .filter(|&holder| board.frames[holder].waiting)
+                        .collect();
+                    board.time_out(&holders, "did not answer before a caller gave up");
+                });
+            }
+            if patience <= project.settle && self.board.borrow().awaited(frame).next().is_none() {
+                return;
+            }
+            // The provider may be calling back a caller that is itself waiting for this answer.
+            caller.into_iter().for_each(|caller| caller.answer(answer.clone()));
+            self.await_calls(frame, answered, patience, longest).await;
+        };
+        tokio::select! {
+            biased;
+            () = waiting => {}
+            () = self.interrupted() => self.own_trouble("step", &call.place, Cause::Interrupted, "was interrupted".into()),
+        }
+    }
+
+    /// Each expected call may take `patience` to come, and `longest` to be answered.
+    async fn await_calls(
+        &self,
+        frame: usize,
+        mut since: Instant,
+        patience: Duration,
+        longest: Duration,
+    ) {
+        let is_idle = |board: &Board| {
+            board.course == Course::Stopped || board.awaited(frame).next().is_none()
+        };
+        while timeout_at(
+            since + patience,
+            self.wait_for(|board| board.is_settled(frame) || !is_idle(board)),
+        )
+        .await
+        .is_ok()
+        {
+            if timeout(longest + self.project().settle, self.wait_for(is_idle)).await.is_err() {
+                self.update(|board| {
+                    let holders: Vec<usize> = board
+                        .awaited(frame)
+                        .flat_map(|child| board.holders(child, Duration::ZERO))
+                        .collect();
+                    board.time_out(&holders, &format!("did not answer within {longest:?}"));
+                });
+            }
+            if self.board.borrow().is_settled(frame) {
+                return;
+            }
+            since = Instant::now();
+        }
+    }
+
+    /// Accuses whoever left out an expected call, and gives whether the sample has stopped.
+    fn missed_calls(&self, frame: usize, answer: &mut Option<Finding>) -> bool {
+        self.update(|board| {
+            let Some(&(parent, position)) = board.pending(frame).first() else {
+                return board.course == Course::Stopped && answer.is_some();
+            };
+            // A fault usually says why the call was not made, so it is told first.
+            let fault =
+                answer.take_if(|finding| parent == frame && finding.cause != Cause::Mismatch);
+            fault.map(|fault| board.find(frame, Direction::Response, fault, Course::Corrected));
+            self.missing(board, parent, position, "", Course::Stopped);
+            true
+        })
+    }
+
+    /// Records that an expected call has not come. `instead` says what came in its place.
+    pub(crate) fn missing(
+        &self,
+        board: &mut Board,
+        parent: usize,
+        position: usize,
+        instead: &str,
+        then: Course,
+    ) {
+        let Some(call) = board.frames[parent].expects().map(|calls| calls[position].clone()) else {
+            return;
+        };
+        let mut finding =
+            Cause::MissingCall.because(format!("did not call {}{instead}", call.label));
+        let wire = self.project().wire(board.frames[parent].provider, call.provider);
+        if let Some(wire) = wire
+            .filter(|&wire| !self.stage.heard[wire].get())
+            .map(|wire| &self.project().wires[wire])
+        {
+            let (caller, listen) = (
+                &self.project().components[wire.from].name,
+                wire.listen.as_deref().unwrap_or_default(),
+            );
+            finding.hint = Some(format!(
+                "nothing has come on this wire yet. Is {caller} pointed at {listen}?"
+            ));
+        }
+        let absent = board.open(&call, Kind::Planned, Some((parent, position)));
+        board.find(absent, Direction::Request, finding, then);
+        board.close(absent);
+        board.frames[parent].made[position] = None;
+    }
+
+    /// Gets the provider's state, and gives what is wrong with it.
+    async fn double_check(&self, frame: usize) -> Option<Finding> {
+        let call =
+            self.board.borrow().frames[frame].call.clone().filter(|call| !call.state.is_empty())?;
+        let _own_time = self.clock.pause();
+        let mut wrong: Option<Finding> = None;
+        for check in &call.state {
+            let Some(mut finding) = self.side_call(check, Some(frame)).await.1 else { continue };
+            if !crate::exchange::is_correctable(&finding) {
+                finding.summary = format!("{}, when asked for its state", finding.summary);
+                return Some(finding);
+            }
+            let summary = format!("holds the wrong state after {}", call.request.operation.name);
+            wrong
+                .get_or_insert(Cause::WrongState.because(summary))
+                .mismatches
+                .extend(finding.mismatches);
+        }
+        wrong
+    }
+}
+
+/// Accuses the deepest component whose own call took longer than was allowed.
+fn too_slow(board: &mut Board, frame: usize, within: Duration) {
+    let is_slow = |frame: &usize| board.frames[*frame].took > within;
+    let slow = std::iter::successors(Some(frame).filter(is_slow), |&frame| {
+        board.children(frame).find(is_slow)
+    });
+    if let Some(slowest) = slow.last() {
+        let mut finding = Cause::TooSlow.because(format!("was too slow for a limit of {within:?}"));
+        let times = [
+            "time".into(),
+            format!("at most {within:?}"),
+            format!("{:.0?}", board.frames[slowest].took),
+        ];
+        finding.mismatches.push(soapstone_protocol::Mismatch::new(
+            times,
+            board.frames[frame].call.as_ref().map(|call| &call.place),
+        ));
+        board.find(slowest, Direction::Response, finding, Course::Corrected);
+    }
+}

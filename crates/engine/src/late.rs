@@ -1,0 +1,199 @@
+//! [`Past`]: the samples that ended a moment ago, so that their late calls are not charged to the
+//! next one.
+//!
+//! A late call gives itself away by our `traceparent`, or by its values: it holds one that only an
+//! earlier sample's requests had, and none that only the current sample's have.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
+
+use soapstone_arbiter::Packet;
+use soapstone_contract::Operation;
+use soapstone_protocol::{Cause, Interaction, Late, Sender};
+use soapstone_source::Limits;
+
+use crate::engine::Stage;
+use crate::server::{Inbound, our_fault};
+use crate::turns::trace_of;
+
+/// How many samples are remembered, and how many bytes of their requests.
+const SAMPLES: usize = 2048;
+const BYTES: usize = 32 << 20;
+
+pub(crate) struct Ended {
+    pub(crate) sample: usize,
+    pub(crate) trace: u128,
+    pub(crate) passed: bool,
+    /// The components whose calls it judged.
+    pub(crate) judges: BTreeSet<usize>,
+    /// The components that were still working on a call of its own when it ended.
+    pub(crate) unfinished: BTreeSet<usize>,
+    /// What we sent in it.
+    pub(crate) stimuli: Vec<Arc<Packet>>,
+    pub(crate) values: OnceCell<HashSet<String>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Past {
+    /// Newest first.
+    ended: VecDeque<Ended>,
+    bytes: usize,
+    late: Vec<Late>,
+}
+
+/// The text of every element that has no children.
+pub(crate) fn values_in<'p>(
+    packets: impl IntoIterator<Item = &'p Arc<Packet>>,
+    limits: Limits,
+) -> HashSet<String> {
+    let mut values = HashSet::new();
+    for packet in packets {
+        packet.open(limits, |opened| {
+            let elements = opened.into_iter().flat_map(|opened| opened.envelope.root.descendants());
+            values.extend(
+                elements
+                    .filter(|e| e.children().next().is_none())
+                    .map(|e| e.text().trim().to_owned()),
+            );
+        });
+    }
+    values.remove("");
+    values
+}
+
+impl Ended {
+    fn size(&self) -> usize {
+        self.stimuli.iter().map(|packet| packet.body.len()).sum()
+    }
+}
+
+impl Past {
+    pub(crate) fn push(&mut self, ended: Ended) {
+        self.bytes += ended.size();
+        self.ended.push_front(ended);
+        while self.ended.len() > SAMPLES || self.bytes > BYTES && self.ended.len() > 1 {
+            self.bytes -= self.ended.pop_back().map_or(0, |oldest| oldest.size());
+        }
+    }
+
+    pub(crate) fn has_trace(&self, trace: Option<u128>) -> bool {
+        trace.is_some_and(|trace| self.ended.iter().any(|ended| ended.trace == trace))
+    }
+
+    /// Whether a late call would be worth reporting.
+    pub(crate) fn is_watchful(&self) -> bool {
+        self.ended.iter().any(|ended| ended.passed && !ended.judges.is_empty())
+    }
+
+    pub(crate) fn take_late(&mut self) -> Vec<Late> {
+        std::mem::take(&mut self.late)
+    }
+
+    /// The earlier sample that a call of `caller` most likely belongs to. `current` are the
+    /// requests of the sample that is running.
+    pub(crate) fn owner(
+        &self,
+        caller: usize,
+        call: &Arc<Packet>,
+        current: &[Arc<Packet>],
+        limits: Limits,
+    ) -> Option<usize> {
+        if let Some(ended) = self.ended.iter().find(|ended| Some(ended.trace) == trace_of(call)) {
+            return Some(ended.sample);
+        }
+        let (held, current) = (values_in([call], limits), values_in(current, limits));
+        let likeness = |ended: &Ended| {
+            let earlier = ended.values.get_or_init(|| values_in(&ended.stimuli, limits));
+            let only = |one: &HashSet<String>, other: &HashSet<String>| {
+                held.iter().filter(|v| one.contains(*v) && !other.contains(*v)).count()
+            };
+            let (for_it, against) = (only(earlier, &current), only(&current, earlier));
+            (against == 0 && (for_it > 0 || ended.unfinished.contains(&caller)))
+                .then_some((for_it, ended.sample))
+        };
+        // Of equals, this takes the last, which is the newest.
+        self.ended
+            .iter()
+            .rev()
+            .filter_map(likeness)
+            .max_by_key(|(likeness, _)| *likeness)
+            .map(|(_, sample)| sample)
+    }
+}
+
+impl Stage {
+    pub(crate) fn is_late(&self, inbound: &Inbound) -> bool {
+        self.owner_of(inbound).is_some()
+    }
+
+    fn owner_of(&self, inbound: &Inbound) -> Option<usize> {
+        self.past.borrow().owner(
+            self.project.wires[inbound.wire].from,
+            &inbound.packet,
+            &[],
+            self.project.limits,
+        )
+    }
+
+    /// Deals with a call that no running sample has. A late one is refused, since it could change
+    /// state that was reset. Any other is given back.
+    pub(crate) fn stray(&self, inbound: Inbound) -> Option<Inbound> {
+        let owner = self
+            .owner_of(&inbound)
+            .filter(|&owner| self.note_late(owner, inbound.wire, &inbound.packet));
+        if owner.is_none() {
+            return Some(inbound);
+        }
+        drop(
+            inbound
+                .reply
+                .send(our_fault(&inbound.packet, "the sample that this call belongs to has ended")),
+        );
+        None
+    }
+
+    /// Takes the pass away from a sample that has had a late call. Gives `false` if that sample
+    /// did not judge the caller's calls.
+    pub(crate) fn note_late(&self, sample: usize, wire: usize, call: &Packet) -> bool {
+        let (project, mut past) = (&*self.project, self.past.borrow_mut());
+        let wire = &project.wires[wire];
+        let ended = past.ended.iter_mut().find(|ended| ended.sample == sample);
+        let Some(ended) = ended.filter(|ended| ended.judges.contains(&wire.from)) else {
+            return false;
+        };
+        if std::mem::take(&mut ended.passed) {
+            let (caller, provider) = (&project.components[wire.from], &project.components[wire.to]);
+            let name = call.open(project.limits, |opened| {
+                let envelope = opened.ok()?.envelope;
+                Some(
+                    Operation::dispatch(
+                        &provider.operations,
+                        envelope,
+                        call.action(envelope.version),
+                    )?
+                    .name
+                    .clone(),
+                )
+            });
+            let name = name.unwrap_or_else(|| "unknown".into());
+            let sender = Sender {
+                component: caller.name.clone(),
+                port: provider.name.clone(),
+                kind: format!("{name}.input").into(),
+            };
+            let mut finding = Cause::NotJudged
+                .because(format!("called {}.{name} after the sample had ended", provider.name));
+            finding.hint = Some(
+                "if this call is right, list it under `calls`; the sample then waits for it".into(),
+            );
+            let id = project.id(project.samples[sample]);
+            past.late.push(Late {
+                index: sample,
+                id,
+                interaction: Interaction::found(sender, finding),
+            });
+        }
+        true
+    }
+}

@@ -1,0 +1,128 @@
+//! [`Mask`]: keeps secrets out of everything that leaves the engine.
+//!
+//! A secret is the value of a variable, an element or an attribute whose name says that it is one.
+
+use soapstone_arbiter::Packet;
+use soapstone_project::Secrets;
+use soapstone_protocol::{Interaction, SampleResult};
+use soapstone_soap::{Element, Tree, escaped};
+use soapstone_source::Limits;
+
+const MASK: &str = "***";
+/// A shorter secret is only masked where its name stands, since it would match all over.
+const SHORTEST: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Mask {
+    values: Vec<String>,
+}
+
+fn holds_secret(element: Element<'_>) -> bool {
+    Secrets::is_secret_name(element.local())
+        && element.children().next().is_none()
+        && is_secret(&element.text())
+}
+
+/// A flag such as `passwordExpired` gives nothing away.
+fn is_secret(value: &str) -> bool {
+    !matches!(value.trim(), "" | "true" | "false")
+}
+
+impl Mask {
+    pub(crate) fn add(&mut self, value: &str) {
+        let value = value.trim();
+        if value.len() >= SHORTEST
+            && is_secret(value)
+            && !self.values.iter().any(|known| known == value)
+        {
+            let lightly = value.replace('&', "&amp;").replace('<', "&lt;");
+            self.values.extend([
+                escaped(value),
+                lightly.replace('>', "&gt;"),
+                lightly,
+                value.to_owned(),
+            ]);
+        }
+    }
+
+    /// A message as text, with its secret elements masked. Their values are secret from now on.
+    pub(crate) fn learn(&mut self, packet: &Packet, limits: Limits) -> String {
+        for (name, value) in &packet.headers {
+            if Secrets::is_secret_name(name.as_str()) {
+                self.add(
+                    String::from_utf8_lossy(value.as_bytes())
+                        .rsplit(' ')
+                        .next()
+                        .unwrap_or_default(),
+                );
+            }
+        }
+        let text = packet.text(limits);
+        let Ok(tree) = Tree::parse(&text, limits.depth) else { return text };
+        let (source, mut out, mut copied) = (tree.text(), String::new(), 0);
+        for element in tree.root().descendants() {
+            let attributes = element.attributes();
+            attributes
+                .iter()
+                .filter(|a| Secrets::is_secret_name(a.local))
+                .for_each(|a| self.add(a.value));
+            let range = element.range();
+            let tags =
+                || source.get(range.clone()).and_then(|own| own.find('>').zip(own.rfind("</")));
+            if let Some((open, close)) =
+                holds_secret(element).then(tags).flatten().filter(|_| range.start >= copied)
+            {
+                self.add(&element.text());
+                out.extend([&source[copied..=range.start + open], MASK]);
+                copied = range.start + close;
+            }
+        }
+        out + &source[copied..]
+    }
+
+    pub(crate) fn apply(&self, text: &mut String) {
+        let mut found: Vec<&String> =
+            self.values.iter().filter(|value| text.contains(*value)).collect();
+        found.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        found.into_iter().for_each(|value| *text = text.replace(value, MASK));
+        // A long secret may have been shortened for display.
+        for start in self.values.iter().filter_map(|value| value.get(..64)) {
+            while let Some(at) = text.find(start) {
+                text.replace_range(
+                    at..text[at..].find('…').map_or(text.len(), |end| at + end),
+                    MASK,
+                );
+            }
+        }
+    }
+
+    pub(crate) fn result(&self, result: &mut SampleResult) {
+        for (name, value) in &mut result.values {
+            if Secrets::is_secret_name(name) && is_secret(value) {
+                *value = MASK.into();
+            }
+            self.apply(value);
+        }
+        result.notes.iter_mut().for_each(|note| self.apply(note));
+        result.interactions.iter_mut().for_each(|interaction| self.interaction(interaction));
+    }
+
+    fn interaction(&self, interaction: &mut Interaction) {
+        let Some(finding) = &mut interaction.finding else { return };
+        self.apply(&mut finding.summary);
+        for mismatch in &mut finding.mismatches {
+            let name = mismatch.path.rsplit(['/', '@', ' ']).next().unwrap_or_default();
+            if Secrets::is_secret_name(name) && mismatch.rule.is_none() {
+                let is_value = |text: &&mut String| is_secret(text) && !text.starts_with('(');
+                [&mut mismatch.expected, &mut mismatch.actual]
+                    .into_iter()
+                    .filter(is_value)
+                    .for_each(|text| *text = MASK.into());
+            }
+            [&mut mismatch.expected, &mut mismatch.actual]
+                .into_iter()
+                .chain(&mut mismatch.rule)
+                .for_each(|text| self.apply(text));
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Sends packets on to a component, with their bodies and end-to-end headers untouched.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use soapstone_arbiter::Packet;
+use soapstone_contract::readdress;
+use soapstone_soap::{Tree, Version};
+use soapstone_transport::Failure;
+
+use crate::engine::Stage;
+use crate::server::{Inbound, our_fault};
+
+pub(crate) type Answer = Result<Arc<Packet>, Failure>;
+
+/// The headers that are not about one connection (RFC 9110, section 7.6.1), nor about framing.
+pub(crate) fn end_to_end(headers: &HeaderMap) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+    const OWN: &[&str] = &[
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "content-length",
+        "expect",
+    ];
+    let listed = headers.get(CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    headers.iter().filter(move |(name, _)| {
+        !OWN.contains(&name.as_str())
+            && !listed.split(',').any(|hop| hop.trim().eq_ignore_ascii_case(name.as_str()))
+    })
+}
+
+/// The endpoint with another path and query.
+fn retargeted(endpoint: &Uri, target: &str) -> Uri {
+    let mut parts = endpoint.clone().into_parts();
+    parts.path_and_query = target.parse().ok().or(parts.path_and_query);
+    Uri::from_parts(parts).unwrap_or_else(|_| endpoint.clone())
+}
+
+impl Stage {
+    /// Posts a request to a deployed component. `target` is where an intercepted one was sent.
+    pub(crate) fn post(
+        self: &Rc<Self>,
+        provider: usize,
+        packet: &Packet,
+        target: Option<&str>,
+    ) -> impl Future<Output = Answer> + use<> {
+        let component = &self.project.components[provider];
+        let endpoint = component.endpoint.clone().unwrap_or_default();
+        let uri = match target.and_then(|target| target.split_once('?')) {
+            Some((_, query)) => retargeted(&endpoint, &format!("{}?{query}", endpoint.path())),
+            None => endpoint,
+        };
+        self.send(Method::POST, uri, packet, target.is_some())
+    }
+
+    fn send(
+        self: &Rc<Self>,
+        method: Method,
+        uri: Uri,
+        packet: &Packet,
+        relayed: bool,
+    ) -> impl Future<Output = Answer> + use<> {
+        let mut request = Request::new(packet.body.clone());
+        (*request.method_mut(), *request.uri_mut()) = (method, uri);
+        let headers = request.headers_mut();
+        for (name, value) in
+            end_to_end(&packet.headers).filter(|(name, _)| !relayed || *name != HOST)
+        {
+            headers.append(name, value.clone());
+        }
+        // An answer must be read to be judged, so only encodings that can be read are offered.
+        if let Some(offered) =
+            packet.header(ACCEPT_ENCODING).filter(|o| o.contains("br") || o.contains("zstd"))
+        {
+            let readable = if offered.contains("gzip") { "gzip" } else { "identity" };
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(readable));
+        }
+        let stage = self.clone();
+        async move {
+            Ok(Arc::new(stage.client.send(request, stage.project.limits.message).await?.into()))
+        }
+    }
+
+    /// Answers a request that is no part of any sample: a health check, `?wsdl`, or a call that
+    /// a service makes of its own accord.
+    pub(crate) async fn pass_through(self: Rc<Self>, inbound: Inbound) {
+        let wire = &self.project.wires[inbound.wire];
+        let provider = &self.project.components[wire.to];
+        let own = format!(
+            "http://{}",
+            inbound.packet.header(HOST).or(wire.listen.as_deref()).unwrap_or_default()
+        );
+        let (path, query) = inbound.target.split_once('?').unwrap_or((&inbound.target, ""));
+        let is_call = inbound.is_call();
+        let answer = match &provider.endpoint {
+            _ if inbound.unread.is_some() => Err("the request could not be read".to_owned()),
+            None if is_call => {
+                Err(format!("`{}` is virtual, and no sample expects this call", provider.name))
+            }
+            None => {
+                let document = provider.contract.published(query, &format!("{own}{path}"));
+                Ok(Arc::new(Packet::response(Version::Soap11, 200, document.unwrap_or_default())))
+            }
+            Some(_) if is_call => self
+                .post(wire.to, &inbound.packet, Some(&inbound.target))
+                .await
+                .map_err(|e| e.to_string()),
+            Some(endpoint) => {
+                let target = if path == "/" {
+                    inbound.target.replacen('/', endpoint.path(), 1)
+                } else {
+                    inbound.target.clone()
+                };
+                let sending = self.send(
+                    inbound.method.clone(),
+                    retargeted(endpoint, &target),
+                    &inbound.packet,
+                    true,
+                );
+                match tokio::time::timeout(self.project.timeout, sending).await {
+                    Ok(Ok(answer)) => {
+                        Ok(self.pointed_back(&answer, endpoint, &own).unwrap_or(answer))
+                    }
+                    Ok(Err(failure)) => {
+                        Err(format!("`{}` did not answer: {failure}", provider.name))
+                    }
+                    Err(_) => Err(format!("`{}` did not answer in time", provider.name)),
+                }
+            }
+        };
+        drop(
+            inbound.reply.send(answer.unwrap_or_else(|reason| our_fault(&inbound.packet, &reason))),
+        );
+    }
+
+    /// A service's own WSDL with its address changed to the wire's, so that a caller which
+    /// trusts that address does not go round us.
+    fn pointed_back(&self, answer: &Packet, endpoint: &Uri, own: &str) -> Option<Arc<Packet>> {
+        let text = answer.text(self.project.limits);
+        let origin = format!("{}://{}", endpoint.scheme_str()?, endpoint.authority()?);
+        let document =
+            readdress(&Tree::parse(&text, self.project.limits.depth).ok()?, &origin, own)?;
+        let mut headers = answer.headers.clone();
+        headers.remove(CONTENT_ENCODING);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/xml; charset=utf-8"));
+        Some(Arc::new(Packet { status: answer.status, headers, body: document.into() }))
+    }
+}
+
+impl Inbound {
+    /// Whether it could be a SOAP request, as opposed to a health check or a download.
+    pub(crate) fn is_call(&self) -> bool {
+        self.method == Method::POST && (!self.packet.body.is_empty() || self.unread.is_some())
+    }
+}

@@ -1,0 +1,409 @@
+//! [`Run`]: one sample from start to end. It sets state, takes the steps, tears down and resets,
+//! and all the while listens for the calls that come in on the wires.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use soapstone_arbiter::Direction;
+use soapstone_project::{Call, Command, Project, Scenario, Step};
+use soapstone_protocol::{Cause, Interaction, SampleResult, Sender, Verdict};
+use soapstone_source::{Location, Place};
+use soapstone_template::Values;
+use tokio::sync::{Mutex, Notify, mpsc};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::board::{Board, Course, Kind};
+use crate::clock::Clock;
+use crate::engine::{Exchanged, Ran, Stage};
+use crate::late::Ended;
+use crate::mask::Mask;
+use crate::relay::Answer;
+use crate::server::Inbound;
+
+/// How long services get to finish what they were doing when a sample was cut short.
+const DRAIN: Duration = Duration::from_secs(2);
+
+pub(crate) struct Run {
+    pub(crate) stage: Rc<Stage>,
+    sample: usize,
+    pub(crate) trace: u128,
+    pub(crate) values: RefCell<Values>,
+    pub(crate) board: RefCell<Board>,
+    /// Wakes whoever waits for something on the board.
+    pub(crate) changed: Notify,
+    pub(crate) clock: Clock,
+    /// Calls are matched one at a time, in the order that they came.
+    pub(crate) matching: Mutex<()>,
+    /// Requests that we stopped waiting for, each with its provider.
+    pub(crate) lingering: RefCell<Vec<(usize, JoinHandle<Answer>)>>,
+    unfinished: RefCell<BTreeSet<usize>>,
+    inbox: Option<mpsc::UnboundedReceiver<Inbound>>,
+}
+
+impl Run {
+    pub(crate) fn new(stage: Rc<Stage>, sample: usize) -> Self {
+        let (which, trace) = (stage.project.samples[sample], fastrand::u128(1..));
+        let inbox = Some(stage.turns.borrow_mut().begin(sample, trace)).filter(|_| stage.listens);
+        Self {
+            sample,
+            trace,
+            values: RefCell::new(stage.project.values(which)),
+            board: RefCell::new(Board::new(stage.project.clone(), which.scenario)),
+            changed: Notify::new(),
+            clock: Clock::start(),
+            matching: Mutex::new(()),
+            lingering: RefCell::default(),
+            unfinished: RefCell::default(),
+            inbox,
+            stage,
+        }
+    }
+
+    pub(crate) fn project(&self) -> &Project {
+        &self.stage.project
+    }
+
+    fn scenario(&self) -> &Scenario {
+        &self.project().scenarios[self.project().samples[self.sample].scenario]
+    }
+
+    /// Changes the board, and wakes those who wait on it.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Board) -> T) -> T {
+        let changed = change(&mut self.board.borrow_mut());
+        self.changed.notify_waiters();
+        changed
+    }
+
+    pub(crate) async fn wait_for(&self, holds: impl Fn(&Board) -> bool) {
+        while !holds(&self.board.borrow()) {
+            self.changed.notified().await;
+        }
+    }
+
+    /// Ends when the user interrupts. Teardown is never interrupted.
+    pub(crate) async fn interrupted(&self) {
+        let tearing_down = self.board.borrow().tearing_down;
+        if tearing_down
+            || self.stage.aborted.subscribe().wait_for(|aborted| *aborted).await.is_err()
+        {
+            std::future::pending().await
+        }
+    }
+
+    pub(crate) async fn conduct(mut self) -> Ran {
+        let (started, inbox) = (Instant::now(), self.inbox.take());
+        match inbox {
+            None => self.script().await,
+            Some(mut inbox) => {
+                let listening = async {
+                    let mut calls = FuturesUnordered::new();
+                    loop {
+                        tokio::select! {
+                            biased;
+                            Some(()) = calls.next() => {}
+                            Some(inbound) = inbox.recv() => calls.push(self.intercept(inbound)),
+                            else => return std::future::pending().await,
+                        }
+                    }
+                };
+                tokio::select! { biased; () = listening => {}, () = self.script() => {} }
+            }
+        }
+        self.conclude(started.elapsed())
+    }
+
+    async fn script(&self) {
+        let (project, scenario) = (self.project(), self.scenario());
+        if let Some((wire, cause)) = self
+            .stage
+            .deaf
+            .iter()
+            .find(|(wire, _)| scenario.reach.contains(&project.wires[*wire].from))
+        {
+            let wire = &project.wires[*wire];
+            let [from, to] =
+                [wire.from, wire.to].map(|component| &project.components[component].name);
+            return self.own_trouble(
+                "listen",
+                &wire.place,
+                Cause::Environment,
+                format!("has no wire from {from} to {to}: {cause}"),
+            );
+        }
+        if !self.reset().await {
+            return;
+        }
+        self.stage.fresh.borrow_mut().retain(|component| !scenario.reach.contains(component));
+        for call in &scenario.given {
+            if self.board.borrow().course == Course::True {
+                self.prepare(call, "set").await;
+            }
+        }
+        for step in &scenario.steps {
+            if self.board.borrow().course < Course::Diverged {
+                self.step(step).await;
+            }
+        }
+        self.drain().await;
+        self.update(|board| board.tearing_down = true);
+        for step in &scenario.finally {
+            // After a failure, teardown accuses no one, and goes on whatever it meets.
+            self.update(|board| {
+                if board.course != Course::True {
+                    board.course = Course::Diverged
+                }
+            });
+            self.step(step).await;
+            self.drain().await;
+        }
+        self.reset().await;
+    }
+
+    /// Resets each component in reach that may hold state. Gives whether all could be.
+    async fn reset(&self) -> bool {
+        let mut all = true;
+        for &component in &self.scenario().reach {
+            let is_fresh = self.stage.fresh.borrow().contains(&component);
+            if let Some(reset) =
+                self.project().components[component].reset.as_ref().filter(|_| !is_fresh)
+            {
+                let done = self.prepare(reset, "reset").await;
+                self.stage.fresh.borrow_mut().extend(done.then_some(component));
+                all &= done;
+            }
+        }
+        all
+    }
+
+    /// Sets or resets state. If that fails, the environment is at fault, not the service.
+    async fn prepare(&self, call: &Arc<Call>, verb: &str) -> bool {
+        let (frame, finding) = self.side_call(call, None).await;
+        let Some(mut finding) = finding else { return true };
+        if finding.cause != Cause::Interrupted {
+            (finding.cause, finding.summary) =
+                (Cause::Environment, format!("could not {verb} its state: it {}", finding.summary));
+        }
+        self.update(|board| board.trouble(board.describe(frame, Direction::Response, finding)));
+        false
+    }
+
+    async fn step(&self, step: &Step) {
+        match step {
+            Step::Call(call)
+                if call.needs.iter().any(|&slot| self.values.borrow().get(slot).is_none()) =>
+            {
+                let note = format!(
+                    "{} was not called at {}, since a value that it needs was not captured",
+                    call.label, call.place
+                );
+                self.update(|board| board.notes.push(note));
+            }
+            Step::Call(call) => self.poll(call).await,
+            Step::Sleep(duration) => {
+                self.unless_interrupted(sleep(*duration)).await.unwrap_or_default()
+            }
+            Step::Run(command) => self.command(command).await,
+        }
+    }
+
+    async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.interrupted() => {
+                self.own_trouble("step", &self.scenario().place, Cause::Interrupted, "was interrupted".into());
+                None
+            }
+            done = work => Some(done),
+        }
+    }
+
+    /// Makes a call, and with `until` makes it again until it passes. The last attempt counts.
+    async fn poll(&self, call: &Arc<Call>) {
+        let (started, mut attempts) = (Instant::now(), 1);
+        let before = self.update(|board| {
+            (board.course, board.interactions.len(), board.messages.len(), board.frames.len())
+        });
+        loop {
+            let frame = self.update(|board| {
+                board.cut = None;
+                board.open(call, Kind::Planned, None)
+            });
+            self.emulate(frame, call).await;
+            let Some(poll) = call.until else { return };
+            let verdict =
+                self.board.borrow().interactions[before.1..].iter().map(|i| i.verdict).max();
+            if !matches!(verdict, Some(Verdict::Fail | Verdict::Error)) {
+                return;
+            }
+            if started.elapsed() + poll.every > poll.timeout {
+                let hint =
+                    format!("this was the last of {attempts} attempts in {:?}", poll.timeout);
+                let mut board = self.board.borrow_mut();
+                let findings =
+                    board.interactions[before.1..].iter_mut().filter_map(|i| i.finding.as_mut());
+                return findings
+                    .for_each(|finding| finding.hint = finding.hint.take().or(Some(hint.clone())));
+            }
+            self.drain().await;
+            self.update(|board| {
+                board.course = before.0;
+                board.interactions.truncate(before.1);
+                if board.frames.iter().all(|frame| !frame.open) && board.doubtful.is_empty() {
+                    board.messages.truncate(before.2);
+                    board.frames.truncate(before.3);
+                }
+            });
+            attempts += 1;
+            if self.unless_interrupted(sleep(poll.every)).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn command(&self, command: &Command) {
+        let folder = match &self.project().location {
+            Location::File(file) => file.parent().unwrap_or(Path::new("")),
+            Location::Url(_) => {
+                return self.own_trouble(
+                    "run",
+                    &command.place,
+                    Cause::Environment,
+                    "runs no command of a project from the network".into(),
+                );
+            }
+        };
+        let values = self.values.borrow().clone();
+        let uncaptured = command
+            .words
+            .iter()
+            .flat_map(|word| word.slots())
+            .any(|slot| values.get(slot).is_none());
+        if uncaptured {
+            let note = format!(
+                "the command at {} was not run, since a value that it needs was not captured",
+                command.place
+            );
+            return self.update(|board| board.notes.push(note));
+        }
+        if let Some(Err(how)) =
+            self.unless_interrupted(crate::command::run(command, &values, folder)).await
+        {
+            self.own_trouble(
+                "run",
+                &command.place,
+                Cause::Environment,
+                format!("ran a command that {how}"),
+            );
+        }
+    }
+
+    /// Records trouble that concerns no component.
+    pub(crate) fn own_trouble(&self, kind: &str, place: &Place, cause: Cause, summary: String) {
+        let sender =
+            Sender { component: "soapstone".into(), port: "soapstone".into(), kind: kind.into() };
+        let interaction = Interaction {
+            source: Some(place.clone()),
+            ..Interaction::found(sender, cause.because(summary))
+        };
+        self.update(|board| board.trouble(interaction));
+    }
+
+    /// Gives services a moment to finish, so that nothing changes state behind the reset.
+    async fn drain(&self) {
+        let is_quiet = |board: &Board| board.frames.iter().all(|frame| !frame.open);
+        if self.lingering.borrow().is_empty() && is_quiet(&self.board.borrow()) {
+            return;
+        }
+        let deadline = Instant::now() + self.project().timeout.min(DRAIN);
+        let left = || deadline.saturating_duration_since(Instant::now());
+        if timeout(left(), self.wait_for(is_quiet)).await.is_err() {
+            self.update(|board| board.cut = Some(0));
+            self.wait_for(|board| board.frames.iter().all(|frame| !frame.waiting)).await;
+        }
+        for (provider, mut request) in self.lingering.take() {
+            if timeout(left(), &mut request).await.is_err() {
+                request.abort();
+                self.unfinished.borrow_mut().insert(provider);
+            }
+        }
+    }
+
+    fn conclude(&self, took: Duration) -> Ran {
+        let (project, scenario, mut board) =
+            (self.project(), self.scenario(), self.board.borrow_mut());
+        let which = project.samples[self.sample];
+        self.stage.turns.borrow_mut().end(self.sample);
+        self.lingering.take().into_iter().for_each(|(_, request)| request.abort());
+        for doubtful in std::mem::take(&mut board.doubtful) {
+            self.stage.note_late(doubtful.owner, doubtful.wire, &doubtful.packet);
+        }
+        let mut interactions = std::mem::take(&mut board.interactions);
+        let mut unjudged: Vec<_> = scenario.planned.iter().map(Some).collect();
+        for (interaction, slot) in
+            interactions.iter().filter_map(|interaction| Some((interaction, interaction.slot?)))
+        {
+            unjudged[slot].take_if(|planned| planned.sender == interaction.sender);
+        }
+        for (slot, planned) in unjudged.into_iter().enumerate() {
+            interactions.extend(planned.map(|p| Interaction {
+                slot: Some(slot),
+                ..Interaction::new(p.sender.clone(), Verdict::None)
+            }));
+        }
+        let mut result = SampleResult::new(self.sample, project.id(which), interactions);
+        (result.micros, result.notes) = (took.as_micros() as u64, std::mem::take(&mut board.notes));
+        let passed = result.verdict == Verdict::Pass;
+        if self.stage.listens {
+            self.stage.past.borrow_mut().push(Ended {
+                sample: self.sample,
+                trace: self.trace,
+                passed,
+                judges: self.stage.turns.borrow().habits[which.scenario].judges.clone(),
+                unfinished: self.unfinished.take(),
+                stimuli: board.stimuli(),
+                values: OnceCell::new(),
+            });
+        }
+        let messages = if passed { Vec::new() } else { self.evidence(&board, &mut result) };
+        Ran { result, messages }
+    }
+
+    /// Adds to a result that did not pass what a reader needs to see why.
+    fn evidence(&self, board: &Board, result: &mut SampleResult) -> Vec<Exchanged> {
+        let (table, row) = (&self.scenario().table, self.project().samples[self.sample].row);
+        let columns = table.columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        result.values =
+            columns.map(|(at, name)| (name.clone(), table.cell(row, at).to_owned())).collect();
+        result.row = (!result.values.is_empty()).then(|| table.place(row));
+
+        let mut mask = Mask::default();
+        self.scenario()
+            .secrets
+            .texts
+            .iter()
+            .for_each(|text| mask.add(&text.render(&self.values.borrow())));
+        let exchanged = board.messages.iter().map(|(index, direction, packet)| {
+            let caller = board.sender(*index, Direction::Request);
+            let (mut from, mut to) = (caller.component, caller.port);
+            if *direction == Direction::Response {
+                std::mem::swap(&mut from, &mut to);
+            }
+            let (kind, status) = (
+                board.sender(*index, *direction).kind,
+                packet.status.map(|status| status.as_u16()),
+            );
+            Exchanged { from, to, kind, status, text: mask.learn(packet, self.project().limits) }
+        });
+        let mut messages: Vec<Exchanged> = exchanged.collect();
+        mask.result(result);
+        messages.iter_mut().for_each(|message| mask.apply(&mut message.text));
+        messages
+    }
+}

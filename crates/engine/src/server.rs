@@ -1,0 +1,147 @@
+//! One HTTP server for all wires. It only reads requests and writes replies; what a reply is gets
+//! decided on the engine's thread.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use actix_web::dev::ServerHandle;
+use actix_web::http::{KeepAlive, StatusCode};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use http::{HeaderName, HeaderValue, Method};
+use soapstone_arbiter::Packet;
+use soapstone_project::Project;
+use soapstone_protocol::{Cause, Finding};
+use soapstone_soap::{Version, write_fault};
+use tokio::sync::{mpsc, oneshot};
+
+/// A request that came in on a wire.
+pub(crate) struct Inbound {
+    pub(crate) wire: usize,
+    pub(crate) method: Method,
+    /// The path and the query.
+    pub(crate) target: String,
+    pub(crate) packet: Arc<Packet>,
+    /// Why the body could not be read.
+    pub(crate) unread: Option<Finding>,
+    /// Closed once the caller hangs up.
+    pub(crate) reply: oneshot::Sender<Arc<Packet>>,
+}
+
+/// A fault of our own making, labelled so that no one takes it for a service's.
+pub(crate) fn our_fault(request: &Packet, reason: &str) -> Arc<Packet> {
+    let is_12 =
+        request.header("content-type").is_some_and(|kind| kind.contains("application/soap+xml"));
+    let version = if is_12 { Version::Soap12 } else { Version::Soap11 };
+    let (status, fault) =
+        write_fault(version, "Server.Soapstone", &format!("Soapstone: {reason}"), "");
+    let mut packet = Packet::response(version, status, version.wrap("", &fault));
+    packet.headers.insert("soapstone-fault", HeaderValue::from_static("true"));
+    Arc::new(packet)
+}
+
+pub(crate) struct Wires {
+    pub(crate) server: Option<ServerHandle>,
+    /// The wires that could not be listened on, each with the cause.
+    pub(crate) deaf: Vec<(usize, String)>,
+}
+
+struct Shared {
+    addresses: Vec<(SocketAddr, usize)>,
+    limit: usize,
+    inbox: mpsc::UnboundedSender<Inbound>,
+}
+
+pub(crate) fn listen(
+    project: &Project,
+    inbox: mpsc::UnboundedSender<Inbound>,
+) -> io::Result<Wires> {
+    let (mut listeners, mut addresses, mut deaf) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, wire) in project.wires.iter().enumerate() {
+        let Some(address) = &wire.listen else { continue };
+        match TcpListener::bind(address) {
+            Ok(listener) => {
+                addresses.push((listener.local_addr()?, index));
+                listeners.push(listener);
+            }
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                deaf.push((index, format!("{address} is in use")))
+            }
+            Err(error) => deaf.push((index, format!("{address} cannot be listened on: {error}"))),
+        }
+    }
+    if listeners.is_empty() {
+        return Ok(Wires { server: None, deaf });
+    }
+    let shared = web::Data::new(Shared { addresses, limit: project.limits.message, inbox });
+    let server = HttpServer::new(move || {
+        App::new().app_data(shared.clone()).default_service(web::to(handle))
+    })
+    .workers(1)
+    .disable_signals()
+    .tcp_nodelay(true)
+    // Closing an idle connection could race with a caller's next request, and get it accused.
+    .keep_alive(KeepAlive::Os)
+    .client_request_timeout(std::time::Duration::ZERO)
+    // This is how a caller that gives up is noticed.
+    .h1_allow_half_closed(false);
+    let server = listeners.into_iter().try_fold(server, HttpServer::listen)?.run();
+    let handle = server.handle();
+    tokio::spawn(server);
+    Ok(Wires { server: Some(handle), deaf })
+}
+
+async fn handle(
+    request: HttpRequest,
+    payload: web::Payload,
+    shared: web::Data<Shared>,
+) -> HttpResponse {
+    let local = request.app_config().local_addr();
+    let wire =
+        shared.addresses.iter().find(|(address, _)| *address == local).map_or(0, |(_, wire)| *wire);
+    let headers = request.headers().iter().filter_map(|(name, value)| {
+        Some((
+            HeaderName::from_bytes(name.as_ref()).ok()?,
+            HeaderValue::from_bytes(value.as_bytes()).ok()?,
+        ))
+    });
+    let mut packet = Packet { headers: headers.collect(), ..Packet::default() };
+    let promised = packet.header("content-length").and_then(|length| length.parse::<usize>().ok());
+    let read = match promised.is_some_and(|length| length > shared.limit) {
+        true => None,
+        false => payload.to_bytes_limited(shared.limit).await.ok(),
+    };
+    let unread = match read {
+        Some(Ok(body)) => {
+            packet.body = body;
+            None
+        }
+        Some(Err(error)) => Some(
+            Cause::BrokenMessage.because(format!("sent a request that was cut short: {error}")),
+        ),
+        None => Some(Finding::too_large(shared.limit)),
+    };
+    let (packet, (reply, replied)) = (Arc::new(packet), oneshot::channel());
+    let method = Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
+    let target = request.uri().path_and_query().map_or("/", |target| target.as_str()).to_owned();
+    // If the engine is gone, so is the sender of the reply, and the caller is told below.
+    drop(shared.inbox.send(Inbound {
+        wire,
+        method,
+        target,
+        packet: packet.clone(),
+        unread,
+        reply,
+    }));
+    let reply = replied
+        .await
+        .unwrap_or_else(|_| our_fault(&packet, "the sample that this call belongs to has ended"));
+    let status = reply.status.and_then(|status| StatusCode::from_u16(status.as_u16()).ok());
+    let mut response = HttpResponse::build(status.unwrap_or(StatusCode::OK));
+    for (name, value) in crate::relay::end_to_end(&reply.headers) {
+        response.append_header((name.as_str(), value.as_bytes()));
+    }
+    let mut response = response.body(reply.body.clone());
+    response.head_mut().set_camel_case_headers(true);
+    response
+}

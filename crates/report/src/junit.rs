@@ -1,0 +1,133 @@
+//! The JUnit report: a suite for each scenario, and a case for each sample.
+//!
+//! A sample that could not be judged is an error, not a skip, so that no CI shows it as harmless.
+
+use std::io::{self, Write};
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use soapstone_protocol::{Counts, SampleResult, Verdict};
+
+use crate::explain::{details, headline};
+use crate::{Summary, printable};
+
+fn seconds(micros: u64) -> String {
+    format!("{:.3}", micros as f64 / 1e6)
+}
+
+fn totals(name: &str, counts: Counts, micros: u64) -> [(&'static str, String); 6] {
+    [
+        ("name", printable(name)),
+        ("tests", (counts.judged() + counts.skipped).to_string()),
+        ("failures", counts.fail.to_string()),
+        ("errors", (counts.error + counts.inconclusive).to_string()),
+        ("skipped", counts.skipped.to_string()),
+        ("time", seconds(micros)),
+    ]
+}
+
+/// Why a case did not pass: its element's name, attributes and text.
+type Outcome<'a> = (&'a str, [(&'a str, &'a str); 2], &'a str);
+
+fn case(
+    out: &mut Vec<u8>,
+    class: &str,
+    id: &str,
+    micros: u64,
+    outcome: Option<Outcome<'_>>,
+) -> io::Result<()> {
+    out.extend(b"\n    ");
+    let mut writer = Writer::new(out);
+    let (id, time) = (printable(id), seconds(micros));
+    let case = writer.create_element("testcase").with_attributes([
+        ("classname", class),
+        ("name", &id),
+        ("time", &time),
+    ]);
+    match outcome {
+        None => case.write_empty(),
+        Some((tag, attributes, text)) => case.write_inner_content(|writer| {
+            let element = writer
+                .create_element(tag)
+                .with_attributes(attributes.into_iter().filter(|a| !a.1.is_empty()));
+            element.write_text_content(BytesText::new(text)).map(drop)
+        }),
+    }
+    .map(drop)
+}
+
+fn judged(
+    out: &mut Vec<u8>,
+    summary: &Summary,
+    class: &str,
+    result: &SampleResult,
+) -> io::Result<()> {
+    let Some((decisive, finding)) = result.decisive() else {
+        return case(out, class, &result.id, result.micros, None);
+    };
+    let mut text = String::new();
+    for (interaction, finding) in
+        result.interactions.iter().filter_map(|i| Some((i, i.finding.as_ref()?)))
+    {
+        text.extend([&headline(interaction, finding), "\n"]);
+        text.extend(
+            details(result, interaction, finding)
+                .iter()
+                .map(|(label, line)| format!("  {label:<9} {line}\n")),
+        );
+    }
+    text.extend(["repeat: ", &printable(&summary.repeat(&result.id))]);
+    let tag = if result.verdict == Verdict::Fail { "failure" } else { "error" };
+    let (message, kind) = (headline(decisive, finding), format!("{:?}", finding.cause));
+    case(
+        out,
+        class,
+        &result.id,
+        result.micros,
+        Some((tag, [("message", &message), ("type", &kind)], &text)),
+    )
+}
+
+pub fn write_junit(
+    summary: &Summary,
+    results: impl Iterator<Item = io::Result<SampleResult>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let class = |scenario: usize| {
+        printable(&format!("{}.{}", summary.project, summary.scenarios[scenario].0.name))
+    };
+    let mut suites: Vec<(String, Vec<u8>, u64)> =
+        (0..summary.scenarios.len()).map(|at| (class(at), Vec::new(), 0)).collect();
+    for result in results {
+        let result = result?;
+        let (class, cases, micros) = &mut suites[summary.scenario_of(result.index)];
+        *micros += result.micros;
+        judged(cases, summary, class, &result)?;
+    }
+    let reason = printable(&format!("the run {}", summary.cut_short().unwrap_or_default()));
+    for (scenario, id) in summary.skipped() {
+        let (class, cases, _) = &mut suites[scenario];
+        case(cases, class, &id, 0, Some(("skipped", [("message", &reason), ("type", "")], "")))?;
+    }
+    let mut writer = Writer::new(out);
+    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    writer.get_mut().write_all(b"\n")?;
+    let all = totals(&summary.project, summary.counts, summary.micros);
+    let root = writer
+        .create_element("testsuites")
+        .with_attributes(all.iter().map(|(name, value)| (*name, &**value)));
+    root.write_inner_content(|writer| {
+        for ((scenario, counts), (_, cases, micros)) in summary.scenarios.iter().zip(&suites) {
+            writer.get_mut().write_all(b"\n  ")?;
+            let own = totals(&scenario.name, *counts, *micros);
+            let suite = writer
+                .create_element("testsuite")
+                .with_attributes(own.iter().map(|(name, value)| (*name, &**value)));
+            suite.write_inner_content(|writer| {
+                [&cases[..], b"\n  "].iter().try_for_each(|part| writer.get_mut().write_all(part))
+            })?;
+        }
+        writer.get_mut().write_all(b"\n")
+    })?;
+    writer.get_mut().write_all(b"\n")
+}

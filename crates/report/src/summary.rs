@@ -1,0 +1,255 @@
+//! [`Summary`]: the counts of a session, and its findings grouped by cause.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use soapstone_protocol::{
+    Cause, Counts, Ending, Event, Interaction, Late, SampleResult, ScenarioOutline, Sender,
+    Suspect, Verdict,
+};
+use soapstone_source::Place;
+
+/// How many further samples of a group are named.
+const NAMED: usize = 5;
+
+/// What a session comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    Failed,
+    /// Nothing failed, but something could not be judged.
+    Undecided,
+}
+
+/// Findings with one cause.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(crate) first: SampleResult,
+    pub(crate) interaction: Interaction,
+    pub(crate) others: Vec<String>,
+    pub(crate) count: usize,
+}
+
+/// Who sent what, what was wrong, where in the message, and which line expected otherwise.
+type GroupKey = (Sender, Cause, String, Option<Place>);
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub project: String,
+    pub session: String,
+    pub time: u64,
+    pub(crate) command: Vec<String>,
+    pub(crate) scenarios: Vec<(ScenarioOutline, Counts)>,
+    /// The number of each scenario's first sample.
+    starts: Vec<usize>,
+    pub counts: Counts,
+    pub(crate) groups: Vec<Group>,
+    keys: BTreeMap<GroupKey, usize>,
+    pub(crate) notes: BTreeSet<String>,
+    pub suspects: Vec<Suspect>,
+    /// `None` if the session crashed, or is still running.
+    pub ending: Option<Ending>,
+    pub(crate) micros: u64,
+    judged: Vec<bool>,
+    /// The samples of the last batch, until it has settled.
+    in_flight: Vec<usize>,
+    late: BTreeMap<usize, Interaction>,
+    /// The results that [`close`](Self::close) made up for a batch that never settled.
+    lost: Vec<SampleResult>,
+}
+
+impl Summary {
+    pub fn of<E>(events: impl Iterator<Item = Result<Event, E>>) -> Result<Self, E> {
+        let mut summary = Self::default();
+        for event in events {
+            summary.add(&event?);
+        }
+        summary.close();
+        Ok(summary)
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        match event {
+            Event::Started { session, project, time, command, scenarios } => {
+                (self.session, self.project, self.time) =
+                    (session.to_string(), project.clone(), *time);
+                self.command.clone_from(command);
+                for scenario in scenarios {
+                    let skipped = scenario.count();
+                    self.starts.push(self.counts.skipped);
+                    self.counts.skipped += skipped;
+                    self.scenarios
+                        .push((scenario.clone(), Counts { skipped, ..Counts::default() }));
+                }
+                self.judged = vec![false; self.counts.skipped];
+            }
+            Event::Planned { samples, .. } => self.in_flight.clone_from(samples),
+            Event::Settled { .. } => self.in_flight.clear(),
+            Event::Judged(result) => self.judge(result),
+            Event::Late(Late { index, id, interaction }) => {
+                if self.is_judged(*index) && self.late.insert(*index, interaction.clone()).is_none()
+                {
+                    self.count(*index, Verdict::Pass, interaction.verdict);
+                    self.group(&SampleResult::new(*index, id.clone(), vec![interaction.clone()]));
+                }
+            }
+            Event::Finished { ending, micros, suspects } => {
+                (self.ending, self.micros, self.suspects) =
+                    (Some(ending.clone()), *micros, suspects.clone());
+            }
+            Event::Compiled { .. } | Event::Waiting { .. } => {}
+        }
+    }
+
+    /// Takes the samples of a batch that never settled as inconclusive: any may have been sent.
+    pub fn close(&mut self) {
+        for index in std::mem::take(&mut self.in_flight) {
+            if self.judged.get(index) == Some(&false) {
+                let sender = Sender {
+                    component: "soapstone".into(),
+                    port: "soapstone".into(),
+                    kind: "batch".into(),
+                };
+                let finding = Cause::Interrupted
+                    .because("stopped before it reported on this sample, which may have been sent");
+                let result = SampleResult::new(
+                    index,
+                    self.id(index),
+                    vec![Interaction::found(sender, finding)],
+                );
+                self.judge(&result);
+                self.lost.push(result);
+            }
+        }
+    }
+
+    fn is_judged(&self, index: usize) -> bool {
+        self.judged.get(index) == Some(&true)
+    }
+
+    pub(crate) fn scenario_of(&self, index: usize) -> usize {
+        self.starts.partition_point(|&start| start <= index).saturating_sub(1)
+    }
+
+    fn id(&self, index: usize) -> String {
+        let scenario = self.scenario_of(index);
+        self.scenarios[scenario].0.id(index - self.starts[scenario])
+    }
+
+    fn count(&mut self, index: usize, from: Verdict, to: Verdict) {
+        let scenario = self.scenario_of(index);
+        for counts in [&mut self.counts, &mut self.scenarios[scenario].1] {
+            *counts.of(from) = counts.of(from).saturating_sub(1);
+            *counts.of(to) += 1;
+        }
+    }
+
+    fn judge(&mut self, result: &SampleResult) {
+        if self.judged.get_mut(result.index).is_some_and(|judged| !std::mem::replace(judged, true))
+        {
+            self.count(result.index, Verdict::None, result.verdict);
+            self.notes.extend(
+                result.notes.iter().take(100usize.saturating_sub(self.notes.len())).cloned(),
+            );
+            self.group(result);
+        }
+    }
+
+    fn group(&mut self, result: &SampleResult) {
+        for interaction in &result.interactions {
+            let Some(finding) = &interaction.finding else { continue };
+            let path = finding.mismatches.first().map_or("", |mismatch| &mismatch.path);
+            let path = path.chars().filter(|c| !c.is_ascii_digit()).collect();
+            let mut sender = interaction.sender.clone();
+            // A component that is down is one cause, whichever operation found it so.
+            let source = interaction.source.clone().filter(|_| &*sender.component == "soapstone");
+            if interaction.verdict != Verdict::Fail {
+                sender.kind = finding.summary.chars().take(20).collect::<String>().into();
+            }
+            let at = *self
+                .keys
+                .entry((sender, finding.cause, path, source))
+                .or_insert(self.groups.len());
+            match self.groups.get_mut(at) {
+                Some(group) if group.others.last().unwrap_or(&group.first.id) == &result.id => {}
+                Some(group) => {
+                    group.count += 1;
+                    group.others.extend((group.others.len() < NAMED).then(|| result.id.clone()));
+                }
+                None => self.groups.push(Group {
+                    first: result.clone(),
+                    interaction: interaction.clone(),
+                    others: Vec::new(),
+                    count: 1,
+                }),
+            }
+        }
+    }
+
+    /// The final results, in the order run, from a second reading of the same events.
+    pub fn results<'s, E: 's>(
+        &'s self,
+        events: impl Iterator<Item = Result<Event, E>> + 's,
+    ) -> impl Iterator<Item = Result<SampleResult, E>> + 's {
+        let judged = events.filter_map(|event| match event {
+            Ok(Event::Judged(mut result)) => {
+                if let Some(late) = self.late.get(&result.index) {
+                    result.verdict = result.verdict.max(late.verdict);
+                    result.interactions.push(late.clone());
+                }
+                Some(Ok(result))
+            }
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        });
+        // A session that is still running has more events by now.
+        judged.take(self.counts.judged() - self.lost.len()).chain(self.lost.iter().cloned().map(Ok))
+    }
+
+    /// The samples that never ran, each with its scenario.
+    pub(crate) fn skipped(&self) -> impl Iterator<Item = (usize, String)> {
+        (0..self.judged.len())
+            .filter(|&index| !self.judged[index])
+            .map(|index| (self.scenario_of(index), self.id(index)))
+    }
+
+    /// Why some samples did not run, or the session did not end as it should.
+    pub(crate) fn cut_short(&self) -> Option<String> {
+        match &self.ending {
+            Some(Ending::Complete) => None,
+            Some(Ending::Halted(policy)) => {
+                Some(format!("was stopped by the halting policy {policy}"))
+            }
+            Some(Ending::Interrupted) => Some("was interrupted".into()),
+            Some(Ending::Broken(cause)) => Some(format!("could not go on: {cause}")),
+            None => Some("has no end: it crashed, or is still running".into()),
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let Counts { pass, fail, error, inconclusive, .. } = self.counts;
+        let ended_well = matches!(self.ending, Some(Ending::Complete | Ending::Halted(_)));
+        match (fail, error + inconclusive) {
+            (1.., _) => Outcome::Failed,
+            (0, 0) if ended_well && pass > 0 => Outcome::Passed,
+            _ => Outcome::Undecided,
+        }
+    }
+
+    /// The command that runs one sample again.
+    pub(crate) fn repeat(&self, id: &str) -> String {
+        let only = if id.starts_with('-') {
+            vec![format!("--only={id}")]
+        } else {
+            vec!["--only".into(), id.into()]
+        };
+        let words = self.command.iter().chain(&only).map(|word| {
+            let is_plain = !word.is_empty()
+                && word.chars().all(|c| c.is_alphanumeric() || "=/.:_-".contains(c));
+            shlex::try_quote(word)
+                .ok()
+                .filter(|_| !is_plain)
+                .map_or_else(|| word.clone(), String::from)
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,186 @@
+//! What a person reads when a session has ended: each cause once, the suspects, and the counts.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use soapstone_protocol::{Captured, Counts, Locator, SampleResult, Verdict};
+use soapstone_soap::{Tree, indented};
+use soapstone_source::{Limits, excerpt};
+
+use crate::explain::{details, headline};
+use crate::summary::Group;
+use crate::{Summary, printable};
+
+/// How many causes are shown in full, and how much of each one's message.
+const GROUPS: usize = 20;
+const MESSAGE_LINES: usize = 24;
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+/// Gives the text of a captured message, if it is still stored.
+type Blobs<'a> = &'a dyn Fn(&Locator) -> Option<String>;
+
+pub(crate) fn style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Pass => AnsiColor::Green.on_default().bold(),
+        Verdict::Fail => AnsiColor::Red.on_default().bold(),
+        _ => AnsiColor::Yellow.on_default().bold(),
+    }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn tally(counts: Counts) -> String {
+    let others = [
+        (counts.fail, "failed"),
+        (counts.error, "in error"),
+        (counts.inconclusive, "inconclusive"),
+        (counts.skipped, "not run"),
+    ];
+    let others = others.into_iter().filter(|(count, _)| *count > 0);
+    others.fold(format!("{} passed", counts.pass), |text, (count, word)| {
+        format!("{text}, {count} {word}")
+    })
+}
+
+fn laid_out(text: &str) -> String {
+    Tree::parse(text, Limits::default().depth)
+        .map_or_else(|_| text.to_owned(), |tree| indented(&tree))
+}
+
+fn group(
+    summary: &Summary,
+    group: &Group,
+    blobs: Blobs<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Group { first, interaction, others, count } = group;
+    let Some(finding) = &interaction.finding else { return Ok(()) };
+    let (style, verdict) =
+        (style(interaction.verdict), interaction.verdict.to_string().to_uppercase());
+    let what = format!("{}, {}", printable(&interaction.sender.kind), counted(*count, "sample"));
+    writeln!(
+        out,
+        "\n{style}{verdict}{style:#} {BOLD}{}{BOLD:#}  ({what})",
+        headline(interaction, finding)
+    )?;
+    let mut lines = details(first, interaction, finding);
+    let message = interaction
+        .message
+        .and_then(|at| blobs(&first.messages.get(at)?.blob))
+        .map(|text| laid_out(&text));
+    let message: Vec<&str> =
+        message.iter().flat_map(|text| text.lines()).take(MESSAGE_LINES + 1).collect();
+    for (at, line) in message.into_iter().enumerate() {
+        let line = if at == MESSAGE_LINES { "…".into() } else { printable(&excerpt(line, 200)) };
+        lines.push((if at == 0 { "message" } else { "" }, line));
+    }
+    if !others.is_empty() {
+        let more = if *count > others.len() + 1 {
+            format!(" and {} more", count - others.len() - 1)
+        } else {
+            String::new()
+        };
+        lines.push(("also", printable(&format!("{}{more}", others.join(", ")))));
+    }
+    lines.push(("repeat", printable(&summary.repeat(&first.id))));
+    lines.iter().try_for_each(|(label, line)| writeln!(out, "  {DIM}{label:<9}{DIM:#} {line}"))
+}
+
+pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut groups: Vec<&Group> = summary.groups.iter().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.interaction.verdict));
+    groups.iter().take(GROUPS).try_for_each(|one| group(summary, one, blobs, out))?;
+    if groups.len() > GROUPS {
+        writeln!(
+            out,
+            "\nand {}; --json and --junit list them all",
+            counted(groups.len() - GROUPS, "more cause")
+        )?;
+    }
+    if !summary.notes.is_empty() {
+        writeln!(out)?;
+        summary.notes.iter().try_for_each(|note| writeln!(out, "note: {}", printable(note)))?;
+    }
+    if (2..=GROUPS).contains(&summary.scenarios.len()) {
+        let width = summary
+            .scenarios
+            .iter()
+            .map(|(scenario, _)| scenario.name.chars().count())
+            .max()
+            .unwrap_or_default();
+        writeln!(out)?;
+        for (scenario, counts) in &summary.scenarios {
+            writeln!(out, "  {:<width$}  {}", printable(&scenario.name), tally(*counts))?;
+        }
+    }
+    if !summary.suspects.is_empty() {
+        writeln!(out, "\n{BOLD}Suspects{BOLD:#}")?;
+    }
+    for suspect in summary.suspects.iter().take(GROUPS) {
+        let why = match suspect.failures {
+            0 => "not wholly checked, and failures follow it".into(),
+            count => counted(count, "failure"),
+        };
+        let (component, kind) =
+            (printable(&suspect.sender.component), printable(&suspect.sender.kind));
+        writeln!(
+            out,
+            "  {:>3.0}%  {BOLD}{component}{BOLD:#} {kind}  ({why})",
+            suspect.probability * 100.0
+        )?;
+    }
+    let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
+    let style = style(match summary.outcome() {
+        crate::Outcome::Passed => Verdict::Pass,
+        crate::Outcome::Failed => Verdict::Fail,
+        crate::Outcome::Undecided => Verdict::Error,
+    });
+    let why = summary
+        .cut_short()
+        .map_or_else(String::new, |why| format!("; the run {}", printable(&why)));
+    writeln!(
+        out,
+        "\n{style}{}{style:#} of {} in {took:.2?}{why}",
+        tally(counts),
+        counted(counts.judged() + counts.skipped, "sample")
+    )
+}
+
+/// Every message of one sample, in the order that they passed.
+pub fn write_conversation(
+    result: &SampleResult,
+    blobs: Blobs<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let style = style(result.verdict);
+    writeln!(out, "{style}{}{style:#} {}", result.verdict, printable(&result.id))?;
+    if result.messages.is_empty() {
+        writeln!(
+            out,
+            "No messages are stored for it. They are kept for the first samples with each finding."
+        )?;
+    }
+    for (at, Captured { from, to, kind, status, blob }) in result.messages.iter().enumerate() {
+        let status = status.map_or_else(String::new, |status| format!(", HTTP {status}"));
+        writeln!(out, "\n{BOLD}{}{BOLD:#}", printable(&format!("{from} > {to}: {kind}{status}")))?;
+        let about =
+            result.interactions.iter().filter(|interaction| interaction.message == Some(at));
+        for (interaction, finding) in about.filter_map(|i| Some((i, i.finding.as_ref()?))) {
+            writeln!(
+                out,
+                "{style}{}{style:#} {}",
+                interaction.verdict,
+                headline(interaction, finding)
+            )?;
+        }
+        laid_out(&blobs(blob).unwrap_or_default())
+            .lines()
+            .try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! The ports of the three services and the three wires.
+
+use std::io;
+use std::net::{TcpListener, UdpSocket};
+
+pub struct Ports {
+    pub(crate) numbers: [u16; 6],
+    _reserved: Vec<Reserved>,
+}
+
+/// A free TCP port on loopback, for someone to listen on later.
+///
+/// It lies below the range that the system hands out by itself, and the UDP port of the same
+/// number is held meanwhile, so that no one else who picks ports this way takes it.
+pub struct Reserved {
+    pub port: u16,
+    _token: UdpSocket,
+}
+
+impl Reserved {
+    pub fn any() -> io::Result<Self> {
+        let attempt = |_| {
+            let port = fastrand::u16(20_000..32_000);
+            let _token = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+            TcpListener::bind(("127.0.0.1", port)).ok().map(|_| Self { port, _token })
+        };
+        (0..1000).find_map(attempt).ok_or_else(|| io::Error::other("no free port on 127.0.0.1"))
+    }
+}
+
+impl Ports {
+    /// Those that the project names.
+    pub fn usual() -> Self {
+        Self { numbers: [8101, 8102, 8103, 9102, 9103, 9104], _reserved: Vec::new() }
+    }
+
+    pub fn free() -> io::Result<Self> {
+        let reserved: Vec<Reserved> = (0..6).map(|_| Reserved::any()).collect::<io::Result<_>>()?;
+        Ok(Self { numbers: std::array::from_fn(|at| reserved[at].port), _reserved: reserved })
+    }
+}

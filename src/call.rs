@@ -1,0 +1,146 @@
+//! `soapstone call`.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use http::{HeaderName, Method, Request, Uri};
+use soapstone_arbiter::{Direction, Matcher, Packet, Spec};
+use soapstone_contract::Node;
+use soapstone_project::check_stimulus;
+use soapstone_protocol::{Cause, Finding, Verdict};
+use soapstone_report::printable;
+use soapstone_soap::{Tree, indented};
+use soapstone_source::{Limits, Place, Problem, Problems, endpoint};
+use soapstone_template::{Text, Values};
+use soapstone_transport::{Client, Failure};
+
+use crate::exit::{Done, Exit, Trouble, say};
+use crate::shared::{OperationArgs, assignment};
+
+#[derive(Args)]
+pub(crate) struct Call {
+    #[command(flatten)]
+    operation: OperationArgs,
+    /// The request's fields, such as amount=5, payee.name=Ada, item[2].@id=7
+    #[arg(value_name = "FIELD=VALUE", value_parser = assignment)]
+    fields: Vec<(String, String)>,
+    /// Where to send it. The address in the contract is never called on its own
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    endpoint: Uri,
+    /// A field of the SOAP header, such as auth.user=Ada
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = assignment)]
+    header: Vec<(String, String)>,
+    /// An HTTP header, such as 'Authorization: Bearer abc'
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = http_header)]
+    http_header: Vec<(HeaderName, String)>,
+    /// How long the answer may take
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Send the request even if it is invalid, and do not validate the answer
+    #[arg(long)]
+    no_validate: bool,
+}
+
+fn http_header(text: &str) -> Result<(HeaderName, String), String> {
+    let (name, value) = text.split_once(':').ok_or("write NAME: VALUE")?;
+    Ok((name.trim().parse().map_err(|_| "that is no name for a header")?, value.trim().to_owned()))
+}
+
+fn node(fields: &[(String, String)], place: &Place) -> Result<Node<Matcher>, Problem> {
+    let mut node = Node::empty(place.clone());
+    fields
+        .iter()
+        .try_for_each(|(path, value)| node.assign(path, Matcher::is(Text::plain(value))))?;
+    Ok(node)
+}
+
+impl Call {
+    pub(crate) async fn execute(self) -> Done {
+        let (contract, operation, messages) = self.operation.load()?;
+        let (place, limits, values) =
+            (Place::new("the request".into(), 0), Limits::default(), Values::default());
+        let [mut request, response] =
+            [Direction::Request, Direction::Response].map(|direction| Spec {
+                validate: !self.no_validate,
+                ..Spec::new(
+                    place.clone(),
+                    contract.clone(),
+                    operation.clone(),
+                    messages.clone(),
+                    direction,
+                )
+            });
+        let (prefixes, mut problems) = (Arc::new(contract.prefixes()), Problems::default());
+        request.body = Some(contract.bind_body(
+            &messages.input,
+            node(&self.fields, &place)?,
+            &prefixes,
+            &mut problems,
+        ));
+        request.header = Some(contract.bind(
+            "Header",
+            &messages.input.header,
+            node(&self.header, &place)?,
+            &prefixes,
+            &mut problems,
+        ));
+        request.http_headers = self
+            .http_header
+            .iter()
+            .map(|(name, value)| (name.clone(), Matcher::is(Text::plain(value))))
+            .collect();
+        if problems.errors() == 0 {
+            check_stimulus(&request, limits, &mut problems);
+        }
+        if problems.errors() > 0 {
+            return Err(problems.into());
+        }
+        let finding = match self
+            .send(request.write(messages.version, &values).map_err(Trouble::Usage)?, limits)
+            .await
+        {
+            Err(finding) => Some(finding),
+            Ok(answer) => {
+                print(&answer.text(limits), limits)?;
+                let judgement = answer.open(limits, |opened| {
+                    response.judge(&answer, opened.as_ref().copied(), messages.version, &values)
+                });
+                judgement.note.inspect(|note| say(&format!("note: the answer {note}")));
+                judgement.finding
+            }
+        };
+        let Some(finding) = finding else { return Ok(Exit::Passed) };
+        say(&format!("the service {}", finding.summary));
+        finding
+            .mismatches
+            .iter()
+            .for_each(|m| say(&format!("  {}: {}", m.path, m.rule.as_ref().unwrap_or(&m.actual))));
+        Ok(if finding.cause.verdict() == Verdict::Fail { Exit::Failed } else { Exit::Undecided })
+    }
+
+    async fn send(&self, packet: Packet, limits: Limits) -> Result<Packet, Finding> {
+        let mut request = Request::new(packet.body);
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (Method::POST, self.endpoint.clone(), packet.headers);
+        let answer =
+            tokio::time::timeout(self.timeout, Client::default().send(request, limits.message))
+                .await;
+        let answer = answer.map_err(|_| {
+            Cause::NoAnswer.because(format!("did not answer within {:?}", self.timeout))
+        })?;
+        answer.map(Packet::from).map_err(|failure: Failure| failure.finding(&self.endpoint))
+    }
+}
+
+/// Prints an answer. A terminal gets nothing in it that it would act on.
+fn print(text: &str, limits: Limits) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    let text =
+        Tree::parse(text, limits.depth).map_or_else(|_| text.to_owned(), |tree| indented(&tree));
+    match out.is_terminal() {
+        true => text.lines().try_for_each(|line| writeln!(out, "{}", printable(line))),
+        false => out.write_all(text.as_bytes()),
+    }
+}

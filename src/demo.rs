@@ -1,0 +1,107 @@
+//! `soapstone demo`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use soapstone_bank::{Bank, FAULTS, FILES, Fault, Ports};
+use soapstone_project::Options;
+use soapstone_source::{Location, Memory, did_you_mean};
+use soapstone_store::Store;
+
+use crate::exit::{Done, Exit, Trouble};
+use crate::run::{SessionArgs, Signals};
+
+#[derive(Args)]
+pub(crate) struct Demo {
+    /// The fault to plant, or `none`
+    #[arg(long, value_name = "NAME", default_value = FAULTS[0].name)]
+    fault: String,
+    /// List the faults that can be planted
+    #[arg(long)]
+    list: bool,
+    /// Write the bank's project into this folder, to read or to change
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Only serve the bank, on the ports that its project names, until Ctrl-C
+    #[arg(long)]
+    serve: bool,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+impl Demo {
+    pub(crate) async fn execute(self) -> Done {
+        let mut out = anstream::stdout();
+        if self.list {
+            FAULTS.iter().try_for_each(|fault| {
+                writeln!(out, "{:<26} {} {}", fault.name, fault.component, fault.description)
+            })?;
+            return Ok(Exit::Passed);
+        }
+        let fault = self.fault()?;
+        self.out.iter().try_for_each(|folder| write_project(folder))?;
+        let bank = Bank::start(if self.serve { Ports::usual() } else { Ports::free()? }, fault)?;
+        let planted = fault.map_or("no fault planted".into(), |fault| {
+            format!("a fault planted: {} {}", fault.component, fault.description)
+        });
+        writeln!(out, "The example bank is running, with {planted}.\n")?;
+        if self.serve {
+            Signals::listen()?.next().await;
+            return Ok(Exit::Passed);
+        }
+        let options = Options {
+            environment: None,
+            defines: bank.variables(),
+            only: self.session.only.clone(),
+        };
+        let project = soapstone_project::load(
+            &Location::parse("soapstone.yaml"),
+            &Memory::from_iter(FILES.iter().copied()),
+            &options,
+        )?;
+        let state = tempfile::tempdir()?;
+        let command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
+        let (summary, exit) =
+            self.session.run(project, Store::create(state.path())?, command).await?;
+        let is_guilty = |fault: &&Fault| {
+            summary.suspects.iter().all(|suspect| *suspect.sender.component == *fault.component)
+        };
+        let Some(fault) = fault.filter(is_guilty).filter(|_| exit == Exit::Failed) else {
+            return Ok(exit);
+        };
+        writeln!(
+            out,
+            "\nSoapstone blames {} and no other, which is where the fault was planted.",
+            fault.component
+        )?;
+        Ok(Exit::Passed)
+    }
+
+    fn fault(&self) -> Result<Option<&'static Fault>, Trouble> {
+        let found = FAULTS.iter().find(|fault| fault.name == self.fault);
+        if found.is_none() && self.fault != "none" {
+            let help =
+                did_you_mean(&self.fault, FAULTS.iter().map(|fault| fault.name).chain(["none"]));
+            return Err(Trouble::Usage(format!(
+                "there is no fault `{}`\n  help: {help}",
+                self.fault
+            )));
+        }
+        Ok(found)
+    }
+}
+
+/// Writes the files that are not there yet. One that is may hold a user's changes.
+fn write_project(folder: &Path) -> std::io::Result<()> {
+    for (path, text) in FILES
+        .iter()
+        .map(|(name, text)| (folder.join(name), text))
+        .filter(|(path, _)| !path.exists())
+    {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create_new(path)?.write_all(text.as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! `soapstone report`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use soapstone_protocol::{Reporter, RequestTestReport, Uuid};
+use soapstone_report::{Summary, write_conversation, write_summary};
+use soapstone_reporter::ReporterService;
+use soapstone_source::Location;
+use soapstone_store::Store;
+
+use crate::exit::{Done, Exit, Trouble};
+use crate::shared::{ProjectPath, ReportArgs};
+
+#[derive(Args)]
+pub(crate) struct Report {
+    #[command(flatten)]
+    path: ProjectPath,
+    /// The run to show; the latest if not given
+    #[arg(long, value_name = "UUID")]
+    session: Option<Uuid>,
+    /// Print every message of this sample
+    #[arg(long, value_name = "ID")]
+    show: Option<String>,
+    #[command(flatten)]
+    reports: ReportArgs,
+    /// Where runs are kept, if not in .soapstone beside the project
+    #[arg(long, value_name = "DIR", env = "SOAPSTONE_STATE")]
+    state: Option<PathBuf>,
+}
+
+impl Report {
+    pub(crate) async fn execute(self) -> Done {
+        let folder = self.path.state(self.state.as_deref());
+        let store = Store::at(&folder);
+        let session = store
+            .sessions()
+            .into_iter()
+            .rfind(|&kept| self.session.is_none_or(|wanted| wanted == kept));
+        let session = session
+            .ok_or_else(|| Trouble::Usage(format!("{} holds no such run", folder.display())))?;
+        let (run, mut out) = (store.run(session), anstream::stdout());
+        let (summary, blobs) = (Summary::of(run.events()?)?, |blob: &_| run.text(blob).ok());
+        match &self.show {
+            None => write_summary(&summary, &blobs, &mut out)?,
+            Some(id) => {
+                let result = summary
+                    .results(run.events()?)
+                    .find(|result| result.as_ref().map_or(true, |r| r.id == *id));
+                let result = result.ok_or_else(|| {
+                    Trouble::Usage(format!("the sample `{id}` was not in that run"))
+                })?;
+                write_conversation(&result?, &blobs, &mut out)?;
+            }
+        }
+        let (files, reporter) =
+            (self.reports.create(&[Location::File(self.path.file())])?, ReporterService { store });
+        let written = files
+            .write(
+                async |format| reporter.request(RequestTestReport { session, format }).await,
+                &run,
+            )
+            .await;
+        Ok(if written { summary.outcome().into() } else { Exit::Undecided })
+    }
+}

@@ -1,0 +1,205 @@
+//! The arguments that several commands take.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+use soapstone_contract::{Contract, Messages, Operation, Selector};
+use soapstone_project::{Options, Project, Secrets};
+use soapstone_protocol::{Format, Locator, Outcome};
+use soapstone_soap::Version;
+use soapstone_source::{Limits, Location, Problems};
+use soapstone_store::Run;
+use soapstone_transport::Reader;
+
+use crate::exit::{Trouble, say};
+
+#[derive(Args)]
+pub(crate) struct ContractArgs {
+    /// A file or a URL
+    #[arg(value_name = "CONTRACT")]
+    contract: String,
+    /// Fetch nothing from the network
+    #[arg(long)]
+    offline: bool,
+}
+
+impl ContractArgs {
+    pub(crate) fn load(&self) -> Result<Arc<Contract>, Problems> {
+        let contract = Contract::load(
+            &Location::parse(&self.contract),
+            &Reader { offline: self.offline },
+            Limits::default(),
+        )?;
+        say(&contract.warnings.to_string());
+        Ok(Arc::new(contract))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct OperationArgs {
+    #[command(flatten)]
+    contract: ContractArgs,
+    operation: String,
+    /// Use the binding of this port
+    #[arg(long, value_name = "NAME")]
+    port: Option<String>,
+    /// Use this binding
+    #[arg(long, value_name = "NAME")]
+    binding: Option<String>,
+    /// Use this SOAP version: 1.1 or 1.2
+    #[arg(long, value_name = "VERSION")]
+    soap: Option<Version>,
+}
+
+impl OperationArgs {
+    pub(crate) fn load(&self) -> Result<(Arc<Contract>, Arc<Operation>, Messages), Problems> {
+        let contract = self.contract.load()?;
+        let selector =
+            Selector { port: self.port.clone(), binding: self.binding.clone(), version: self.soap };
+        let operation = Operation::find(
+            &contract.select(&selector, &contract.place())?,
+            &self.operation,
+            &contract.place(),
+        )?;
+        let messages = operation.messages.clone()?;
+        Ok((contract, operation, messages))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ProjectPath {
+    /// soapstone.yaml, or its folder
+    #[arg(default_value = ".")]
+    project: PathBuf,
+}
+
+impl ProjectPath {
+    pub(crate) fn file(&self) -> PathBuf {
+        if !self.project.is_dir() {
+            return self.project.clone();
+        }
+        let [usual, short] =
+            ["soapstone.yaml", "soapstone.yml"].map(|name| self.project.join(name));
+        if short.exists() && !usual.exists() { short } else { usual }
+    }
+
+    /// Where runs are kept, unless `state` says.
+    pub(crate) fn state(&self, state: Option<&Path>) -> PathBuf {
+        state.map_or_else(|| self.file().with_file_name(".soapstone"), Path::to_owned)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ProjectArgs {
+    #[command(flatten)]
+    pub(crate) path: ProjectPath,
+    /// Use the variables of this environment
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+    /// Set a variable
+    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = assignment)]
+    defines: Vec<(String, String)>,
+    /// Fetch no contract from the network
+    #[arg(long)]
+    offline: bool,
+}
+
+pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+impl ProjectArgs {
+    pub(crate) fn load(&self, only: &[String]) -> Result<Project, Problems> {
+        let options = Options {
+            environment: self.env.clone(),
+            defines: self.defines.clone(),
+            only: only.to_vec(),
+        };
+        let location = Location::parse(&self.path.file().to_string_lossy());
+        soapstone_project::load(&location, &Reader { offline: self.offline }, &options)
+    }
+
+    /// The words that say the same again, without secrets.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let project =
+            Some(self.path.project.to_string_lossy().into_owned()).filter(|path| path != ".");
+        let env = self.env.iter().flat_map(|name| ["--env".into(), name.clone()]);
+        let defines = self.defines.iter().flat_map(|(name, value)| {
+            [
+                "-D".into(),
+                format!("{name}={}", if Secrets::is_secret_name(name) { "***" } else { value }),
+            ]
+        });
+        project
+            .into_iter()
+            .chain(env)
+            .chain(defines)
+            .chain(self.offline.then(|| "--offline".into()))
+            .collect()
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ReportArgs {
+    /// Write the JSON report
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+/// The report files, made before a run so that a path which cannot be written is known at once.
+pub(crate) struct ReportFiles(Vec<(Format, PathBuf, File)>);
+
+impl ReportArgs {
+    /// Empties the files, so that an earlier run's report is never taken for this one's. `inputs`
+    /// are files that may not be written over.
+    pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
+        let mut taken: Vec<PathBuf> =
+            inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok()).collect();
+        let mut files = Vec::new();
+        for (format, path) in [(Format::Json, &self.json), (Format::Junit, &self.junit)] {
+            let Some(path) = path else { continue };
+            if path.is_file() && taken.contains(&fs::canonicalize(path)?) {
+                return Err(Trouble::Usage(format!(
+                    "{} is one of the project's files, or another report",
+                    path.display()
+                )));
+            }
+            let created =
+                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
+            let file = created.map_err(|error| {
+                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
+            })?;
+            taken.extend(fs::canonicalize(path));
+            files.push((format, path.clone(), file));
+        }
+        Ok(ReportFiles(files))
+    }
+}
+
+impl ReportFiles {
+    /// Gives whether all were written. One that fails does not stop the others.
+    pub(crate) async fn write(
+        self,
+        report: impl AsyncFn(Format) -> Outcome<Locator>,
+        run: &Run,
+    ) -> bool {
+        let mut all = true;
+        for (format, path, mut file) in self.0 {
+            let report = report(format).await.map_err(Trouble::from);
+            if let Err(trouble) =
+                report.and_then(|report| Ok(io::copy(&mut run.open(&report)?, &mut file)?))
+            {
+                say(&format!("{}: {trouble}", path.display()));
+                all = false;
+            }
+        }
+        all
+    }
+}
