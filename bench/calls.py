@@ -1,0 +1,176 @@
+"""Times `soapstone run` beside Hurl, against nginx on loopback. Linux only.
+
+    calls.py [--soapstone PATH] [--hurl PATH] [--passes N] [--only TEXT]
+
+Each tool makes its calls in sequence on one connection, and checks three values in each answer.
+The tools take turns, and each figure is the median of the passes. See docs/performance.md.
+"""
+
+import argparse
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BALANCE = "1234.56"
+ENVELOPE = (
+    '<?xml version="1.0" encoding="UTF-8"?>'
+    '<soap:Envelope xmlns:soap="http://schemas.xmlsoap.org/soap/envelope/">'
+    "<soap:Body>{}</soap:Body></soap:Envelope>"
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    size: int
+    calls: int
+    validate: bool = True
+    repeats: int = 1
+
+
+CASES = [
+    Case("a call, 1 KB", 1_000, 20_000),
+    Case("a call, 10 KB", 10_000, 3_000),
+    Case("a call, 100 KB", 100_000, 500),
+    Case("a call, 100 KB, not validated", 100_000, 500, validate=False),
+    Case("one test from a cold start", 1_000, 1, repeats=10),
+    Case("a 50 MB response", 50_000_000, 1),
+]
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float
+    wall: float
+    mebibytes: float
+
+
+def write_answer(path: Path, size: int) -> None:
+    start, end = ENVELOPE.format(
+        '<statementResponse xmlns="urn:example:statement"><owner>Test Owner</owner>'
+        f"<currency>EUR</currency>|<balance>{BALANCE}</balance></statementResponse>"
+    ).split("|")
+    with path.open("w") as out:
+        written, number = out.write(start) + len(end), 0
+        while written < size:
+            number += 1
+            written += out.write(
+                f'<entry id="{number}"><booked>2025-{1 + number % 12:02}-{1 + number % 28:02}</booked>'
+                f"<amount>{number * 37 % 9000}.{number % 100:02}</amount>"
+                f"<text>Payment {number} for goods and services</text></entry>"
+            )
+        out.write(end)
+
+
+@contextmanager
+def nginx(folder: Path) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port: int = probe.getsockname()[1]
+    temporary = "".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ {temporary}"
+        "access_log off; keepalive_requests 10000000; default_type text/xml; open_file_cache max=9;"
+        f"server {{ listen 127.0.0.1:{port}; root {folder}; error_page 405 =200 $uri; }} }}"
+    )
+    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    with subprocess.Popen([program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]) as server:
+        try:
+            time.sleep(0.5)
+            yield port
+        finally:
+            server.terminate()
+
+
+def soapstone_project(folder: Path, case: Case, url: str, balance: str) -> list[str]:
+    shutil.copy(HERE / "statement.wsdl", folder)
+    (folder / "accounts.csv").write_text("account\n" + "".join(f"{n:08}\n" for n in range(case.calls)))
+    (folder / "soapstone.yaml").write_text(f"""\
+components:
+  bank: {{wsdl: statement.wsdl, endpoint: "{url}"}}
+scenarios:
+  statement:
+    samples: accounts.csv
+    steps:
+      - call: bank.statement
+        validate: {str(case.validate).lower()}
+        request: {{account: "${{account}}"}}
+        response: {{owner: Test Owner, currency: EUR, balance: {balance}}}
+""")
+    return ["run", str(folder)]
+
+
+def hurl_file(folder: Path, case: Case, url: str, balance: str) -> list[str]:
+    request = ENVELOPE.format('<statement xmlns="urn:example:statement"><account>00000001</account></statement>')
+    checks = {"owner": "Test Owner", "currency": "EUR", "balance": balance}
+    # Paths from the root are Hurl's fastest. `//` would search the whole answer.
+    asserts = "".join(
+        f"xpath \"string(/*/*/*/*[local-name()='{name}'])\" == \"{value}\"\n" for name, value in checks.items()
+    )
+    (folder / "calls.hurl").write_text(
+        f'POST {url}\nContent-Type: text/xml; charset=utf-8\nSOAPAction: "statement"\n'
+        f"[Options]\nrepeat: {case.calls}\n```\n{request}\n```\nHTTP 200\n[Asserts]\n{asserts}"
+    )
+    return ["--no-output", str(folder / "calls.hurl")]
+
+
+def measure(command: list[str], should_pass: bool) -> Cost:
+    started = time.perf_counter()
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0)
+    wall, code = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+    # A failed check is exit code 1 in Soapstone, and 4 in Hurl.
+    if code not in ((0,) if should_pass else (1, 4)):
+        raise SystemExit(f"{command} ended with {code}")
+    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+
+
+def compare(case: Case, folder: Path, port: int, programs: list[str], passes: int) -> list[Cost]:
+    write_answer(folder / f"{case.size}.xml", case.size)
+    url = f"http://127.0.0.1:{port}/{case.size}.xml"
+    tools = list(zip(programs, (soapstone_project, hurl_file), strict=True))
+    for program, write in tools:
+        measure([program, *write(folder, Case("", case.size, 1), url, "9.99")], should_pass=False)
+    commands = [[program, *write(folder, case, url, BALANCE)] for program, write in tools]
+    rounds = [[measure(command, should_pass=True) for command in commands] for _ in range(passes * case.repeats)]
+    return [
+        Cost(
+            statistics.median(cost.cpu for cost in costs) / case.calls,
+            statistics.median(cost.wall for cost in costs) / case.calls,
+            statistics.median(cost.mebibytes for cost in costs),
+        )
+        for costs in zip(*rounds, strict=True)
+    ]
+
+
+def shown(seconds: float) -> str:
+    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--soapstone", default=str(HERE.parent / "target/release/soapstone"))
+    parser.add_argument("--hurl", default="hurl")
+    parser.add_argument("--passes", type=int, default=5)
+    parser.add_argument("--only", default="", help="run the cases with this in their name")
+    arguments = parser.parse_args()
+    print("| Work | CPU: Soapstone | Hurl | Ratio | Wall: Soapstone | Hurl | MiB: Soapstone | Hurl |")
+    print("| --- |" + " ---: |" * 7)
+    with tempfile.TemporaryDirectory() as name, nginx(Path(name)) as port:
+        for case in (case for case in CASES if arguments.only in case.name):
+            ours, theirs = compare(case, Path(name), port, [arguments.soapstone, arguments.hurl], arguments.passes)
+            cells = [case.name, shown(ours.cpu), shown(theirs.cpu), f"{ours.cpu / theirs.cpu:.2f}"]
+            cells += [shown(ours.wall), shown(theirs.wall), f"{ours.mebibytes:.0f}", f"{theirs.mebibytes:.0f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
