@@ -64,7 +64,8 @@ def write_answer(path: Path, size: int) -> None:
         while written < size:
             number += 1
             written += out.write(
-                f'<entry id="{number}"><booked>2025-{1 + number % 12:02}-{1 + number % 28:02}</booked>'
+                f'<entry id="{number}">'
+                f"<booked>2025-{1 + number % 12:02}-{1 + number % 28:02}</booked>"
                 f"<amount>{number * 37 % 9000}.{number % 100:02}</amount>"
                 f"<text>Payment {number} for goods and services</text></entry>"
             )
@@ -75,14 +76,18 @@ def write_answer(path: Path, size: int) -> None:
 def nginx(folder: Path) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port: int = probe.getsockname()[1]
-    temporary = "".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    temporary = "".join(
+        f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ {temporary}"
         "access_log off; keepalive_requests 10000000; default_type text/xml; open_file_cache max=9;"
         f"server {{ listen 127.0.0.1:{port}; root {folder}; error_page 405 =200 $uri; }} }}"
     )
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    with subprocess.Popen([program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]) as server:
+    with subprocess.Popen(
+        [program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
+    ) as server:
         try:
             time.sleep(0.5)
             yield port
@@ -92,7 +97,9 @@ def nginx(folder: Path) -> Iterator[int]:
 
 def soapstone_project(folder: Path, case: Case, url: str, balance: str) -> list[str]:
     shutil.copy(HERE / "statement.wsdl", folder)
-    (folder / "accounts.csv").write_text("account\n" + "".join(f"{n:08}\n" for n in range(case.calls)))
+    (folder / "accounts.csv").write_text(
+        "account\n" + "".join(f"{n:08}\n" for n in range(case.calls))
+    )
     (folder / "soapstone.yaml").write_text(f"""\
 components:
   bank: {{wsdl: statement.wsdl, endpoint: "{url}"}}
@@ -109,11 +116,14 @@ scenarios:
 
 
 def hurl_file(folder: Path, case: Case, url: str, balance: str) -> list[str]:
-    request = ENVELOPE.format('<statement xmlns="urn:example:statement"><account>00000001</account></statement>')
+    request = ENVELOPE.format(
+        '<statement xmlns="urn:example:statement"><account>00000001</account></statement>'
+    )
     checks = {"owner": "Test Owner", "currency": "EUR", "balance": balance}
     # Paths from the root are Hurl's fastest. `//` would search the whole answer.
     asserts = "".join(
-        f"xpath \"string(/*/*/*/*[local-name()='{name}'])\" == \"{value}\"\n" for name, value in checks.items()
+        f'xpath "string(/*/*/*/*[local-name()=\'{name}\'])" == "{value}"\n'
+        for name, value in checks.items()
     )
     (folder / "calls.hurl").write_text(
         f'POST {url}\nContent-Type: text/xml; charset=utf-8\nSOAPAction: "statement"\n'
@@ -125,7 +135,9 @@ def hurl_file(folder: Path, case: Case, url: str, balance: str) -> list[str]:
 def measure(command: list[str], should_pass: bool) -> Cost:
     started = time.perf_counter()
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0)
+    _, status, usage = os.wait4(
+        os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0
+    )
     wall, code = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
     # A failed check is exit code 1 in Soapstone, and 4 in Hurl.
     if code not in ((0,) if should_pass else (1, 4)):
@@ -140,7 +152,10 @@ def compare(case: Case, folder: Path, port: int, programs: list[str], passes: in
     for program, write in tools:
         measure([program, *write(folder, Case("", case.size, 1), url, "9.99")], should_pass=False)
     commands = [[program, *write(folder, case, url, BALANCE)] for program, write in tools]
-    rounds = [[measure(command, should_pass=True) for command in commands] for _ in range(passes * case.repeats)]
+    rounds = [
+        [measure(command, should_pass=True) for command in commands]
+        for _ in range(passes * case.repeats)
+    ]
     return [
         Cost(
             statistics.median(cost.cpu for cost in costs) / case.calls,
@@ -162,13 +177,22 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=5)
     parser.add_argument("--only", default="", help="run the cases with this in their name")
     arguments = parser.parse_args()
-    print("| Work | CPU: Soapstone | Hurl | Ratio | Wall: Soapstone | Hurl | MiB: Soapstone | Hurl |")
+    print(
+        "| Work | CPU: Soapstone | Hurl | Ratio | Wall: Soapstone | Hurl | MiB: Soapstone | Hurl |"
+    )
     print("| --- |" + " ---: |" * 7)
     with tempfile.TemporaryDirectory() as name, nginx(Path(name)) as port:
         for case in (case for case in CASES if arguments.only in case.name):
-            ours, theirs = compare(case, Path(name), port, [arguments.soapstone, arguments.hurl], arguments.passes)
+            ours, theirs = compare(
+                case, Path(name), port, [arguments.soapstone, arguments.hurl], arguments.passes
+            )
             cells = [case.name, shown(ours.cpu), shown(theirs.cpu), f"{ours.cpu / theirs.cpu:.2f}"]
-            cells += [shown(ours.wall), shown(theirs.wall), f"{ours.mebibytes:.0f}", f"{theirs.mebibytes:.0f}"]
+            cells += [
+                shown(ours.wall),
+                shown(theirs.wall),
+                f"{ours.mebibytes:.0f}",
+                f"{theirs.mebibytes:.0f}",
+            ]
             print(f"| {' | '.join(cells)} |", flush=True)
 
 

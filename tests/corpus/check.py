@@ -38,7 +38,9 @@ def said(done: subprocess.CompletedProcess[str]) -> str:
 
 def check_samples(soapstone: Soapstone, wsdl: Path, operation: dict[str, str]) -> str | None:
     for options in ([], ["--full"]):
-        made = soapstone("sample", wsdl, operation["name"], "--binding", operation["binding"], *options)
+        made = soapstone(
+            "sample", wsdl, operation["name"], "--binding", operation["binding"], *options
+        )
         if made.returncode != 0:
             return said(made)
         validated = soapstone("validate", wsdl, "-", stdin=made.stdout)
@@ -57,7 +59,9 @@ def check_contract(soapstone: Soapstone, folder: Path, most: int) -> list[Check]
         return [Check("describe", folder.name, said(described))]
     operations = json.loads(described.stdout)["operations"]
     different = {operation["name"] for operation in operations} ^ set(expected["operations"])
-    checks = [Check("describe", folder.name, f"differs in {sorted(different)}" if different else None)]
+    checks = [
+        Check("describe", folder.name, f"differs in {sorted(different)}" if different else None)
+    ]
     usable = list({one["name"]: one for one in operations if not one["unusable"]}.values())
     for operation in usable[:: max(1, -(-len(usable) // most))]:
         name = f"{folder.name}/{operation['name']}"
@@ -76,13 +80,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("soapstone")
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--operations", type=int, default=12, help="how many of each contract to sample")
+    parser.add_argument(
+        "--operations", type=int, default=12, help="how many of each contract to sample"
+    )
     arguments = parser.parse_args()
     soapstone, xsd = Soapstone(arguments.soapstone), arguments.corpus / "xsd"
     folders = sorted(path.parent for path in arguments.corpus.glob("wsdl/*/expected.json"))
     cases = list(csv.reader((xsd / "cases.tsv").read_text().splitlines(), delimiter="\t"))
     with ThreadPoolExecutor(4) as pool:
-        jobs = [pool.submit(check_contract, soapstone, one, arguments.operations) for one in folders]
+        jobs = [
+            pool.submit(check_contract, soapstone, one, arguments.operations) for one in folders
+        ]
         jobs += [pool.submit(check_instance, soapstone, xsd, case) for case in cases]
     checks = [check for job in jobs for check in job.result()]
 

@@ -1,1 +1,13 @@
+//! The executable, as users run it, against real HTTP servers on loopback.
 
+mod bank;
+mod contracts;
+mod late;
+mod layers;
+mod messages;
+mod mistakes;
+mod sessions;
+mod steps;
+mod support;
+mod verdicts;
+mod wires;

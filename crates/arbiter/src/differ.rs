@@ -104,7 +104,7 @@ impl<'a, 't> Differ<'a, 't> {
         let found = actual().count();
         let path = |differ: &Self| format!("{}/{}", differ.path(parent), field.name.local);
         let lacking = || match parent.children().find(|child| *child.local() == *field.name.local) {
-            Some(twin) if found == 0 => format!("(only {}, in another namespace)", twin.name()),
+            Some(twin) if found == 0 => format!("(only in the namespace \"{}\")", twin.namespace()),
             _ if found == 0 => ABSENT.into(),
             _ => occurrences(found),
         };

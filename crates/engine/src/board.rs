@@ -244,7 +244,14 @@ impl Board {
 
     pub(crate) fn pass(&mut self, frame: usize, direction: Direction, checked: Checked) {
         self.frames[frame].checked[direction as usize] = checked;
-        if let Some(slot) = self.slot(frame, direction).filter(|_| self.course != Course::Stopped) {
+        let is_new = |slot: &usize| {
+            self.interactions
+                .iter()
+                .all(|known| known.slot != Some(*slot) || known.verdict != Verdict::Pass)
+        };
+        if let Some(slot) =
+            self.slot(frame, direction).filter(is_new).filter(|_| self.course != Course::Stopped)
+        {
             let interaction = Interaction::new(self.sender(frame, direction), Verdict::Pass);
             self.interactions.push(Interaction { slot: Some(slot), ..interaction });
         }

@@ -89,7 +89,13 @@ impl XPath {
         let (text, names) = source::in_any_namespace(text)?;
         let program = Arc::new(Program { text, prefixes, variables: quoted.len() });
         let xpath = Self { program, names, quoted };
-        xpath.compiled().map_err(|error| error.to_string())?;
+        // The parser goes on to list its whole grammar.
+        let brief = |error: XPathError| {
+            error.to_string().split(", expected one of").take(1).collect::<String>()
+        };
+        xpath
+            .compiled()
+            .map_err(|error| brief(error).replace("Unexpected token Eof", "it ends too soon"))?;
         Ok(xpath)
     }
 

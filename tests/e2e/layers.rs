@@ -1,0 +1,43 @@
+//! What each crate must never depend on. docs/architecture.md gives the reasons.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::items;
+
+const CORES: &[&str] =
+    &["source", "soap", "contract", "template", "protocol", "arbiter", "inference", "project"];
+const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter"];
+const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "transport", "store", "engine"];
+
+#[test]
+fn cores_do_no_io_and_services_do_not_know_each_other() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["metadata", "--no-deps", "--offline", "--format-version", "1"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
+    let metadata: Value = serde_json::from_slice(&cargo.output().unwrap().stdout).unwrap();
+    let name = |package: &Value| {
+        package["name"].as_str().unwrap().trim_start_matches("soapstone-").to_owned()
+    };
+    let needs = |package: &Value| {
+        items(&package["dependencies"])
+            .iter()
+            .filter(|one| one["kind"].is_null())
+            .map(name)
+            .collect()
+    };
+    let crates: BTreeMap<String, Vec<String>> =
+        items(&metadata["packages"]).iter().map(|one| (name(one), needs(one))).collect();
+    for core in CORES {
+        assert!(!crates[*core].iter().any(|needed| IO.contains(&&**needed)), "{core} does I/O");
+    }
+    for (name, needs) in crates.iter().filter(|(name, _)| *name != "soapstone") {
+        assert!(
+            !needs.iter().any(|needed| SERVICES.contains(&&**needed)),
+            "{name} depends on a service"
+        );
+    }
+}
