@@ -11,7 +11,8 @@ use soapstone_source::{Location, Memory, did_you_mean};
 use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble};
-use crate::run::{SessionArgs, Signals};
+use crate::run::SessionArgs;
+use crate::signals::Signals;
 
 #[derive(Args)]
 pub(crate) struct Demo {

@@ -9,6 +9,7 @@ mod report;
 mod run;
 mod sample;
 mod shared;
+mod signals;
 mod validate;
 
 use std::process::ExitCode;

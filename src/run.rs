@@ -16,6 +16,7 @@ use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::{ProjectArgs, ReportArgs};
+use crate::signals::Signals;
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -63,7 +64,7 @@ impl Run {
         let command = ["soapstone", "run"]
             .map(String::from)
             .into_iter()
-            .chain(self.project.words())
+            .chain(self.project.words(&project))
             .chain(state);
         Ok(self.session.run(project, store, command.collect()).await?.1)
     }
@@ -120,33 +121,5 @@ impl SessionArgs {
                 && journalled.is_ok();
         let exit = Exit::from(summary.outcome());
         Ok((summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit }))
-    }
-}
-
-/// Ctrl-C, and on Unix the signal that cancels a CI job.
-pub(crate) struct Signals {
-    #[cfg(unix)]
-    streams: (tokio::signal::unix::Signal, tokio::signal::unix::Signal),
-    #[cfg(windows)]
-    streams: (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak),
-}
-
-impl Signals {
-    #[cfg(unix)]
-    pub(crate) fn listen() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self { streams: (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?) })
-    }
-
-    #[cfg(windows)]
-    pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            streams: (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?),
-        })
-    }
-
-    pub(crate) async fn next(&mut self) {
-        let (first, second) = &mut self.streams;
-        tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
     }
 }

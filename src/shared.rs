@@ -124,15 +124,13 @@ impl ProjectArgs {
     }
 
     /// The words that say the same again, without secrets.
-    pub(crate) fn words(&self) -> Vec<String> {
+    pub(crate) fn words(&self, loaded: &Project) -> Vec<String> {
         let project =
             Some(self.path.project.to_string_lossy().into_owned()).filter(|path| path != ".");
         let env = self.env.iter().flat_map(|name| ["--env".into(), name.clone()]);
         let defines = self.defines.iter().flat_map(|(name, value)| {
-            [
-                "-D".into(),
-                format!("{name}={}", if Secrets::is_secret_name(name) { "***" } else { value }),
-            ]
+            let is_secret = Secrets::is_secret_name(name) || loaded.keeps_secret(value);
+            ["-D".into(), format!("{name}={}", if is_secret { "***" } else { value })]
         });
         project
             .into_iter()

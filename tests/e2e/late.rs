@@ -1,10 +1,12 @@
 //! A late message from one sample is never charged to the next.
 
 use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
 
 use expect_test::expect;
 
-use crate::support::{Lab, Message, ask, relay, send, total};
+use crate::support::{Lab, Message, Server, ask, relay, send, state, total};
 
 const SCENARIO: &str = "
 s:
@@ -119,4 +121,82 @@ fn a_stale_value_in_place_of_the_right_one_is_no_late_call() {
             /ask/id: second | first
           none front ask.output
     "#]]);
+}
+
+#[test]
+fn a_call_made_twice_is_a_repeat_though_it_has_a_value_of_an_earlier_sample() {
+    let twice = |wire, _: &Message| {
+        send(wire, &ask("first"));
+        relay(&send(wire, &ask("first")))
+    };
+    let done = lab("{}", honest, twice).run();
+    assert_ne!(done.code, 0);
+    assert_ne!(done.json["counts"]["pass"], 2);
+}
+
+/// `front` calls `back` with the id `first` when it is asked `second`, and then answers by `then`.
+fn two_scenarios(first: &str, second: &str, then: fn(&Message) -> Message) -> (Lab, Server) {
+    let mut lab = Lab::new();
+    let wire = lab.wire("front", "back");
+    lab.deploy("front", move |request| match &*request.field("id") {
+        "second" => then(&send(wire, &ask("first"))),
+        _ => total(7),
+    });
+    let back = lab.deploy("back", |_| total(7));
+    lab.scenarios(&format!(
+        "a: {{steps: [{{call: front.ask, request: {{id: first}}, {first}}}]}}
+b: {{steps: [{{call: front.ask, request: {{id: second}}, {second}}}]}}"
+    ));
+    (lab, back)
+}
+
+#[test]
+fn a_forbidden_call_that_could_be_an_unjudged_samples_is_not_green() {
+    two_scenarios("", "calls: []", |_| total(7)).0.run().exits(3).says("it has a value of a/1");
+}
+
+#[test]
+fn a_call_that_was_owed_is_kept_from_a_sample_that_judges_no_calls() {
+    let owed = "calls: [{call: back.ask}]";
+    let (lab, back) = two_scenarios(owed, "", |_| total(7));
+    assert_eq!(lab.run().json["samples"][1]["verdict"], "pass");
+    assert_eq!(back.calls(), "");
+    let done = two_scenarios(owed, "", relay).0.run();
+    assert_eq!(done.json["samples"][1]["verdict"], "inconclusive");
+}
+
+/// `front` makes `calls` calls while it serves, and one more just after it has answered.
+fn one_more(calls: usize) -> (Lab, Server) {
+    let mut lab = Lab::new();
+    let wire = lab.wire("front", "back");
+    lab.deploy_with("front", "state: {reset: reset}", move |request| {
+        if request.operation() != "ask" {
+            return state(0);
+        }
+        (0..calls).for_each(|_| drop(send(wire, &ask("constant"))));
+        thread::spawn(move || {
+            thread::sleep(Duration::from_millis(5));
+            send(wire, &ask("constant"))
+        });
+        total(7)
+    });
+    let back = lab.deploy("back", |_| total(7));
+    lab.settings = "settle: 200s".into();
+    (lab, back)
+}
+
+#[test]
+fn a_call_just_after_the_answer_fails_its_own_sample() {
+    let (lab, back) = one_more(0);
+    lab.steps("{call: front.ask, request: {id: a}, calls: []}")
+        .run()
+        .exits(1)
+        .says("unexpected call");
+    assert_eq!(back.calls(), "");
+    let (lab, back) = one_more(1);
+    let poll = "{call: front.get, until: 5s}";
+    let steps =
+        format!("{{call: front.ask, request: {{id: a}}, calls: [{{call: back.ask}}]}}, {poll}");
+    lab.steps(&steps).run().exits(1).says("called back.ask again");
+    assert_eq!(back.calls(), "ask constant");
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use expect_test::expect;
 
 use crate::support::{
-    Lab, Message, Server, ask, eventually, fault, relay, send, send_without_waiting, shop, state,
+    Lab, Message, Server, ask, eventually, fault, relay, send, shop,
     total,
 };
 
 /// `front` calls `back` on a wire, as `script` says. Also gives `back`.
-fn pair(
+pub(crate) fn pair(
     script: impl Fn(u16) -> Message + Send + Sync + 'static,
     back: impl Fn(&Message) -> Message + Send + Sync + 'static,
 ) -> (Lab, Server) {
@@ -23,12 +23,12 @@ fn pair(
     (lab, back)
 }
 
-fn step(calls: &str) -> String {
+pub(crate) fn step(calls: &str) -> String {
     format!("{{call: front.ask, request: {{id: a}}, response: {{total: 7}}, calls: [{calls}]}}")
 }
 
 /// Oracles that fix every field, and so can be sent in place of a wrong message, and that do not.
-const ACTIVE: &str = "{call: back.ask, request: {id: a}, response: {total: 7}, exact: true}";
+pub(crate) const ACTIVE: &str = "{call: back.ask, request: {id: a}, response: {total: 7}, exact: true}";
 const PASSIVE: &str = "{call: back.ask, request: {id: a}, response: {total: {$lt: 8}}}";
 
 #[test]
@@ -357,7 +357,7 @@ fn a_failure_after_a_partly_checked_message_shares_a_little_suspicion() {
 }
 
 /// `front` calls `middle`, which calls `back`.
-fn chain(
+pub(crate) fn chain(
     observed: bool,
     middle: fn(u16) -> Message,
     back: impl Fn(&Message) -> Message + Send + Sync + 'static,
@@ -374,7 +374,7 @@ fn chain(
     lab
 }
 
-fn chain_step(keys: &str) -> String {
+pub(crate) fn chain_step(keys: &str) -> String {
     step(&format!("{{call: middle.ask, request: {{id: a}}, response: {{total: 7}}, exact: true, calls: [{ACTIVE}]}}")).replacen("calls:", &format!("{keys} calls:"), 1)
 }
 
@@ -425,70 +425,6 @@ fn an_unobserved_wire_gets_no_verdicts_and_the_blame_is_spread_over_it() {
             .suspects(),
         ["middle", "front"]
     );
-}
-
-#[test]
-fn the_deepest_component_with_an_open_call_is_accused_of_a_hang() {
-    let done = chain(true, |wire| relay(&send(wire, &ask("a"))), |_| Message::hang())
-        .steps(&chain_step("timeout: 3s,"))
-        .run();
-    done.shows(expect![[r#"
-        exit 1
-        s/1 fail
-          pass front ask.input
-          pass middle ask.input
-          fail back ask.output no-answer
-          none middle ask.output
-          none front ask.output
-    "#]])
-        .says("front.ask > middle.ask > back.ask");
-}
-
-#[test]
-fn a_caller_that_gives_up_is_not_accused_and_its_slow_provider_is() {
-    let gives_up = |wire| {
-        let connection = send_without_waiting(wire, &ask("a"));
-        thread::sleep(Duration::from_millis(700));
-        drop(connection);
-        fault("Server", "timed out", "")
-    };
-    let keeps_the_connection = |wire| {
-        std::mem::forget(send_without_waiting(wire, &ask("a")));
-        thread::sleep(Duration::from_millis(700));
-        fault("Server", "timed out", "")
-    };
-    for middle in [gives_up, keeps_the_connection] {
-        let done = chain(true, middle, |_| Message::hang()).steps(&chain_step("")).run();
-        assert_eq!(done.says("back did not answer before a caller gave up").suspects(), ["back"]);
-    }
-}
-
-#[test]
-fn slowness_is_charged_to_the_component_that_took_the_time() {
-    let slow = |_: &Message| {
-        thread::sleep(Duration::from_millis(80));
-        total(7)
-    };
-    let done = chain(true, |wire| relay(&send(wire, &ask("a"))), slow)
-        .steps(&chain_step("within: 50ms,"))
-        .run();
-    assert_eq!(done.says("back was too slow").suspects(), ["back"]);
-}
-
-#[test]
-fn the_time_of_a_state_check_does_not_count_toward_a_deadline() {
-    let mut lab = Lab::new();
-    let wire = lab.wire("front", "back");
-    lab.deploy("front", move |_| relay(&send(wire, &ask("a"))));
-    lab.deploy_with("back", "state: {get: get}", |request| match &*request.operation() {
-        "get" => {
-            thread::sleep(Duration::from_millis(3500));
-            state(1)
-        }
-        _ => total(7),
-    });
-    let call = ACTIVE.replace("exact", "state: {response: {total: 1}}, exact");
-    lab.steps(&step(&call).replacen("calls:", "timeout: 3s, calls:", 1)).run().passes();
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Judges a message by its oracle and its contract.
 
-use http::StatusCode;
 use soapstone_contract::{Simple, Violation};
 use soapstone_protocol::{Cause, Finding, Mismatch};
 use soapstone_soap::{Envelope, Fault, Version};
@@ -26,9 +25,21 @@ impl From<Finding> for Judgement {
     }
 }
 
-/// Whether a status comes from what stands in front of a service, more than from the service.
-fn is_environment(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 300..=399 | 401 | 403 | 407 | 502..=504)
+impl Packet {
+    /// The finding for a status that comes from what stands in front of a service, more than from
+    /// the service.
+    pub fn obstacle(&self, fault: Option<&Fault<'_>>) -> Option<Finding> {
+        let status = self
+            .status
+            .filter(|s| matches!(s.as_u16(), 300..=399 | 401 | 403 | 407 | 502..=504))?;
+        let more =
+            self.header(http::header::LOCATION).map(|to| format!(", which redirects to {to}"));
+        let more = more.or(fault.map(|fault| format!(": {}", excerpt(&fault.to_string(), 300))));
+        Some(
+            Cause::Environment
+                .because(format!("answered HTTP {status}{}", more.unwrap_or_default())),
+        )
+    }
 }
 
 impl Spec {
@@ -50,15 +61,8 @@ impl Spec {
                 matcher.accepts(status.as_str(), &Simple::number(), values)
             });
         let expected = status_is_asked_for || fault.is_some() && self.fault.is_some();
-        if let Some(status) = packet.status.filter(|&status| is_environment(status) && !expected) {
-            let more = packet
-                .header(http::header::LOCATION)
-                .map(|to| format!(", which redirects to {to}"));
-            let more =
-                more.or(fault.map(|fault| format!(": {}", excerpt(&fault.to_string(), 300))));
-            return Cause::Environment
-                .because(format!("answered HTTP {status}{}", more.unwrap_or_default()))
-                .into();
+        if let Some(obstacle) = packet.obstacle(fault.as_ref()).filter(|_| !expected) {
+            return obstacle.into();
         }
         let sound = status_is_asked_for || packet.status.is_none_or(|status| status.is_success());
         let asks_for_content =

@@ -2,12 +2,16 @@
 //!
 //! This is where a finding either becomes an accusation, or is put down to an earlier one.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use soapstone_arbiter::{Direction, Packet};
 use soapstone_project::{Call, Project, Scenario};
-use soapstone_protocol::{Cause, Finding, Interaction, Sender, Verdict};
+use soapstone_protocol::{Finding, Interaction, Sender, Verdict};
+
+use crate::clock::{Clock, Stopwatch};
 
 /// How much of a message was checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,8 +46,13 @@ pub(crate) struct Frame {
     pub(crate) open: bool,
     /// Its provider has the request, and has not answered.
     pub(crate) waiting: bool,
-    pub(crate) started: Duration,
+    pub(crate) one_way: bool,
+    pub(crate) watch: Stopwatch,
     pub(crate) took: Duration,
+    /// Since when its answer is held for a state check.
+    pub(crate) held: Option<Duration>,
+    /// What happened to it that would explain a failure of the calls around it.
+    pub(crate) excuse: Option<Finding>,
     /// For each call that it expects, the frame of that call once it has come.
     pub(crate) made: Vec<Option<usize>>,
     pub(crate) checked: [Checked; 2],
@@ -74,11 +83,14 @@ pub(crate) struct Doubtful {
 pub(crate) struct Board {
     pub(crate) project: Arc<Project>,
     scenario: usize,
+    pub(crate) clock: Rc<Clock>,
     pub(crate) frames: Vec<Frame>,
     pub(crate) interactions: Vec<Interaction>,
     pub(crate) messages: Vec<(usize, Direction, Arc<Packet>)>,
     pub(crate) notes: Vec<String>,
     pub(crate) doubtful: Vec<Doubtful>,
+    /// The components that left out a call, and may yet make it.
+    pub(crate) owing: BTreeSet<usize>,
     pub(crate) course: Course,
     /// The frames from this one on must stop waiting for their answers.
     pub(crate) cut: Option<usize>,
@@ -102,12 +114,20 @@ impl Frame {
             position: 0,
             open: true,
             waiting: false,
-            started: Duration::ZERO,
+            one_way: false,
+            watch: Stopwatch::default(),
             took: Duration::ZERO,
+            held: None,
+            excuse: None,
             made: Vec::new(),
             checked: [Checked::Not; 2],
             messages: [None; 2],
         }
+    }
+
+    /// Whether it sets or resets state, outside every step.
+    pub(crate) fn prepares(&self) -> bool {
+        self.kind == Kind::Side && self.parent.is_none()
     }
 
     /// The calls that its provider must make, if they are judged.
@@ -117,15 +137,17 @@ impl Frame {
 }
 
 impl Board {
-    pub(crate) fn new(project: Arc<Project>, scenario: usize) -> Self {
+    pub(crate) fn new(project: Arc<Project>, scenario: usize, clock: Rc<Clock>) -> Self {
         Self {
             project,
             scenario,
+            clock,
             frames: Vec::new(),
             interactions: Vec::new(),
             messages: Vec::new(),
             notes: Vec::new(),
             doubtful: Vec::new(),
+            owing: BTreeSet::new(),
             course: Course::True,
             cut: None,
             tearing_down: false,
@@ -149,6 +171,7 @@ impl Board {
             kind,
             call: Some(call.clone()),
             position: parent.map_or(0, |(_, position)| position),
+            one_way: call.request.operation.one_way,
             made: vec![None; call.children().len()],
             ..Frame::other(operation, call.caller, call.provider, parent.map(|(frame, _)| frame))
         });
@@ -209,6 +232,7 @@ impl Board {
     pub(crate) fn keep(&mut self, frame: usize, direction: Direction, packet: &Arc<Packet>) {
         self.frames[frame].messages[direction as usize] = Some(self.messages.len());
         self.messages.push((frame, direction, packet.clone()));
+        self.note_impatience(frame, direction);
     }
 
     /// What we sent as requests.
@@ -312,6 +336,12 @@ impl Board {
                 Course::Corrected => self.interactions.iter().any(accused),
                 Course::Diverged | Course::Stopped => false,
             };
+        let excuse = self.excuse(frame, direction);
+        if let Some(excuse) = excuse.filter(|_| stands && interaction.verdict == Verdict::Fail) {
+            self.course = Course::Stopped;
+            self.record(excuse);
+            return false;
+        }
         if !is_side {
             self.course = self.course.max(if stands { then } else { Course::Stopped });
         }
@@ -324,10 +354,22 @@ impl Board {
         stands
     }
 
+    /// What happened within the call that a message was sent in, and is no fault of its sender.
+    fn excuse(&self, frame: usize, direction: Direction) -> Option<Interaction> {
+        let around =
+            if direction == Direction::Response { frame } else { self.frames[frame].parent? };
+        let is_within = |inner: &usize| self.ancestry(*inner).any(|outer| outer == around);
+        (around + 1..self.frames.len()).filter(is_within).find_map(|inner| {
+            Some(self.describe(inner, Direction::Response, self.frames[inner].excuse.clone()?))
+        })
+    }
+
     pub(crate) fn record(&mut self, interaction: Interaction) {
+        // The refusal of a call that is not judged may show at any caller above it.
         let own = |doubtful: &mut Doubtful| {
             interaction.verdict == Verdict::Fail
-                && doubtful.interaction.sender.component == interaction.sender.component
+                && (doubtful.interaction.sender.component == interaction.sender.component
+                    || doubtful.interaction.verdict != Verdict::Fail)
         };
         let charged: Vec<Interaction> =
             self.doubtful.extract_if(.., own).map(|doubtful| doubtful.interaction).collect();
@@ -350,39 +392,5 @@ impl Board {
     pub(crate) fn trouble(&mut self, interaction: Interaction) {
         self.interactions.push(interaction);
         self.course = Course::Stopped;
-    }
-
-    /// The frames that hold up an open one: the deepest that are still waiting. A call that has
-    /// only just begun is not why its caller is late.
-    pub(crate) fn holders(&self, frame: usize, now: Duration) -> Vec<usize> {
-        let age = |frame: usize| now.saturating_sub(self.frames[frame].started);
-        let holds = |&child: &usize| self.frames[child].open && age(child) * 10 >= age(frame);
-        let below: Vec<usize> =
-            self.children(frame).filter(holds).flat_map(|child| self.holders(child, now)).collect();
-        if below.is_empty() && self.frames[frame].waiting { vec![frame] } else { below }
-    }
-
-    /// Accuses whoever holds a frame up, and makes everyone stop waiting.
-    pub(crate) fn time_out(&mut self, holders: &[usize], summary: &str) {
-        let before = self.course;
-        let mut after = before;
-        for &holder in holders {
-            self.course = before;
-            self.find(
-                holder,
-                Direction::Response,
-                Cause::NoAnswer.because(summary),
-                Course::Stopped,
-            );
-            after = after.max(self.course);
-        }
-        self.course = after;
-        if let Some(root) = holders
-            .first()
-            .and_then(|&holder| self.ancestry(holder).last())
-            .filter(|_| after == Course::Stopped)
-        {
-            self.cut = Some(root);
-        }
     }
 }

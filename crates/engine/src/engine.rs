@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use soapstone_project::Project;
@@ -49,6 +50,8 @@ pub(crate) struct Stage {
     pub(crate) heard: Vec<Cell<bool>>,
     /// The components that were reset and not called since.
     pub(crate) fresh: RefCell<BTreeSet<usize>>,
+    /// For each scenario, how long its next sample waits for calls that should not come.
+    pub(crate) vigils: Vec<Cell<Duration>>,
     pub(crate) turns: RefCell<Turns>,
     pub(crate) past: RefCell<Past>,
     pub(crate) aborted: watch::Sender<bool>,
@@ -72,7 +75,8 @@ impl Engine {
             deaf: wires.deaf,
             heard: vec![Cell::new(false); project.wires.len()],
             fresh: RefCell::default(),
-            turns: RefCell::new(Turns::new(&project)),
+            vigils: vec![Cell::new(project.settle / 10); project.scenarios.len()],
+            turns: RefCell::new(Turns::new(&project, jobs)),
             past: RefCell::default(),
             aborted: watch::Sender::new(false),
             project,

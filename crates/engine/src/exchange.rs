@@ -11,13 +11,10 @@ use soapstone_protocol::{Cause, Finding};
 use soapstone_soap::Version;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
 
 use crate::board::{Checked, Course, Kind};
+use crate::clock::Stopwatch;
 use crate::sample::Run;
-
-/// A caller that hangs up sooner than this did not wait for its provider at all.
-const PATIENCE: Duration = Duration::from_millis(20);
 
 /// The caller of an intercepted call, who is waiting for a reply.
 pub(crate) struct Caller {
@@ -26,6 +23,10 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| !reply.is_closed())
+    }
+
     /// Only the first reply is sent.
     pub(crate) fn answer(&mut self, packet: Arc<Packet>) {
         self.reply.take().map(|reply| reply.send(packet));
@@ -113,7 +114,7 @@ impl Run {
         version: Version,
     ) -> LocalBoxFuture<'r, Option<Arc<Packet>>> {
         Box::pin(async move {
-            self.update(|board| board.frames[frame].started = self.clock.now());
+            self.update(|board| board.frames[frame].watch = Stopwatch::started(self.clock.now()));
             let children: Vec<(usize, &Arc<Call>)> = call.children().iter().enumerate().collect();
             for group in children.chunk_by(|one, next| one.1.unordered && next.1.unordered) {
                 let calls = group.iter().map(|&(position, child)| async move {
@@ -138,15 +139,10 @@ impl Run {
         limit: Option<Duration>,
         caller: Option<&mut Caller>,
     ) -> Result<Arc<Packet>, Silence> {
-        let started = self.clock.now();
-        let (provider, is_side, one_way) = self.update(|board| {
+        let (provider, one_way) = self.update(|board| {
             let frame = &mut board.frames[frame];
-            (frame.started, frame.waiting) = (started, true);
-            (
-                frame.provider,
-                frame.kind == Kind::Side,
-                frame.call.as_ref().is_some_and(|call| call.request.operation.one_way),
-            )
+            (frame.watch, frame.waiting) = (Stopwatch::started(self.clock.now()), true);
+            (frame.provider, frame.one_way)
         });
         let mut sending = Box::pin(self.stage.post(
             provider,
@@ -155,9 +151,7 @@ impl Run {
         ));
         let deadline = async {
             match limit {
-                // The clock stands still during a state check, which has its own time.
-                Some(limit) if is_side => sleep(limit).await,
-                Some(limit) => self.clock.until(started + limit).await,
+                Some(limit) => self.reaches(frame, limit).await,
                 None => std::future::pending().await,
             }
         };
@@ -166,15 +160,13 @@ impl Run {
                 Some(reply) => reply.closed().await,
                 None => std::future::pending().await,
             }
-            let waited = self.clock.now() - started;
-            self.clock.until(started + PATIENCE).await;
-            waited
+            self.board.borrow().age(frame)
         };
         let silence = tokio::select! {
             biased;
             answer = &mut sending => {
                 let mut board = self.board.borrow_mut();
-                (board.frames[frame].waiting, board.frames[frame].took) = (false, self.clock.now() - started);
+                (board.frames[frame].waiting, board.frames[frame].took) = (false, board.age(frame));
                 let endpoint = || self.project().components[provider].endpoint.clone().unwrap_or_default();
                 let answer = answer.map_err(|failure| Silence::Failed(failure.finding(&endpoint())))?;
                 board.keep(frame, Direction::Response, &answer);
@@ -192,7 +184,7 @@ impl Run {
     /// Finds who is to blame for a silence.
     pub(crate) fn unanswered(&self, frame: usize, silence: Silence) {
         self.update(|board| {
-            let holders = board.holders(frame, self.clock.now());
+            let holders = board.holders(frame);
             match silence {
                 Silence::Late(when) => board.time_out(&holders, &format!("did not answer {when}")),
                 Silence::Failed(finding)

@@ -36,13 +36,16 @@ impl Run {
         call: &Arc<Call>,
         answer: Arc<Packet>,
         version: Version,
-        caller: Option<&mut Caller>,
+        mut caller: Option<&mut Caller>,
     ) -> Option<Arc<Packet>> {
         if self.board.borrow().course == Course::Stopped {
             return Some(answer);
         }
+        // It may have turned out to be another of the expected calls meanwhile.
+        let call = &self.board.borrow().frames[frame].call.clone().unwrap_or_else(|| call.clone());
         let (mut finding, corrected) = self.judge(call, &answer, version).await;
-        self.settle(frame, call, finding.as_ref(), &answer, caller).await;
+        self.reclaim(frame);
+        self.settle(frame, call, finding.as_ref(), &answer, caller.as_deref_mut()).await;
         if let Some(finding) = finding.take_if(|finding| finding.cause.verdict() != Verdict::Fail) {
             self.update(|board| board.find(frame, Direction::Response, finding, Course::Stopped));
             return None;
@@ -56,7 +59,9 @@ impl Run {
         if finding.as_ref().is_none_or(|finding| finding.cause != Cause::BrokenMessage) {
             let region = self.board.borrow().region(frame);
             for inner in region.into_iter().rev() {
-                let Some(wrong) = self.double_check(inner).await else { continue };
+                let Some(wrong) = self.double_check(inner, frame, caller.as_deref()).await else {
+                    continue;
+                };
                 then = then.max(if wrong.cause == Cause::WrongState {
                     Course::Diverged
                 } else {
@@ -82,7 +87,7 @@ impl Run {
                 }
                 None => board.pass(frame, Direction::Response, checked),
             }
-            call.within.into_iter().for_each(|within| too_slow(board, frame, within));
+            call.within.into_iter().for_each(|within| board.too_slow(frame, within));
             // Teardown goes on whatever it finds, so that as much as possible is undone.
             let goes_on = board.course != Course::Stopped;
             corrected
@@ -119,10 +124,9 @@ impl Run {
         } else {
             project.settle
         });
-        // The calls that hold this one up have had time, though the clock is about to stand still.
-        let holders = self.board.borrow().holders(frame, self.clock.now());
-        let _own_time = self.clock.pause();
+        let holders = self.board.borrow().holders(frame);
         let waiting = async {
+            let mut own_time = Some(self.hold(frame));
             if timeout(patience.min(project.settle), self.wait_for(is_settled)).await.is_ok() {
                 return;
             }
@@ -139,7 +143,10 @@ impl Run {
                 return;
             }
             // The provider may be calling back a caller that is itself waiting for this answer.
-            caller.into_iter().for_each(|caller| caller.answer(answer.clone()));
+            if let Some(caller) = caller {
+                caller.answer(answer.clone());
+                own_time.take();
+            }
             self.await_calls(frame, answered, patience, longest).await;
         };
         tokio::select! {
@@ -169,10 +176,8 @@ impl Run {
         {
             if timeout(longest + self.project().settle, self.wait_for(is_idle)).await.is_err() {
                 self.update(|board| {
-                    let holders: Vec<usize> = board
-                        .awaited(frame)
-                        .flat_map(|child| board.holders(child, Duration::ZERO))
-                        .collect();
+                    let holders: Vec<usize> =
+                        board.awaited(frame).flat_map(|child| board.holders(child)).collect();
                     board.time_out(&holders, &format!("did not answer within {longest:?}"));
                 });
             }
@@ -225,17 +230,37 @@ impl Run {
                 "nothing has come on this wire yet. Is {caller} pointed at {listen}?"
             ));
         }
+        board.owing.insert(board.frames[parent].provider);
         let absent = board.open(&call, Kind::Planned, Some((parent, position)));
         board.find(absent, Direction::Request, finding, then);
         board.close(absent);
         board.frames[parent].made[position] = None;
     }
 
-    /// Gets the provider's state, and gives what is wrong with it.
-    async fn double_check(&self, frame: usize) -> Option<Finding> {
+    /// Gets the state of a frame's provider while the answer of `held` waits, and gives what is
+    /// wrong with it.
+    async fn double_check(
+        &self,
+        frame: usize,
+        held: usize,
+        caller: Option<&Caller>,
+    ) -> Option<Finding> {
         let call =
             self.board.borrow().frames[frame].call.clone().filter(|call| !call.state.is_empty())?;
-        let _own_time = self.clock.pause();
+        let (_own_time, waits) = (self.hold(held), || caller.is_some_and(Caller::is_waiting));
+        let waited = waits();
+        self.update(|board| board.frames[held].held = waited.then(|| self.clock.now()));
+        let wrong = self.wrong_state(frame, &call).await;
+        self.update(|board| {
+            board.frames[held].held = None;
+            if waited && !waits() {
+                board.given_up(held);
+            }
+        });
+        wrong
+    }
+
+    async fn wrong_state(&self, frame: usize, call: &Call) -> Option<Finding> {
         let mut wrong: Option<Finding> = None;
         for check in &call.state {
             let Some(mut finding) = self.side_call(check, Some(frame)).await.1 else { continue };
@@ -250,26 +275,5 @@ impl Run {
                 .extend(finding.mismatches);
         }
         wrong
-    }
-}
-
-/// Accuses the deepest component whose own call took longer than was allowed.
-fn too_slow(board: &mut Board, frame: usize, within: Duration) {
-    let is_slow = |frame: &usize| board.frames[*frame].took > within;
-    let slow = std::iter::successors(Some(frame).filter(is_slow), |&frame| {
-        board.children(frame).find(is_slow)
-    });
-    if let Some(slowest) = slow.last() {
-        let mut finding = Cause::TooSlow.because(format!("was too slow for a limit of {within:?}"));
-        let times = [
-            "time".into(),
-            format!("at most {within:?}"),
-            format!("{:.0?}", board.frames[slowest].took),
-        ];
-        finding.mismatches.push(soapstone_protocol::Mismatch::new(
-            times,
-            board.frames[frame].call.as_ref().map(|call| &call.place),
-        ));
-        board.find(slowest, Direction::Response, finding, Course::Corrected);
     }
 }

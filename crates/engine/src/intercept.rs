@@ -1,167 +1,19 @@
-//! Works out which expected call an intercepted request is, judges it, and sends it on or stops it.
+//! Decides what becomes of an intercepted request: it is judged and sent on, or it is stopped.
 
 use std::sync::Arc;
 
 use soapstone_arbiter::{Direction, Judgement, Packet};
-use soapstone_contract::{Operation, Protocol};
-use soapstone_project::{Call, Project};
+use soapstone_project::Call;
 use soapstone_protocol::{Cause, Finding, Verdict};
-use soapstone_soap::Version;
-use soapstone_template::Values;
 
 use crate::board::{Board, Checked, Course, Doubtful, Frame, Kind};
-use crate::exchange::{Caller, is_correctable};
+use crate::candidates::{Candidate, Examined, Standing, examine};
+use crate::exchange::Caller;
+use crate::late::{Among, ENDED};
 use crate::sample::Run;
 use crate::server::{Inbound, our_fault};
 
 const STOPPED: &str = "this sample has stopped after a failure";
-
-/// Where an expected call stands, from most to least likely to be the one that has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    Due,
-    /// A call that must come before it has not.
-    Early,
-    Made,
-}
-
-#[derive(Clone)]
-struct Candidate {
-    frame: usize,
-    position: usize,
-    standing: Standing,
-    call: Arc<Call>,
-}
-
-struct Examined {
-    operation: Arc<str>,
-    version: Version,
-    /// The expected call that the request is, or is most like.
-    best: Option<(Candidate, Judgement)>,
-    corrected: Option<Packet>,
-    /// What is wrong with it, if it is no SOAP request at all.
-    unreadable: Option<Finding>,
-}
-
-impl Board {
-    /// The first call that must come before this one and has not.
-    fn overtaken(&self, frame: usize, position: usize) -> Option<usize> {
-        let calls = self.frames[frame].expects()?;
-        let together = |earlier: usize| calls[earlier..=position].iter().all(|call| call.unordered);
-        (0..position)
-            .find(|&earlier| self.frames[frame].made[earlier].is_none() && !together(earlier))
-    }
-
-    /// The frames in which a component's calls are judged: the open ones, or else its last.
-    fn serving(&self, component: usize) -> Vec<usize> {
-        let own = || {
-            (0..self.frames.len()).filter(move |&frame| self.frames[frame].provider == component)
-        };
-        let open: Vec<usize> = own().filter(|&frame| self.frames[frame].open).collect();
-        let last =
-            || own().rfind(|&frame| self.frames[frame].kind != Kind::Side).into_iter().collect();
-        let mut frames = if open.is_empty() { last() } else { open };
-        frames.retain(|&frame| self.frames[frame].expects().is_some());
-        frames
-    }
-
-    /// An open frame in which a component may make any call.
-    fn lax(&self, component: usize) -> Option<usize> {
-        (0..self.frames.len()).rfind(|&index| {
-            let frame = &self.frames[index];
-            let leads_there = || {
-                self.hidden_behind(frame.provider).iter().any(|(hidden, _)| *hidden == component)
-            };
-            frame.open
-                && frame.expects().is_none()
-                && (frame.provider == component || leads_there())
-        })
-    }
-
-    fn candidates(&self, caller: usize, provider: usize) -> Vec<Candidate> {
-        let mut candidates = Vec::new();
-        for frame in self.serving(caller) {
-            for (position, call) in
-                self.frames[frame].expects().unwrap_or_default().iter().enumerate()
-            {
-                let standing = match self.frames[frame].made[position] {
-                    _ if call.provider != provider => continue,
-                    Some(_) => Standing::Made,
-                    None if self.overtaken(frame, position).is_some() => Standing::Early,
-                    None => Standing::Due,
-                };
-                candidates.push(Candidate { frame, position, standing, call: call.clone() });
-            }
-        }
-        candidates.sort_by_key(|candidate| candidate.standing);
-        candidates
-    }
-}
-
-fn examine(
-    project: &Project,
-    provider: usize,
-    packet: &Packet,
-    candidates: Vec<Candidate>,
-    values: &Values,
-) -> Examined {
-    packet.open(project.limits, |opened| {
-        let mut examined = Examined {
-            operation: "unknown".into(),
-            version: Version::Soap11,
-            best: None,
-            corrected: None,
-            unreadable: None,
-        };
-        let opened = match opened {
-            Ok(opened) => opened,
-            Err(finding) => return Examined { unreadable: Some(finding), ..examined },
-        };
-        let envelope = opened.envelope;
-        let top = envelope.payload().map_or("unknown", |top| top.local());
-        let operations = &project.components[provider].operations;
-        let operation = Operation::dispatch(operations, envelope, packet.action(envelope.version));
-        (examined.operation, examined.version) =
-            (operation.map_or_else(|| top.into(), |o| o.name.clone()), envelope.version);
-        let is_bound = operation
-            .is_some_and(|operation| operation.protocol == Protocol::Soap(envelope.version));
-        let version =
-            |call: &Call| if is_bound { envelope.version } else { call.request.messages.version };
-        // A request in the wrong namespace is still meant as that operation.
-        let is_meant = |candidate: &Candidate| match operation {
-            Some(operation) => operation.name == candidate.call.request.operation.name,
-            None => {
-                candidate.call.request.messages.input.top().is_some_and(|name| *name.local == *top)
-            }
-        };
-        // An exact repeat of a call that was made is that, before it is a wrong next one.
-        let rank = |(candidate, judgement): &(Candidate, Judgement)| {
-            (
-                judgement.finding.is_some(),
-                candidate.standing,
-                judgement.finding.as_ref().map(|f| f.mismatches.len()),
-            )
-        };
-        for candidate in candidates.into_iter().filter(is_meant) {
-            let judgement =
-                candidate.call.request.judge(packet, Ok(opened), version(&candidate.call), values);
-            let passes = judgement.finding.is_none();
-            examined.best =
-                examined.best.take().into_iter().chain([(candidate, judgement)]).min_by_key(rank);
-            if passes {
-                break;
-            }
-        }
-        if let Some((Candidate { call, .. }, Judgement { finding: Some(finding), .. })) =
-            &examined.best
-        {
-            examined.corrected = is_correctable(finding)
-                .then(|| call.request.correct(packet, opened, version(call), values))
-                .flatten();
-        }
-        examined
-    })
-}
 
 /// What is done with a request.
 enum Admission {
@@ -176,6 +28,19 @@ enum Admission {
     /// Nothing in this sample led to it.
     Unrelated,
     Refused(&'static str),
+}
+
+impl Board {
+    /// An answer that is not judged may still come from the environment, and explain a failure.
+    fn note_obstacle(&mut self, frame: usize, answer: &Packet) {
+        let Frame { parent, provider, .. } = self.frames[frame];
+        // A caller that tries again and gets through has nothing to excuse.
+        let earlier = self.frames.iter_mut().filter(|other| {
+            other.kind == Kind::Other && (other.parent, other.provider) == (parent, provider)
+        });
+        earlier.for_each(|other| other.excuse = None);
+        self.frames[frame].excuse = answer.obstacle(None);
+    }
 }
 
 impl Run {
@@ -213,6 +78,9 @@ impl Run {
             }
             Admission::Other(frame) => {
                 let answer = self.ask(frame, &packet, None, Some(&mut caller)).await;
+                answer
+                    .iter()
+                    .for_each(|answer| self.update(|board| board.note_obstacle(frame, answer)));
                 (frame, answer.map_err(|silence| self.unanswered(frame, silence)).ok())
             }
             Admission::Planned { frame, call, corrected: None } => {
@@ -237,7 +105,7 @@ impl Run {
         examined: Examined,
         is_unread: bool,
     ) -> Admission {
-        let Examined { operation, best, corrected, unreadable, .. } = examined;
+        let Examined { operation, one_way, best, corrected, unreadable, .. } = examined;
         let (from, to) = (self.project().wires[wire].from, self.project().wires[wire].to);
         let (lax, serving, course, tearing_down) = {
             let board = self.board.borrow();
@@ -251,20 +119,34 @@ impl Run {
                 parent.map_or(0, |parent| board.frames[parent].made.iter().flatten().count());
             board.frames.push(Frame {
                 position,
+                one_way,
                 ..Frame::other(operation.clone(), Some(from), to, parent)
             });
             board.keep(board.frames.len() - 1, Direction::Request, packet);
             board.frames.len() - 1
         };
         let refuse = |parent: Option<usize>, finding: Finding| {
+            if parent.is_some_and(|parent| !self.board.borrow().frames[parent].waiting) {
+                self.stage.watch_closely(self.sample);
+            }
             let frame = self.update(|board| other(board, parent));
             self.accuse(frame, wire, packet, finding, Course::Stopped);
             self.update(|board| board.close(frame));
             Admission::Refused("this call was not expected")
         };
+        let passing = best.as_ref().filter(|(_, judgement)| judgement.finding.is_none());
+        // While state is set or reset, a component may make calls of its own, but not a step's.
+        let prepares = lax.is_some_and(|lax| self.board.borrow().frames[lax].prepares());
+        if prepares && passing.is_some_and(|(candidate, _)| candidate.standing != Standing::Made) {
+            return Admission::Refused(STOPPED);
+        }
+        let has_room = passing.is_some_and(|(candidate, _)| {
+            candidate.standing == Standing::Made
+                && (self.make_room(candidate) || self.replaces_late_call(candidate, wire, packet))
+        });
         let best =
             best.filter(|(candidate, judgement)| match (candidate.standing, &judgement.finding) {
-                (Standing::Made, None) => lax.is_none() || self.replaces_late_call(candidate, wire),
+                (Standing::Made, None) => lax.is_none() || prepares || has_room,
                 (_, finding) => finding.is_none() || lax.is_none(),
             });
         let is_judged = best.is_some() || lax.is_none() && serving.is_some();
@@ -274,25 +156,39 @@ impl Run {
             (Some((candidate, judgement)), _) if candidate.standing != Standing::Made => {
                 self.planned(wire, packet, candidate, judgement, corrected)
             }
-            (Some((candidate, judgement @ Judgement { finding: None, .. })), _) => {
-                match self.replaces_late_call(&candidate, wire) {
-                    true => self.planned(wire, packet, candidate, judgement, None),
-                    false => refuse(
-                        Some(candidate.frame),
-                        Cause::RepeatedCall.because(format!("called {label} again")),
-                    ),
-                }
-            }
+            (Some((candidate, judgement @ Judgement { finding: None, .. })), _) => match has_room {
+                true => self.planned(wire, packet, candidate, judgement, None),
+                false => refuse(
+                    Some(candidate.frame),
+                    Cause::RepeatedCall.because(format!("called {label} again")),
+                ),
+            },
             _ if is_judged && !(tearing_down && course > Course::True) => refuse(
                 serving,
                 Cause::UnexpectedCall.because(format!("made an unexpected call to {label}")),
             ),
-            _ if lax.is_none()
-                && self
-                    .late_owner(wire, packet)
-                    .is_some_and(|owner| self.stage.note_late(owner, wire, packet)) =>
+            _ if lax.is_none() && self.is_stray(wire, packet) => Admission::Refused(ENDED),
+            _ if lax.is_some()
+                && let Some(owner) = self.late_owner(wire, packet, Among::Debtors) =>
             {
-                Admission::Refused("the sample that this call belongs to has ended")
+                let summary =
+                    format!("made a call to {label} that was refused as an earlier sample's");
+                self.update(|board| {
+                    let frame = other(board, lax);
+                    let interaction = board.describe(
+                        frame,
+                        Direction::Request,
+                        Cause::NotJudged.because(summary),
+                    );
+                    board.doubtful.push(Doubtful {
+                        owner,
+                        wire,
+                        packet: packet.clone(),
+                        interaction,
+                    });
+                    board.close(frame);
+                });
+                Admission::Refused(ENDED)
             }
             _ if self.project().components[to].is_virtual() && lax.is_none() => {
                 Admission::Refused("no sample expects this call")
@@ -318,7 +214,7 @@ impl Run {
     ) -> Admission {
         let Candidate { frame: parent, position, call, .. } = candidate;
         let finding = self.absorb(judgement, &call, &call.request);
-        let is_late = finding.is_some() && self.late_owner(wire, packet).is_some();
+        let is_late = finding.is_some() && self.late_owner(wire, packet, Among::All).is_some();
         let frame = self.update(|board| {
             if let Some(skipped) = board.overtaken(parent, position).filter(|_| !is_late) {
                 self.missing(
@@ -380,27 +276,41 @@ impl Run {
         })
     }
 
-    fn late_owner(&self, wire: usize, packet: &Arc<Packet>) -> Option<usize> {
+    fn late_owner(&self, wire: usize, packet: &Arc<Packet>, among: Among) -> Option<usize> {
         if crate::turns::trace_of(packet) == Some(self.trace) {
             return None;
         }
         let (caller, stimuli) = (self.project().wires[wire].from, self.board.borrow().stimuli());
-        self.stage.past.borrow().owner(caller, packet, &stimuli, self.project().limits)
+        self.stage.past.borrow().owner(caller, packet, &stimuli, among, self.project().limits)
     }
 
-    /// Whether the call that was taken for this expected one was really an earlier sample's.
-    fn replaces_late_call(&self, candidate: &Candidate, wire: usize) -> bool {
-        let first = {
-            let board = self.board.borrow();
-            let made = board.frames[candidate.frame].made[candidate.position];
-            made.and_then(|frame| board.frames[frame].messages[0])
-                .map(|message| board.messages[message].2.clone())
+    /// Whether a call that nothing in this sample led to is an earlier sample's.
+    fn is_stray(&self, wire: usize, packet: &Arc<Packet>) -> bool {
+        let caller = self.project().wires[wire].from;
+        let is_idle = self.board.borrow().frames.iter().all(Frame::prepares);
+        let by_time = || self.stage.just_ended(caller).filter(|_| is_idle);
+        let owner = self.late_owner(wire, packet, Among::All).or_else(by_time);
+        owner.is_some_and(|owner| self.stage.note_late(owner, wire, packet))
+    }
+
+    /// Whether the call that was taken for this expected one was really an earlier sample's, and
+    /// `second` is not. Two that look alike are a repeat.
+    fn replaces_late_call(&self, candidate: &Candidate, wire: usize, second: &Arc<Packet>) -> bool {
+        let late = self.update(|board| {
+            let made = board.frames[candidate.frame].made[candidate.position]?;
+            Some((made, board.messages[board.frames[made].messages[0]?].2.clone()))
+        });
+        let Some((made, first)) = late else { return false };
+        let is_own = self.late_owner(wire, second, Among::All).is_none();
+        let Some(owner) = self.late_owner(wire, &first, Among::All).filter(|_| is_own) else {
+            return false;
         };
-        first.is_some_and(|first| {
-            self.late_owner(wire, &first)
-                .map(|owner| self.stage.note_late(owner, wire, &first))
-                .is_some()
-        })
+        if !self.stage.note_late(owner, wire, &first) {
+            self.update(|board| {
+                board.record(board.describe(made, Direction::Request, self.stage.unsure(owner)))
+            });
+        }
+        true
     }
 
     /// Records a finding about a request, unless the request looks like an earlier sample's.
@@ -413,8 +323,9 @@ impl Run {
         finding: Finding,
         then: Course,
     ) -> bool {
-        let owner =
-            self.late_owner(wire, packet).filter(|_| finding.cause.verdict() == Verdict::Fail);
+        let owner = self
+            .late_owner(wire, packet, Among::All)
+            .filter(|_| finding.cause.verdict() == Verdict::Fail);
         self.update(|board| match owner {
             None => board.find(frame, Direction::Request, finding, then),
             Some(owner) => {

@@ -7,10 +7,11 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use soapstone_arbiter::Packet;
 use soapstone_contract::Operation;
-use soapstone_protocol::{Cause, Interaction, Late, Sender};
+use soapstone_protocol::{Cause, Finding, Interaction, Late, Sender};
 use soapstone_source::Limits;
 
 use crate::engine::Stage;
@@ -21,14 +22,27 @@ use crate::turns::trace_of;
 const SAMPLES: usize = 2048;
 const BYTES: usize = 32 << 20;
 
+pub(crate) const ENDED: &str = "the sample that this call belongs to has ended";
+
+/// Which earlier samples a call is compared with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Among {
+    All,
+    /// Those that its caller had not finished with. For a call that the running sample allows.
+    Debtors,
+}
+
 pub(crate) struct Ended {
     pub(crate) sample: usize,
+    pub(crate) at: Instant,
     pub(crate) trace: u128,
     pub(crate) passed: bool,
     /// The components whose calls it judged.
     pub(crate) judges: BTreeSet<usize>,
     /// The components that were still working on a call of its own when it ended.
     pub(crate) unfinished: BTreeSet<usize>,
+    /// Those, and the components that left out a call.
+    pub(crate) owing: BTreeSet<usize>,
     /// What we sent in it.
     pub(crate) stimuli: Vec<Arc<Packet>>,
     pub(crate) values: OnceCell<HashSet<String>>,
@@ -97,11 +111,16 @@ impl Past {
         caller: usize,
         call: &Arc<Packet>,
         current: &[Arc<Packet>],
+        among: Among,
         limits: Limits,
     ) -> Option<usize> {
         if let Some(ended) = self.ended.iter().find(|ended| Some(ended.trace) == trace_of(call)) {
             return Some(ended.sample);
         }
+        let considered = || {
+            self.ended.iter().filter(|ended| among == Among::All || ended.owing.contains(&caller))
+        };
+        considered().next()?;
         let (held, current) = (values_in([call], limits), values_in(current, limits));
         let likeness = |ended: &Ended| {
             let earlier = ended.values.get_or_init(|| values_in(&ended.stimuli, limits));
@@ -109,12 +128,12 @@ impl Past {
                 held.iter().filter(|v| one.contains(*v) && !other.contains(*v)).count()
             };
             let (for_it, against) = (only(earlier, &current), only(&current, earlier));
-            (against == 0 && (for_it > 0 || ended.unfinished.contains(&caller)))
-                .then_some((for_it, ended.sample))
+            (against == 0
+                && (for_it > 0 || among == Among::All && ended.unfinished.contains(&caller)))
+            .then_some((for_it, ended.sample))
         };
         // Of equals, this takes the last, which is the newest.
-        self.ended
-            .iter()
+        considered()
             .rev()
             .filter_map(likeness)
             .max_by_key(|(likeness, _)| *likeness)
@@ -132,8 +151,42 @@ impl Stage {
             self.project.wires[inbound.wire].from,
             &inbound.packet,
             &[],
+            Among::All,
             self.project.limits,
         )
+    }
+
+    /// The last sample that could reach a component, if it has only just ended.
+    pub(crate) fn just_ended(&self, component: usize) -> Option<usize> {
+        let (project, past) = (&*self.project, self.past.borrow());
+        let recent = past.ended.iter().take_while(|ended| ended.at.elapsed() <= project.settle);
+        recent.map(|ended| ended.sample).find(|&sample| {
+            project.scenarios[project.samples[sample].scenario].reach.contains(&component)
+        })
+    }
+
+    /// How long a sample waits after a step, for calls that should not come. Waiting in every
+    /// sample would be too slow, so a scenario's first waits a little, and later ones only after
+    /// such a call was seen.
+    pub(crate) fn vigil(&self, sample: usize) -> Duration {
+        let (vigil, least) =
+            (&self.vigils[self.project.samples[sample].scenario], self.project.settle / 10);
+        vigil.replace(if vigil.get() > least { vigil.get() / 2 } else { Duration::ZERO })
+    }
+
+    pub(crate) fn watch_closely(&self, sample: usize) {
+        self.vigils[self.project.samples[sample].scenario].set(self.project.settle);
+    }
+
+    /// The finding for a call that may be wrong, or may belong to a sample that allowed any call.
+    pub(crate) fn unsure(&self, owner: usize) -> Finding {
+        let id = self.project.id(self.project.samples[owner]);
+        let mut finding = Cause::NotJudged
+            .because("made a call that is either wrong, or a late one of an earlier sample");
+        finding.hint = Some(format!(
+            "it has a value of {id}. If it is right there, list it under `calls`; that sample then waits for it"
+        ));
+        finding
     }
 
     /// Deals with a call that no running sample has. A late one is refused, since it could change
@@ -141,28 +194,29 @@ impl Stage {
     pub(crate) fn stray(&self, inbound: Inbound) -> Option<Inbound> {
         let owner = self
             .owner_of(&inbound)
+            .or_else(|| self.just_ended(self.project.wires[inbound.wire].from))
             .filter(|&owner| self.note_late(owner, inbound.wire, &inbound.packet));
         if owner.is_none() {
             return Some(inbound);
         }
-        drop(
-            inbound
-                .reply
-                .send(our_fault(&inbound.packet, "the sample that this call belongs to has ended")),
-        );
+        drop(inbound.reply.send(our_fault(&inbound.packet, ENDED)));
         None
     }
 
     /// Takes the pass away from a sample that has had a late call. Gives `false` if that sample
-    /// did not judge the caller's calls.
+    /// had left the caller free to make it.
     pub(crate) fn note_late(&self, sample: usize, wire: usize, call: &Packet) -> bool {
         let (project, mut past) = (&*self.project, self.past.borrow_mut());
         let wire = &project.wires[wire];
         let ended = past.ended.iter_mut().find(|ended| ended.sample == sample);
-        let Some(ended) = ended.filter(|ended| ended.judges.contains(&wire.from)) else {
+        let minds = |ended: &&mut Ended| {
+            ended.judges.contains(&wire.from) || ended.owing.contains(&wire.from)
+        };
+        let Some(ended) = ended.filter(minds) else {
             return false;
         };
         if std::mem::take(&mut ended.passed) {
+            self.watch_closely(sample);
             let (caller, provider) = (&project.components[wire.from], &project.components[wire.to]);
             let name = call.open(project.limits, |opened| {
                 let envelope = opened.ok()?.envelope;

@@ -5,6 +5,7 @@
 //! large messages run elsewhere.
 
 mod board;
+mod candidates;
 mod clock;
 mod command;
 mod doubts;
@@ -14,9 +15,11 @@ mod finish;
 mod intercept;
 mod late;
 mod mask;
+mod poll;
 mod relay;
 mod sample;
 mod server;
+mod timing;
 mod turns;
 
 pub use engine::{Engine, Exchanged, Ran};

@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::board::{Board, Course, Kind};
+use crate::board::{Board, Course, Doubtful};
 use crate::clock::Clock;
 use crate::engine::{Exchanged, Ran, Stage};
 use crate::late::Ended;
@@ -32,13 +32,15 @@ const DRAIN: Duration = Duration::from_secs(2);
 
 pub(crate) struct Run {
     pub(crate) stage: Rc<Stage>,
-    sample: usize,
+    pub(crate) sample: usize,
     pub(crate) trace: u128,
     pub(crate) values: RefCell<Values>,
     pub(crate) board: RefCell<Board>,
     /// Wakes whoever waits for something on the board.
     pub(crate) changed: Notify,
-    pub(crate) clock: Clock,
+    pub(crate) clock: Rc<Clock>,
+    /// How long it waits after a step, for calls that should not come.
+    pub(crate) vigil: Duration,
     /// Calls are matched one at a time, in the order that they came.
     pub(crate) matching: Mutex<()>,
     /// Requests that we stopped waiting for, each with its provider.
@@ -51,13 +53,15 @@ impl Run {
     pub(crate) fn new(stage: Rc<Stage>, sample: usize) -> Self {
         let (which, trace) = (stage.project.samples[sample], fastrand::u128(1..));
         let inbox = Some(stage.turns.borrow_mut().begin(sample, trace)).filter(|_| stage.listens);
+        let clock = Rc::new(Clock::start());
         Self {
             sample,
             trace,
             values: RefCell::new(stage.project.values(which)),
-            board: RefCell::new(Board::new(stage.project.clone(), which.scenario)),
+            board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
             changed: Notify::new(),
-            clock: Clock::start(),
+            clock,
+            vigil: stage.vigil(sample),
             matching: Mutex::new(()),
             lingering: RefCell::default(),
             unfinished: RefCell::default(),
@@ -140,7 +144,8 @@ impl Run {
         if !self.reset().await {
             return;
         }
-        self.stage.fresh.borrow_mut().retain(|component| !scenario.reach.contains(component));
+        let touched = self.touched();
+        self.stage.fresh.borrow_mut().retain(|component| !touched.contains(component));
         for call in &scenario.given {
             if self.board.borrow().course == Course::True {
                 self.prepare(call, "set").await;
@@ -166,10 +171,15 @@ impl Run {
         self.reset().await;
     }
 
-    /// Resets each component in reach that may hold state. Gives whether all could be.
+    /// The components whose state this sample may change.
+    fn touched(&self) -> Vec<usize> {
+        self.scenario().reach.union(&self.stage.turns.borrow().unwired).copied().collect()
+    }
+
+    /// Resets each component that may hold state. Gives whether all could be.
     async fn reset(&self) -> bool {
         let mut all = true;
-        for &component in &self.scenario().reach {
+        for component in self.touched() {
             let is_fresh = self.stage.fresh.borrow().contains(&component);
             if let Some(reset) =
                 self.project().components[component].reset.as_ref().filter(|_| !is_fresh)
@@ -213,7 +223,7 @@ impl Run {
         }
     }
 
-    async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             () = self.interrupted() => {
@@ -221,49 +231,6 @@ impl Run {
                 None
             }
             done = work => Some(done),
-        }
-    }
-
-    /// Makes a call, and with `until` makes it again until it passes. The last attempt counts.
-    async fn poll(&self, call: &Arc<Call>) {
-        let (started, mut attempts) = (Instant::now(), 1);
-        let before = self.update(|board| {
-            (board.course, board.interactions.len(), board.messages.len(), board.frames.len())
-        });
-        loop {
-            let frame = self.update(|board| {
-                board.cut = None;
-                board.open(call, Kind::Planned, None)
-            });
-            self.emulate(frame, call).await;
-            let Some(poll) = call.until else { return };
-            let verdict =
-                self.board.borrow().interactions[before.1..].iter().map(|i| i.verdict).max();
-            if !matches!(verdict, Some(Verdict::Fail | Verdict::Error)) {
-                return;
-            }
-            if started.elapsed() + poll.every > poll.timeout {
-                let hint =
-                    format!("this was the last of {attempts} attempts in {:?}", poll.timeout);
-                let mut board = self.board.borrow_mut();
-                let findings =
-                    board.interactions[before.1..].iter_mut().filter_map(|i| i.finding.as_mut());
-                return findings
-                    .for_each(|finding| finding.hint = finding.hint.take().or(Some(hint.clone())));
-            }
-            self.drain().await;
-            self.update(|board| {
-                board.course = before.0;
-                board.interactions.truncate(before.1);
-                if board.frames.iter().all(|frame| !frame.open) && board.doubtful.is_empty() {
-                    board.messages.truncate(before.2);
-                    board.frames.truncate(before.3);
-                }
-            });
-            attempts += 1;
-            if self.unless_interrupted(sleep(poll.every)).await.is_none() {
-                return;
-            }
         }
     }
 
@@ -316,7 +283,7 @@ impl Run {
     }
 
     /// Gives services a moment to finish, so that nothing changes state behind the reset.
-    async fn drain(&self) {
+    pub(crate) async fn drain(&self) {
         let is_quiet = |board: &Board| board.frames.iter().all(|frame| !frame.open);
         if self.lingering.borrow().is_empty() && is_quiet(&self.board.borrow()) {
             return;
@@ -341,8 +308,12 @@ impl Run {
         let which = project.samples[self.sample];
         self.stage.turns.borrow_mut().end(self.sample);
         self.lingering.take().into_iter().for_each(|(_, request)| request.abort());
-        for doubtful in std::mem::take(&mut board.doubtful) {
-            self.stage.note_late(doubtful.owner, doubtful.wire, &doubtful.packet);
+        for Doubtful { owner, wire, packet, interaction } in std::mem::take(&mut board.doubtful) {
+            if !self.stage.note_late(owner, wire, &packet) {
+                let finding = self.stage.unsure(owner);
+                let (verdict, finding) = (finding.cause.verdict(), Some(finding));
+                board.record(Interaction { verdict, finding, ..interaction });
+            }
         }
         let mut interactions = std::mem::take(&mut board.interactions);
         let mut unjudged: Vec<_> = scenario.planned.iter().map(Some).collect();
@@ -361,12 +332,15 @@ impl Run {
         (result.micros, result.notes) = (took.as_micros() as u64, std::mem::take(&mut board.notes));
         let passed = result.verdict == Verdict::Pass;
         if self.stage.listens {
+            let unfinished = self.unfinished.take();
             self.stage.past.borrow_mut().push(Ended {
                 sample: self.sample,
                 trace: self.trace,
                 passed,
                 judges: self.stage.turns.borrow().habits[which.scenario].judges.clone(),
-                unfinished: self.unfinished.take(),
+                at: std::time::Instant::now(),
+                owing: &board.owing | &unfinished,
+                unfinished,
                 stimuli: board.stimuli(),
                 values: OnceCell::new(),
             });

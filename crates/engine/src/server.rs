@@ -2,7 +2,7 @@
 //! decided on the engine's thread.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 
 use actix_web::dev::ServerHandle;
@@ -14,6 +14,9 @@ use soapstone_project::Project;
 use soapstone_protocol::{Cause, Finding};
 use soapstone_soap::{Version, write_fault};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::late::ENDED;
+use crate::timing::PATIENCE;
 
 /// A request that came in on a wire.
 pub(crate) struct Inbound {
@@ -83,12 +86,33 @@ pub(crate) fn listen(
     // Closing an idle connection could race with a caller's next request, and get it accused.
     .keep_alive(KeepAlive::Os)
     .client_request_timeout(std::time::Duration::ZERO)
-    // This is how a caller that gives up is noticed.
-    .h1_allow_half_closed(false);
+    .on_connect(|connection, data| {
+        let stream = connection.downcast_ref::<actix_web::rt::net::TcpStream>();
+        if let Some(Ok(socket)) = stream.map(|stream| socket2::SockRef::from(stream).try_clone()) {
+            data.insert(TcpStream::from(socket));
+        }
+    });
     let server = listeners.into_iter().try_fold(server, HttpServer::listen)?.run();
     let handle = server.handle();
     tokio::spawn(server);
     Ok(Wires { server: Some(handle), deaf })
+}
+
+/// Ends when a caller that has waited closes its connection. One that closes its own side at once
+/// may only be saying that the request is whole, as gSOAP does, and still reads the answer.
+async fn gives_up(connection: Option<&TcpStream>) {
+    let is_closed = || match connection.map(|connection| connection.peek(&mut [0])) {
+        Some(Ok(waiting)) => waiting == 0,
+        Some(Err(error)) => error.kind() != io::ErrorKind::WouldBlock,
+        None => false,
+    };
+    tokio::time::sleep(PATIENCE).await;
+    if is_closed() {
+        return std::future::pending().await;
+    }
+    while !is_closed() {
+        tokio::time::sleep(PATIENCE / 4).await;
+    }
 }
 
 async fn handle(
@@ -133,9 +157,11 @@ async fn handle(
         unread,
         reply,
     }));
-    let reply = replied
-        .await
-        .unwrap_or_else(|_| our_fault(&packet, "the sample that this call belongs to has ended"));
+    let reply = tokio::select! {
+        biased;
+        reply = replied => reply.unwrap_or_else(|_| our_fault(&packet, ENDED)),
+        () = gives_up(request.conn_data()) => our_fault(&packet, "the caller has closed its connection"),
+    };
     let status = reply.status.and_then(|status| StatusCode::from_u16(status.as_u16()).ok());
     let mut response = HttpResponse::build(status.unwrap_or(StatusCode::OK));
     for (name, value) in crate::relay::end_to_end(&reply.headers) {

@@ -29,6 +29,8 @@ struct Running {
 
 pub(crate) struct Turns {
     pub(crate) habits: Vec<Habits>,
+    /// The components with state that any sample may change, since no wire says who calls them.
+    pub(crate) unwired: BTreeSet<usize>,
     running: Vec<Running>,
     /// The wires whose calls were seen to carry our `traceparent`, and those that were seen not to.
     traced: BTreeMap<usize, bool>,
@@ -72,10 +74,17 @@ pub(crate) fn trace_of(packet: &Packet) -> Option<u128> {
 }
 
 impl Turns {
-    pub(crate) fn new(project: &Project) -> Self {
+    pub(crate) fn new(project: &Project, jobs: usize) -> Self {
         let habits =
             project.scenarios.iter().map(|scenario| Habits::of(project, scenario)).collect();
-        Self { habits, running: Vec::new(), traced: BTreeMap::new() }
+        // Samples at once only take turns over those that no scenario has for itself.
+        let is_unwired = |at: &usize| {
+            project.components[*at].stateful
+                && project.wires.iter().all(|wire| wire.to != *at)
+                && (jobs <= 1 || project.scenarios.iter().all(|s| !s.reach.contains(at)))
+        };
+        let unwired = (0..project.components.len()).filter(is_unwired).collect();
+        Self { habits, unwired, running: Vec::new(), traced: BTreeMap::new() }
     }
 
     pub(crate) fn begin(&mut self, sample: usize, trace: u128) -> mpsc::UnboundedReceiver<Inbound> {
@@ -95,7 +104,8 @@ impl Turns {
     fn may_overlap(&self, project: &Project, samples: [usize; 2]) -> bool {
         let scenarios = samples.map(|sample| project.samples[sample].scenario);
         let shares = |component: usize| {
-            scenarios.iter().all(|&s| project.scenarios[s].reach.contains(&component))
+            self.unwired.contains(&component)
+                || scenarios.iter().all(|&s| project.scenarios[s].reach.contains(&component))
         };
         let habits = scenarios.map(|scenario| &self.habits[scenario]);
         let tells_apart = |(index, wire): (usize, &Wire)| {

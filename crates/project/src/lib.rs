@@ -5,13 +5,13 @@
 mod check;
 mod model;
 mod read;
+mod secrets;
 mod select;
 mod shelf;
 mod yaml;
 
 pub use check::check_stimulus;
-pub use model::{
-    Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Secrets, Step, Wire,
-};
+pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Step, Wire};
 pub use read::{Options, load};
+pub use secrets::Secrets;
 pub use shelf::{Projects, Shelf};

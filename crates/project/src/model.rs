@@ -13,6 +13,8 @@ use soapstone_protocol::{ScenarioOutline, Sender};
 use soapstone_source::{Limits, Location, Place, Problems};
 use soapstone_template::{Slot, Table, Text, Values};
 
+use crate::Secrets;
+
 pub struct Project {
     pub name: String,
     pub location: Location,
@@ -74,12 +76,6 @@ pub struct Scenario {
     /// The components that its samples can reach.
     pub reach: BTreeSet<usize>,
     pub secrets: Secrets,
-}
-
-/// The variables whose names say that they are secret.
-#[derive(Debug, Clone, Default)]
-pub struct Secrets {
-    pub texts: Vec<Text>,
 }
 
 #[derive(Debug, Clone)]
@@ -188,24 +184,5 @@ impl Call {
     fn collect<'c>(&'c self, all: &mut Vec<&'c Self>) {
         all.push(self);
         self.children().iter().chain(&self.state).for_each(|call| call.collect(all));
-    }
-}
-
-impl Secrets {
-    /// Whether the name of a variable, an element or an attribute says that it holds a secret.
-    pub fn is_secret_name(name: &str) -> bool {
-        const WORDS: &[&str] = &[
-            "password",
-            "passwd",
-            "passwort",
-            "passphrase",
-            "secret",
-            "token",
-            "apikey",
-            "credential",
-        ];
-        let name = name.to_ascii_lowercase().replace(['_', '-'], "");
-        WORDS.iter().any(|word| name.contains(word))
-            || matches!(&*name, "pwd" | "pass" | "pin" | "authorization")
     }
 }

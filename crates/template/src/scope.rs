@@ -79,6 +79,11 @@ impl Scope {
         self.layers.iter().flat_map(|layer| layer.keys()).map(String::as_str)
     }
 
+    /// The names that [`Self::define`] has added.
+    pub fn last_names(&self) -> impl Iterator<Item = &str> {
+        self.layers.last().into_iter().flat_map(|layer| layer.keys()).map(String::as_str)
+    }
+
     pub fn compile(&self, template: &str, place: &Place) -> Result<Text, Problem> {
         let mut parts = Vec::new();
         self.expand(template, place, &mut Vec::new(), &mut 0, &mut parts)?;

@@ -13,13 +13,14 @@ use hyper::body::Body;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::legacy::{Client as Legacy, Error as PoolError};
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use soapstone_protocol::{Cause, Finding};
 
 type Pool<C> = Legacy<C, Full<Bytes>>;
 
 /// A connection that has been idle for longer is not used again. A server may be closing it at
-/// that moment, which would look like a cut connection, and a request is never sent twice.
+/// that moment, which would look like a cut connection, and a request is never sent twice. It is
+/// also closed, since a server with one thread serves no one else meanwhile.
 const IDLE: Duration = Duration::from_millis(900);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -68,6 +69,7 @@ fn pool<C: Connect + Clone>(connector: C) -> Pool<C> {
     // Old servers read header names with their case, so they are sent in the usual one.
     Legacy::builder(TokioExecutor::new())
         .pool_idle_timeout(IDLE)
+        .pool_timer(TokioTimer::new())
         .http1_title_case_headers(true)
         .build(connector)
 }

@@ -18,10 +18,10 @@ use soapstone_contract::{Contract, Prefixes};
 use soapstone_source::{
     Document, Documents, Limits, Location, Place, Problem, Problems, did_you_mean,
 };
-use soapstone_template::{Definition, Scope, mentions};
+use soapstone_template::{Definition, Scope, Text, mentions};
 
 use crate::yaml::{self, Data, Entry, Keys, Yaml};
-use crate::{Component, Project, Scenario, Wire, check, select};
+use crate::{Component, Project, Scenario, Secrets, Wire, check, select};
 
 const KEYS: &[&str] = &[
     "name",
@@ -58,6 +58,8 @@ struct Reader<'a> {
     scope: Scope,
     /// Every variable that any template names.
     mentioned: BTreeSet<String>,
+    /// The project's own secret variables, which a service may echo in any scenario.
+    secrets: Vec<Text>,
     namespaces: Prefixes,
     limits: Limits,
     timeout: Duration,
@@ -104,6 +106,7 @@ pub fn load(
         variables: Scope::default(),
         scope: Scope::default(),
         mentioned: BTreeSet::new(),
+        secrets: Vec::new(),
         namespaces: Prefixes::new(),
         limits: Limits::default(),
         timeout: Duration::from_secs(10),
@@ -215,6 +218,10 @@ impl Reader<'_> {
         }
         self.variables = Scope::default().with(definitions);
         self.scope = self.overridden(&self.variables);
+        let secret = self.scope.names().filter(|name| Secrets::is_secret_name(name));
+        self.secrets = secret
+            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), whole).ok())
+            .collect();
         for entry in keys.map("namespaces", &mut self.problems) {
             let namespace = self.keep(|reader| reader.setting(entry));
             self.namespaces.extend(namespace.map(|namespace| (entry.key.to_string(), namespace)));

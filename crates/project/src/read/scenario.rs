@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use soapstone_contract::Family;
-use soapstone_source::{Location, Place, Problem};
+use soapstone_source::{Location, Problem};
 use soapstone_template::{Definition, Scope, Slot, Spelling, mentions};
 
 use super::Reader;
@@ -62,22 +62,25 @@ impl Reader<'_> {
             finally,
             planned: plan.planned,
             reach: BTreeSet::new(),
-            secrets: self.secrets(&entry.place),
+            secrets: Secrets::default(),
         };
         scenario.reach = self.reach(&scenario);
+        scenario.secrets = self.secrets(&scenario, &wanted);
         let mut table = table.filter(|_| !plan.incomplete)?;
         self.problems.keep(table.respell(&spellings(&scenario)))?;
         scenario.table = Arc::new(table);
         Some(scenario)
     }
 
-    fn secrets(&self, place: &Place) -> Secrets {
-        let names: BTreeSet<&str> =
-            self.scope.names().filter(|name| Secrets::is_secret_name(name)).collect();
+    /// `used` are the variables that the scenario names.
+    fn secrets(&self, scenario: &Scenario, used: &BTreeSet<String>) -> Secrets {
+        let names = used.iter().map(String::as_str).chain(self.scope.last_names());
         let texts = names
-            .into_iter()
-            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), place).ok());
-        Secrets { texts: texts.collect() }
+            .filter(|name| Secrets::is_secret_name(name))
+            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), &scenario.place).ok());
+        let mut secrets = Secrets { texts: texts.chain(self.secrets.iter().cloned()).collect() };
+        secrets.add_uses(&scenario.calls());
+        secrets
     }
 
     /// The components that a scenario calls, and all that a wire leads to from them.

@@ -1,0 +1,35 @@
+//! [`Signals`]: Ctrl-C, and on Unix the signals that cancel a CI job and close a terminal.
+
+use std::io;
+
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
+
+pub(crate) struct Signals(Vec<Signal>);
+
+impl Signals {
+    #[cfg(unix)]
+    pub(crate) fn listen() -> io::Result<Self> {
+        // Under `nohup` there is no terminal, and a hang-up must stay ignored.
+        let hangup = io::IsTerminal::is_terminal(&io::stderr()).then(SignalKind::hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        kinds.map(signal).collect::<Result<_, _>>().map(Self)
+    }
+
+    #[cfg(windows)]
+    pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self(vec![ctrl_c()?]))
+    }
+
+    pub(crate) async fn next(&mut self) {
+        std::future::poll_fn(|context| {
+            match self.0.iter_mut().any(|s| s.poll_recv(context).is_ready()) {
+                true => std::task::Poll::Ready(()),
+                false => std::task::Poll::Pending,
+            }
+        })
+        .await;
+    }
+}
