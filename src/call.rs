@@ -23,7 +23,7 @@ use crate::shared::{OperationArgs, assignment};
 pub(crate) struct Call {
     #[command(flatten)]
     operation: OperationArgs,
-    /// The request's fields, such as amount=5, payee.name=Ada, item[2].@id=7
+    /// The request's fields, such as amount=5, payee.name=Ada, item[2].@id=7, note.@xsi:nil=true
     #[arg(value_name = "FIELD=VALUE", value_parser = assignment)]
     fields: Vec<(String, String)>,
     /// Where to send it. The address in the contract is never called on its own
@@ -72,7 +72,8 @@ impl Call {
                     direction,
                 )
             });
-        let (prefixes, mut problems) = (Arc::new(contract.prefixes()), Problems::default());
+        let (prefixes, mut problems) =
+            (Arc::new(contract.prefixes(messages.version)), Problems::default());
         request.body = Some(contract.bind_body(
             &messages.input,
             node(&self.fields, &place)?,

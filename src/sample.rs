@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use clap::Args;
-use soapstone_soap::{Tree, indented};
+use soapstone_soap::{Envelope, Tree, indented};
 use soapstone_source::Limits;
 
-use crate::exit::{Done, Exit};
+use crate::exit::{Done, Exit, say};
 use crate::shared::OperationArgs;
 
 #[derive(Args)]
@@ -34,8 +34,16 @@ impl Sample {
                 .map(|shape| shape.write_children(&|text| Some(Cow::Borrowed(text))))
         });
         let envelope = messages.version.wrap(&header?, &body?);
-        let laid_out = Tree::parse(&envelope, Limits::DEEPEST).map(|tree| indented(&tree));
-        std::io::stdout().write_all(laid_out.as_ref().unwrap_or(&envelope).as_bytes())?;
-        Ok(Exit::Passed)
+        let tree = Tree::parse(&envelope, Limits::DEEPEST).ok();
+        std::io::stdout()
+            .write_all(tree.as_ref().map(indented).as_ref().unwrap_or(&envelope).as_bytes())?;
+        let made = tree.as_ref().and_then(|tree| Envelope::of(tree).ok());
+        // A schema that is too broken to compile has nothing to say against it.
+        let violations =
+            made.and_then(|made| contract.validate(message, made).ok()).unwrap_or_default();
+        for violation in &violations {
+            say(&format!("no valid value was found for {}: {}", violation.path, violation.cause));
+        }
+        Ok(if violations.is_empty() { Exit::Passed } else { Exit::Undecided })
     }
 }

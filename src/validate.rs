@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use clap::Args;
 use soapstone_report::printable;
-use soapstone_soap::{Envelope, Lines, Tree, XmlError, decode};
+use soapstone_soap::{Envelope, Lines, NotSoap, Tree, XmlError, decode};
 use soapstone_source::{Documents, Limits, Location, Place};
 use soapstone_transport::Reader;
 
@@ -41,7 +41,13 @@ impl Validate {
             Ok(tree) => tree,
             Err(error) => return malformed(error),
         };
-        let violations = contract.validate_any(tree.root(), Envelope::of(&tree).ok())?;
+        let envelope = match Envelope::of(&tree) {
+            Err(cause @ (NotSoap::NoBody | NotSoap::Misplaced(_))) => {
+                return print(&[format!("{}: {cause}", place(0))], Exit::Failed);
+            }
+            envelope => envelope.ok(),
+        };
+        let violations = contract.validate_any(tree.root(), envelope)?;
         if violations.is_empty() {
             return print(&[format!("{}: valid", place(0))], Exit::Passed);
         }

@@ -152,10 +152,8 @@ fn a_broken_definition_spoils_only_the_messages_that_use_it() {
         ),
     );
     lab.steps("{call: ask, request: {id: a}}").run().exits(1);
-    lab.steps("{call: order}")
-        .run()
-        .passes()
-        .says("is not validated, as its schema is broken at schemas/goods.xsd:");
+    lab.steps("{call: order}").run().exits(3).says("schema is broken at schemas/goods.xsd:");
+    lab.steps("{call: order, validate: false}").run().passes();
 }
 
 #[test]

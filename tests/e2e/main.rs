@@ -11,5 +11,6 @@ mod sessions;
 mod steps;
 mod support;
 mod timing;
+mod types;
 mod verdicts;
 mod wires;

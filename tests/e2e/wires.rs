@@ -6,10 +6,7 @@ use std::time::Duration;
 
 use expect_test::expect;
 
-use crate::support::{
-    Lab, Message, Server, ask, eventually, fault, relay, send, shop,
-    total,
-};
+use crate::support::{Lab, Message, Server, ask, eventually, fault, relay, send, shop, total};
 
 /// `front` calls `back` on a wire, as `script` says. Also gives `back`.
 pub(crate) fn pair(
@@ -28,7 +25,8 @@ pub(crate) fn step(calls: &str) -> String {
 }
 
 /// Oracles that fix every field, and so can be sent in place of a wrong message, and that do not.
-pub(crate) const ACTIVE: &str = "{call: back.ask, request: {id: a}, response: {total: 7}, exact: true}";
+pub(crate) const ACTIVE: &str =
+    "{call: back.ask, request: {id: a}, response: {total: 7}, exact: true}";
 const PASSIVE: &str = "{call: back.ask, request: {id: a}, response: {total: {$lt: 8}}}";
 
 #[test]

@@ -1,6 +1,6 @@
 //! [`Differ`]: walks a shape and an element side by side, and collects every difference.
 
-use soapstone_contract::{Field, MOST_VIOLATIONS, Property, Shape, Simple};
+use soapstone_contract::{Family, Field, MOST_VIOLATIONS, Property, Shape, Simple};
 use soapstone_protocol::Mismatch;
 use soapstone_soap::{Element, ns};
 use soapstone_source::Place;
@@ -97,6 +97,29 @@ impl<'a, 't> Differ<'a, 't> {
         for field in &shape.fields {
             self.field(field, element);
         }
+        if shape.mixed.is_empty() {
+            return;
+        }
+        let mixes: Vec<bool> =
+            (0..shape.fields.len()).map(|at| shape.mixed.contains(&at)).collect();
+        let field_of = |child: Element<'t>| {
+            shape.fields.iter().position(|field| belongs(field, child)).filter(|&at| mixes[at])
+        };
+        let actual: Vec<usize> = element.children().filter_map(field_of).collect();
+        if actual.len() == shape.mixed.len() && actual != shape.mixed {
+            let names = |order: &[usize]| {
+                shown(
+                    &order
+                        .iter()
+                        .map(|&at| &*shape.fields[at].name.local)
+                        .collect::<Vec<_>>()
+                        .join(", "),
+                )
+            };
+            self.note(&shape.place, |differ| {
+                [differ.path(element) + "/*", names(&shape.mixed), names(&actual)]
+            });
+        }
     }
 
     fn field(&mut self, field: &Field<Matcher>, parent: Element<'t>) {
@@ -183,8 +206,9 @@ impl<'a, 't> Differ<'a, 't> {
                 });
             }
         }
-        shape.attributes.iter().for_each(|attribute| self.attribute(attribute, element));
-        let says_more = shape.text.is_some() || !shape.fields.is_empty();
+        shape.attributes.iter().for_each(|attribute| self.attribute(shape, attribute, element));
+        let says_more =
+            shape.text.as_ref().is_some_and(|text| !text.is_negative()) || !shape.fields.is_empty();
         match (shape.nil || is_blank(shape, self.values), element.is_nil()) {
             (true, true) => {}
             (true, false) => self.note(&shape.place, |differ| {
@@ -193,9 +217,18 @@ impl<'a, 't> Differ<'a, 't> {
             (false, true) if says_more => self.note(&shape.place, |differ| {
                 [path(differ), outline(shape, differ.values), NIL.into()]
             }),
-            (false, _) => {
+            (false, true) => {}
+            (false, false) => {
                 if let (Some(text), Some(kind)) = (&shape.text, &shape.kind.text) {
-                    self.value((text, kind, &shape.place), Some(&element.text()), path);
+                    let own = element.text();
+                    let actual =
+                        shape.default.as_deref().filter(|_| own.is_empty()).unwrap_or(&own);
+                    self.value_by(
+                        (text, kind, &shape.place),
+                        Some(actual),
+                        path,
+                        equality(kind, shape, element),
+                    );
                 }
                 self.fields(shape, element);
             }
@@ -205,13 +238,22 @@ impl<'a, 't> Differ<'a, 't> {
         }
     }
 
-    fn attribute(&mut self, expected: &Property<Matcher>, element: Element<'t>) {
+    fn attribute(
+        &mut self,
+        shape: &Shape<Matcher>,
+        expected: &Property<Matcher>,
+        element: Element<'t>,
+    ) {
         let actual = element.attribute_in(&expected.name.namespace, &expected.name.local);
         let path = |differ: &Self| format!("{}/@{}", differ.path(element), expected.name.local);
         if let Some(matcher) = &expected.value {
             let blank = matcher.render(self.values).is_some_and(|text| expected.is_blank(&text));
             if !blank || actual.is_some() {
-                self.value((matcher, &expected.kind, &expected.place), actual, path);
+                let (actual, equal) = (
+                    actual.or(expected.default.as_deref()),
+                    equality(&expected.kind, shape, element),
+                );
+                self.value_by((matcher, &expected.kind, &expected.place), actual, path, equal);
             }
         }
         if let Some(count) = &expected.count {
@@ -245,6 +287,21 @@ impl<'a, 't> Differ<'a, 't> {
                 [differ.path(element), "no text".into(), shown(&text)]
             });
         }
+    }
+}
+
+/// Values compare by their type. A name with a prefix that the project knows is one namespace's.
+fn equality(
+    kind: &Simple,
+    shape: &Shape<Matcher>,
+    element: Element<'_>,
+) -> impl Fn(&str, &str) -> bool {
+    move |expected, actual| match (kind.family() == Family::QName)
+        .then(|| shape.qualified(expected))
+        .flatten()
+    {
+        Some(name) => element.resolve(actual.trim()) == Some(name),
+        None => kind.equal(expected, actual),
     }
 }
 

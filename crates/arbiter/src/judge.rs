@@ -1,6 +1,6 @@
 //! Judges a message by its oracle and its contract.
 
-use soapstone_contract::{Simple, Violation};
+use soapstone_contract::{Outcome, Simple, Violation};
 use soapstone_protocol::{Cause, Finding, Mismatch};
 use soapstone_soap::{Envelope, Fault, Version};
 use soapstone_source::excerpt;
@@ -102,16 +102,20 @@ impl Spec {
         };
         self.around(packet, envelope, version, &mut differ);
         let flagged = packet.status.filter(|status| fault.is_some() && status.is_success());
-        let mut note = flagged
+        let note = flagged
             .map(|status| format!("is a fault with HTTP {status}, which SOAP does not allow"));
-        let violations = validated.transpose().unwrap_or_else(|problem| {
-            note = Some(format!(
-                "is not validated, as its schema is broken at {}: {}",
-                problem.place, problem.message
-            ));
-            None
-        });
-        conclude(differ, violations.unwrap_or_default(), note)
+        match validated.transpose() {
+            Ok(violations) => conclude(differ, violations.unwrap_or_default(), note),
+            Err(_) if differ.differs => conclude(differ, Vec::new(), note),
+            Err(problem) => {
+                let cause = format!(
+                    "sent a message whose schema is broken at {}: {}",
+                    problem.place, problem.message
+                );
+                let hint = Some("mend the schema, or do without it by `validate: false`".into());
+                Finding { hint, ..Cause::NotJudged.because(cause) }.into()
+            }
+        }
     }
 
     fn http(&self, packet: &Packet, differ: &mut Differ<'_, '_>) {
@@ -152,16 +156,57 @@ impl Spec {
             let holder = envelope.header.unwrap_or(envelope.root);
             differ.content(expected, holder, Some(holder));
         }
-        self.assertions.iter().for_each(|assertion| check(assertion, envelope, differ));
+        self.assertions.iter().for_each(|assertion| self.check(assertion, envelope, differ));
+    }
+
+    fn check(&self, assertion: &Assertion, envelope: Envelope<'_>, differ: &mut Differ<'_, '_>) {
+        let values: Vec<_> =
+            assertion.values.iter().map(|text| text.render(differ.values)).collect();
+        let values: Vec<&str> = values.iter().map(|value| &**value).collect();
+        let (path, expected) = (|| assertion.written.clone(), assertion.matcher.as_ref());
+        let actual = match (
+            assertion.xpath.evaluate(&self.contract, self.message(), envelope, &values),
+            expected,
+        ) {
+            (Err(cause), _) => format!("(an error: {cause})"),
+            (Ok(outcome), _) if outcome.items.is_empty() => "(nothing matches)".into(),
+            (Ok(outcome), None) if outcome.holds => return,
+            (Ok(outcome), None) => {
+                shown(&outcome.items.iter().map(|item| &*item.0).collect::<Vec<_>>().join(", "))
+            }
+            (Ok(Outcome { items, .. }), Some(matcher)) => {
+                if items.iter().all(|item| item.0 == items[0].0)
+                    || matcher.captures().next().is_none()
+                {
+                    for (item, kind) in &items {
+                        differ.value((matcher, kind, &assertion.place), Some(item), |_| path());
+                    }
+                    return;
+                }
+                format!("({} different values match)", items.len())
+            }
+        };
+        differ.note(&assertion.place, |differ| {
+            [
+                path(),
+                expected.map_or("true".into(), |matcher| matcher.describe(differ.values)),
+                actual,
+            ]
+        });
     }
 
     fn fault<'t>(&self, expected: &FaultSpec, fault: &Fault<'t>, differ: &mut Differ<'_, 't>) {
         let kind = Simple::untyped();
         if let Some(code) = &expected.code {
-            let same = |expected: &str, _: &str| fault.has_code(expected);
+            let same = |code: &str, _: &str| match &expected.namespace {
+                Some(namespace) => fault.has_code_in(namespace, code),
+                None => fault.has_code(code),
+            };
+            let written =
+                || fault.codes.iter().map(|code| code.text()).collect::<Vec<_>>().join(" ");
             differ.value_by(
                 (code, &kind, &self.place),
-                Some(&fault.code()),
+                Some(&if expected.namespace.is_some() { written() } else { fault.code() }),
                 |_| "/Fault/code".into(),
                 same,
             );
@@ -205,33 +250,6 @@ impl Spec {
         let mismatch = Mismatch::new(["/Fault".into(), expected, actual], Some(&self.place));
         Finding { mismatches: vec![mismatch], ..finding }.into()
     }
-}
-
-fn check(assertion: &Assertion, envelope: Envelope<'_>, differ: &mut Differ<'_, '_>) {
-    let values: Vec<_> = assertion.values.iter().map(|text| text.render(differ.values)).collect();
-    let values: Vec<&str> = values.iter().map(|value| &**value).collect();
-    let path = || assertion.written.clone();
-    let expected = assertion.matcher.as_ref();
-    let actual = match (assertion.xpath.evaluate(envelope, &values), expected) {
-        (Err(cause), _) => format!("(an error: {cause})"),
-        (Ok(outcome), _) if outcome.items.is_empty() => "(nothing matches)".into(),
-        (Ok(outcome), None) if outcome.holds => return,
-        (Ok(outcome), None) => shown(&outcome.items.join(", ")),
-        (Ok(outcome), Some(matcher)) => {
-            let ambiguous = outcome.items.iter().any(|item| *item != outcome.items[0]);
-            if !ambiguous || matcher.captures().next().is_none() {
-                let kind = if outcome.numeric { Simple::number() } else { Simple::untyped() };
-                for item in &outcome.items {
-                    differ.value((matcher, &kind, &assertion.place), Some(item), |_| path());
-                }
-                return;
-            }
-            format!("({} different values match)", outcome.items.len())
-        }
-    };
-    differ.note(&assertion.place, |differ| {
-        [path(), expected.map_or("true".into(), |matcher| matcher.describe(differ.values)), actual]
-    });
 }
 
 fn conclude(differ: Differ<'_, '_>, violations: Vec<Violation>, note: Option<String>) -> Judgement {

@@ -101,6 +101,23 @@ impl Matcher {
         })
     }
 
+    /// The texts that it looks for within a value. An empty one is within any.
+    pub fn fragments(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter_map(|test| match test {
+            Test::Contains(text) | Test::Matches(Pattern { text, .. }) => Some(text),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.operands().map(|(text, _)| text).chain(self.fragments())
+    }
+
+    /// Whether it only rules values out, so that having no value passes.
+    pub(crate) fn is_negative(&self) -> bool {
+        self.0.iter().all(|test| matches!(test, Test::IsNot(_)))
+    }
+
     pub fn captures(&self) -> impl Iterator<Item = usize> {
         self.0
             .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::HeaderName;
-use soapstone_contract::{Contract, Message, Messages, Operation, Shape, XPath};
+use soapstone_contract::{Contract, Message, Messages, Operation, Shape, Simple, Survey, XPath};
 use soapstone_soap::Name;
 use soapstone_source::Place;
 use soapstone_template::{Slot, Text};
@@ -21,13 +21,15 @@ pub enum Direction {
 #[derive(Debug, Clone)]
 pub enum Literal {
     Envelope(Text),
-    /// What goes inside the Body.
-    Content(Text),
+    /// What goes inside the Body, and the declarations of the prefixes that it takes for granted.
+    Content(Text, String),
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct FaultSpec {
     pub code: Option<Matcher>,
+    /// The namespace of the code, if it has a prefix that is not SOAP's own.
+    pub namespace: Option<String>,
     pub reason: Option<Matcher>,
     /// An element that the detail holds, whatever is in it.
     pub entry: Option<Name>,
@@ -40,6 +42,7 @@ pub struct Assertion {
     /// The expression as the project has it.
     pub written: String,
     pub xpath: XPath,
+    pub survey: Survey,
     pub values: Vec<Text>,
     /// What it must give. Without one, it must hold.
     pub matcher: Option<Matcher>,
@@ -139,7 +142,7 @@ impl Spec {
         }
     }
 
-    fn matchers(&self) -> Vec<&Matcher> {
+    pub fn matchers(&self) -> Vec<&Matcher> {
         let mut all: Vec<&Matcher> = self.http_headers.iter().map(|(_, matcher)| matcher).collect();
         all.extend(self.fault.iter().flat_map(|fault| fault.code.iter().chain(&fault.reason)));
         all.extend(
@@ -156,10 +159,23 @@ impl Spec {
     /// The variables in its values that differ between samples.
     pub fn slots(&self) -> BTreeSet<Slot> {
         let literal =
-            self.literal.iter().map(|(Literal::Envelope(text) | Literal::Content(text))| text);
-        let operands =
-            self.matchers().into_iter().flat_map(Matcher::operands).map(|(text, _)| text);
-        literal.chain(operands).flat_map(Text::slots).collect()
+            self.literal.iter().map(|(Literal::Envelope(text) | Literal::Content(text, _))| text);
+        let operands = self.matchers().into_iter().flat_map(Matcher::texts);
+        let inserted = self.assertions.iter().flat_map(|assertion| &assertion.values);
+        literal.chain(operands).chain(inserted).flat_map(Text::slots).collect()
+    }
+}
+
+impl Assertion {
+    /// The values that are compared with a field of the message, each with the field's type.
+    pub fn operands(&self) -> impl Iterator<Item = (&Text, &Simple)> {
+        let inside = self
+            .survey
+            .compared
+            .iter()
+            .filter_map(|(at, kind)| Some((self.values.get(*at)?, &**kind)));
+        let expected = self.matcher.iter().flat_map(Matcher::operands);
+        inside.chain(expected.filter_map(|(text, _)| Some((text, self.survey.result.as_deref()?))))
     }
 }
 

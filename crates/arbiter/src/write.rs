@@ -16,7 +16,14 @@ impl Spec {
             _ if self.fault.is_none() && self.message().is_none() => (202, String::new()),
             _ => {
                 let (status, content) = self.content(version, values);
-                (status, version.wrap(&children(self.header.as_ref(), values), &content))
+                let envelope = version.wrap(&children(self.header.as_ref(), values), &content);
+                match &self.literal {
+                    Some(Literal::Content(_, prefixes)) if !prefixes.is_empty() => (
+                        status,
+                        envelope.replacen("<soap:Body", &format!("<soap:Body{prefixes}"), 1),
+                    ),
+                    _ => (status, envelope),
+                }
             }
         };
         let mut packet = match self.direction {
@@ -41,7 +48,7 @@ impl Spec {
     /// What the Body holds, and the HTTP status that goes with it.
     fn content(&self, version: Version, values: &Values) -> (u16, String) {
         match (&self.literal, &self.fault) {
-            (Some(Literal::Content(text)), _) => (200, literal(text, values)),
+            (Some(Literal::Content(text, _)), _) => (200, literal(text, values)),
             (_, Some(fault)) => {
                 let text = |part: &Option<Matcher>| part.as_ref()?.render(values).map(String::from);
                 let code = text(&fault.code).unwrap_or_else(|| "Server".into());

@@ -16,6 +16,7 @@ mod xpath;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use soapstone_soap::{Version, ns};
 use soapstone_source::{Documents, Limits, Location, Place, Problems};
 
 pub use message::{Field, Fill, Leaf, Node, Property, Shape, Slot, Value};
@@ -25,7 +26,7 @@ pub use operation::{
 pub use publish::readdress;
 pub use schema::{Family, Member, Simple, Type};
 pub use validate::{MOST_VIOLATIONS, Violation};
-pub use xpath::{Outcome, XPath};
+pub use xpath::{Outcome, Survey, XPath};
 
 /// Namespaces by prefix.
 pub type Prefixes = BTreeMap<String, String>;
@@ -62,10 +63,25 @@ impl Contract {
         Place::new(self.schemas.files[0].name.clone(), 0)
     }
 
-    /// The prefixes that the entry document declares on its root element.
-    pub fn prefixes(&self) -> Prefixes {
+    /// The prefixes that a message may use: the usual ones of SOAP, and over them those that the
+    /// entry document declares on its root element for namespaces other than WSDL's own.
+    pub fn prefixes(&self, version: Version) -> Prefixes {
         let declared = self.schemas.files[0].tree().root().declarations();
-        let named = declared.into_iter().filter(|(prefix, _)| !prefix.is_empty());
-        named.map(|(prefix, namespace)| (prefix.to_owned(), namespace.to_owned())).collect()
+        let own = declared.into_iter().filter(|(prefix, namespace)| {
+            !prefix.is_empty() && !namespace.starts_with("http://schemas.xmlsoap.org/wsdl/")
+        });
+        let soap = version.namespace();
+        let usual = [
+            ("soap", soap),
+            ("soapenv", soap),
+            ("SOAP-ENV", soap),
+            ("soap12", ns::SOAP_12),
+            ("xsi", ns::XSI),
+        ];
+        usual
+            .into_iter()
+            .chain(own)
+            .map(|(prefix, namespace)| (prefix.to_owned(), namespace.to_owned()))
+            .collect()
     }
 }

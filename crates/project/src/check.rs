@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use soapstone_arbiter::{Matcher, Spec};
-use soapstone_contract::{Simple, Violation};
+use soapstone_contract::{Family, Shape, Simple, Violation};
 use soapstone_soap::forbidden_character;
 use soapstone_source::{Limits, Place, Problem, Problems, excerpt};
 use soapstone_template::{Slot, Text, Values};
@@ -106,7 +106,13 @@ fn check(spec: &Spec, is_stimulus: bool, values: &Values, limits: Limits) -> Fou
                 let cause = match (forbidden_character(&text), kind) {
                     (Some(character), _) => Err(format!("XML cannot carry {character:?}")),
                     _ if text.is_empty() && slot.may_be_blank || !spec.validate => Ok(()),
+                    (_, Some(kind)) if !is_stimulus && matcher.value().is_some() => {
+                        kind.check_facets(&text)
+                    }
                     (_, Some(kind)) if member => kind.check(&text),
+                    (_, Some(kind)) if matches!(kind.family(), Family::Boolean | Family::QName) => {
+                        Err(format!("values of type {} have no order", kind.base()))
+                    }
                     (_, Some(kind)) => kind.check_spelling(&text),
                     (_, None) => Simple::number().check(&text),
                 };
@@ -120,12 +126,57 @@ fn check(spec: &Spec, is_stimulus: bool, values: &Values, limits: Limits) -> Fou
             found.extend(wrong.map(|message| (slot.place.clone(), message)));
         });
     }
+    for assertion in &spec.assertions {
+        let given = assertion.operands().map(|(text, kind)| (text.render(values), kind));
+        let mut given = given.filter(|(text, _)| !text.is_empty() && !text.contains(UNKNOWN));
+        let wrong = given.find_map(|(text, kind)| {
+            let kind = if kind.family() == Family::Integer { &Simple::number() } else { kind };
+            Some(format!(
+                "the field cannot be compared with {}: {}",
+                quoted(&assertion.written, &text),
+                kind.check_spelling(&text).err()?
+            ))
+        });
+        found.extend(wrong.map(|message| (assertion.place.clone(), message)));
+    }
+    if spec
+        .matchers()
+        .into_iter()
+        .flat_map(Matcher::fragments)
+        .any(|text| text.render(values).is_empty())
+    {
+        found.push((spec.place.clone(), "an empty `$contains` or `$regex` cannot fail".into()));
+    }
+    if !is_stimulus && spec.validate {
+        spec.shapes().for_each(|shape| crowding(shape, values, &mut found));
+    }
     if is_stimulus && found.is_empty() {
         found.extend(
             stimulus(spec, values, limits).into_iter().map(|message| (spec.place.clone(), message)),
         );
     }
     found
+}
+
+/// Finds the fields that an oracle expects together, and that no valid message has together.
+fn crowding(shape: &Shape<Matcher>, values: &Values, found: &mut Found) {
+    let items = || shape.fields.iter().flat_map(|field| field.items.iter().flatten());
+    let is_blank = |item: &Shape<Matcher>| {
+        item.text
+            .as_ref()
+            .and_then(|text| text.render(values))
+            .is_some_and(|text| item.is_blank(&text))
+    };
+    if let Some(field) =
+        shape.crowded.map(|at| &shape.fields[at]).filter(|_| !items().any(is_blank))
+    {
+        let message = format!(
+            "`{}` has no room for this `{}` beside its other fields",
+            shape.name.local, field.name.local
+        );
+        found.push((field.place.clone(), message));
+    }
+    items().for_each(|item| crowding(item, values, found));
 }
 
 fn operands<'a>(

@@ -56,7 +56,7 @@ impl Secrets {
                 self.texts.extend(value.into_iter().flat_map(|text| text.split().1));
             });
         }
-        if let Some(Literal::Content(xml) | Literal::Envelope(xml)) = &spec.literal {
+        if let Some(Literal::Content(xml, _) | Literal::Envelope(xml)) = &spec.literal {
             let (written, values) = xml.split();
             for (before, value) in written.iter().zip(values) {
                 let opened = OPENED.as_ref().and_then(|pattern| pattern.captures(before));

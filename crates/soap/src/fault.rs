@@ -7,8 +7,8 @@ use crate::{Element, Version, escaped};
 
 pub struct Fault<'t> {
     pub element: Element<'t>,
-    /// The code and then its subcodes, as written.
-    pub codes: Vec<Cow<'t, str>>,
+    /// The elements that hold the code and then its subcodes.
+    pub codes: Vec<Element<'t>>,
     pub reason: Option<Cow<'t, str>>,
     pub detail: Option<Element<'t>>,
 }
@@ -32,18 +32,30 @@ impl<'t> Fault<'t> {
                 child(element, "Detail"),
             ),
         };
-        let codes = codes.into_iter().map(Element::text).collect();
         Self { element, codes, reason: reason.map(Element::text), detail }
     }
 
     /// Whether the code, or one of its subcodes, is `expected`.
     pub fn has_code(&self, expected: &str) -> bool {
-        self.codes.iter().any(|code| same_code(expected, code)) || same_code(expected, &self.code())
+        self.codes.iter().any(|code| same_code(expected, &code.text()))
+            || same_code(expected, &self.code())
+    }
+
+    /// Whether a code or subcode of that name is in this namespace.
+    pub fn has_code_in(&self, namespace: &str, expected: &str) -> bool {
+        self.codes.iter().any(|code| {
+            code.resolve(code.text().trim())
+                .is_some_and(|(found, local)| found == namespace && same_code(expected, local))
+        })
     }
 
     /// The code and its subcodes without prefixes, joined by dots as SOAP 1.1 does.
     pub fn code(&self) -> String {
-        self.codes.iter().map(|code| unprefixed(code)).collect::<Vec<_>>().join(".")
+        self.codes
+            .iter()
+            .map(|code| unprefixed(&code.text()).to_owned())
+            .collect::<Vec<_>>()
+            .join(".")
     }
 }
 

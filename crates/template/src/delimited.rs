@@ -61,20 +61,31 @@ impl Table {
                 .take(TITLE_ROWS)
                 .map(move |(start, _, record)| (separator, start, record))
         });
+        let named = |record: &StringRecord| -> BTreeSet<String> {
+            record.iter().map(loosely).filter(|name| loose.contains(name)).collect()
+        };
         let best = candidates.min_by_key(|(_, start, record)| {
-            let named: BTreeSet<String> =
-                record.iter().map(loosely).filter(|n| loose.contains(n)).collect();
-            (std::cmp::Reverse(named.len()), *start, std::cmp::Reverse(record.len()))
+            (std::cmp::Reverse(named(record).len()), *start, std::cmp::Reverse(record.len()))
         });
         let Some((separator, header_start, header)) = best else {
             return Err(Place::new(file, 0).error("the file is empty").into());
         };
         let mut lines = LineCounter { text, offset: 0, line: 1 };
         let header_place = Place::new(file.clone(), lines.at(header_start));
+        let is_full = |row: &StringRecord| {
+            row.len() == header.len() && row.iter().all(|cell| !cell.trim().is_empty())
+        };
+        let mut above = records(&text[..header_start], separator);
+        if above.any(|(.., row)| is_full(&row) && !named(&row).is_subset(&named(&header))) {
+            let problem = header_place.error("this row and one above it could each be the header");
+            return Err(problem.help("name all the variables in one row, and put it first").into());
+        }
         let mut table = Self::new(file.clone(), columns(&header, wanted, &header_place)?);
+        table.has_semicolons = separator == b';' && header.len() > 1;
         let width = table.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1);
         let mut problems = Problems::default();
-        for (start, raw, record) in records(&text[header_start..], separator).skip(1) {
+        let mut rows = records(&text[header_start..], separator).skip(1).peekable();
+        while let Some((start, raw, record)) = rows.next() {
             let line = lines.at(header_start + start);
             let place = || Place::new(file.clone(), line);
             if table.rows() == limit {
@@ -82,6 +93,13 @@ impl Table {
             }
             match fault(raw, &record, width, header.len()) {
                 _ if record == header => {}
+                _ if rows.peek().is_none() && table.rows() > 1 && is_sum(raw, &record) => {
+                    let problem = place().error("this last row looks like the sum of the others");
+                    problems.push(
+                        problem
+                            .help("remove it, or put its first value in quotes if it is a sample"),
+                    );
+                }
                 Some(cause) => problems.push(place().error(cause.0).help(cause.1)),
                 None => table.push(line, record.iter().map(|cell| value(cell, raw))),
             }
@@ -94,6 +112,13 @@ impl Table {
         }
         if problems.errors() == 0 { Ok(table) } else { Err(problems) }
     }
+}
+
+fn is_sum(raw: &str, record: &StringRecord) -> bool {
+    const LABELS: &[&str] =
+        &["total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale"];
+    let label = record.iter().map(str::trim).find(|cell| !cell.is_empty()).unwrap_or_default();
+    LABELS.contains(&&*loosely(label)) && !raw.contains(&format!("\"{label}\""))
 }
 
 /// What is wrong with a row, and help. The header has `width` names among its `cells`.
@@ -195,6 +220,7 @@ mod tests {
             ("account,newBalance\n1,2\n3,\"4\n5,6\n", "t.csv:3: error: a quote opens"),
             ("account,newBalance\n3,\"4", "t.csv:2: error: a quote opens"),
             ("account,account,newBalance\n1,2,3\n", "t.csv:1: error: two columns"),
+            ("account,newBalance\n1,1\n2,2\nTotal,3\n", "t.csv:4: error: this last row looks"),
             ("account,newBalance\n", "t.csv:1: error: there are no rows"),
             (
                 "account,newBalance\n1,1\n2,2\n3,3\n4,4\n",

@@ -10,7 +10,7 @@ mod scope;
 mod table;
 mod text;
 
-pub use respell::Spelling;
+pub use respell::{Spelling, Usage};
 pub use scope::{Definition, Scope, mentions};
 pub use table::Table;
 pub use text::{Piece, Slot, Text, Values};

@@ -18,10 +18,24 @@ pub enum Spelling {
     Decimal,
     Date,
     DateTime,
+    Time,
 }
 
-/// What a file's unambiguous values show about its habits.
-#[derive(Debug, Default)]
+/// What a scenario does with a column.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    pub spelling: Option<Spelling>,
+    /// It also fills a field of text.
+    pub as_text: bool,
+    /// It fills a message that is not validated at all, so it is left as it is.
+    pub as_written: bool,
+    /// It fills a request that is meant to be refused. If any of its values makes no sense, they
+    /// are all taken to be wrong on purpose.
+    pub may_be_wrong: bool,
+}
+
+/// What unambiguous values show about a file's habits.
+#[derive(Debug, Clone, Copy, Default)]
 struct Habits {
     decimal_comma: bool,
     decimal_point: bool,
@@ -33,39 +47,75 @@ struct Habits {
 type Respelt = Result<Option<String>, [String; 2]>;
 
 impl Table {
-    pub fn respell(&mut self, spellings: &BTreeMap<usize, Spelling>) -> Result<(), Problem> {
-        let mut habits = Habits::default();
-        for (&column, spelling) in spellings {
-            for cell in (0..self.rows()).map(|row| self.cell(row, column)) {
-                match spelling {
-                    Spelling::Integer | Spelling::Decimal => habits.note_number(cell),
-                    Spelling::Date | Spelling::DateTime => habits.note_date(cell),
-                    Spelling::Boolean => {}
-                }
+    pub fn respell(&mut self, uses: &BTreeMap<usize, Usage>) -> Result<(), Problem> {
+        let cells = |column: usize| {
+            (0..self.rows())
+                .map(move |row| (row, column))
+                .map(|(row, column)| self.cell(row, column))
+        };
+        let typed = uses.iter().filter_map(|(&column, usage)| {
+            Some((column, usage.spelling.filter(|_| !usage.as_written)?))
+        });
+        let (mut file, mut columns) = (Habits::default(), BTreeMap::new());
+        for (column, spelling) in typed {
+            let mut own = Habits::default();
+            if !uses[&column].may_be_wrong || cells(column).all(|cell| makes_sense(cell, spelling))
+            {
+                cells(column).for_each(|cell| {
+                    [&mut own, &mut file].into_iter().for_each(|habits| habits.note(cell, spelling))
+                });
+                columns.insert(column, (spelling, own));
             }
         }
-        let mut cells = StringRecord::new();
+        let mut respelt = StringRecord::new();
         for (index, cell) in self.cells.iter().enumerate() {
             let (row, column) = (index / self.columns.len(), index % self.columns.len());
-            let respelt = match spellings.get(&column) {
-                Some(Spelling::Boolean) => Ok(boolean(cell)),
-                Some(&kind @ (Spelling::Integer | Spelling::Decimal)) => {
-                    number(cell, kind, &habits)
-                }
-                Some(&kind @ (Spelling::Date | Spelling::DateTime)) => date(cell, kind, &habits),
-                None => Ok(None),
-            };
-            let respelt = respelt.map_err(|[one, other]| {
+            let read = columns.get(&column).map_or(Ok(None), |&(spelling, own)| {
+                read(cell, spelling, own, file, self.has_semicolons)
+            });
+            let read = read.and_then(|read| match read.filter(|read| read != cell) {
+                Some(read) if uses[&column].as_text => Err([read, format!("the text {cell}")]),
+                read => Ok(read),
+            });
+            let read = read.map_err(|[one, other]| {
                 let name = &self.columns[column];
                 self.place(row)
                     .error(format!("`{cell}` in the column `{name}` could mean {one} or {other}"))
                     .help("write it as the one that you mean")
             })?;
-            cells.push_field(respelt.as_deref().unwrap_or(cell));
+            respelt.push_field(read.as_deref().unwrap_or(cell));
         }
-        self.cells = cells;
+        self.cells = respelt;
         Ok(())
     }
+}
+
+fn read(
+    cell: &str,
+    spelling: Spelling,
+    column: Habits,
+    file: Habits,
+    has_semicolons: bool,
+) -> Respelt {
+    match spelling {
+        Spelling::Boolean => Ok(boolean(cell)),
+        Spelling::Integer | Spelling::Decimal => {
+            number(cell, spelling, column, file, has_semicolons)
+        }
+        Spelling::Date | Spelling::DateTime => date(cell, spelling, &file),
+        Spelling::Time => Ok(time(cell)),
+    }
+}
+
+fn makes_sense(cell: &str, spelling: Spelling) -> bool {
+    let is_own = match spelling {
+        Spelling::Boolean => matches!(cell, "0" | "1"),
+        Spelling::Integer | Spelling::Decimal => is_plain(cell),
+        _ => false,
+    };
+    cell.is_empty()
+        || is_own
+        || read(cell, spelling, Habits::default(), Habits::default(), false) != Ok(None)
 }
 
 fn boolean(cell: &str) -> Option<String> {
@@ -99,21 +149,48 @@ fn is_plain(cell: &str) -> bool {
     cell.strip_prefix(['-', '+']).unwrap_or(cell).bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn number(cell: &str, kind: Spelling, habits: &Habits) -> Respelt {
+/// A number with an exponent, written out. A spreadsheet shows a long one so and drops its last
+/// digits, which are not made up here.
+fn scientific(cell: &str) -> Option<String> {
+    let (mantissa, exponent) = cell.split_once(['E', 'e'])?;
+    let mantissa = read_number(mantissa, if mantissa.contains(',') { ',' } else { '.' })?;
+    let (sign, unsigned) = mantissa.split_at(usize::from(mantissa.starts_with('-')));
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let point = whole.len() as i32 + i32::from(exponent.parse::<i8>().ok()?);
+    let digits = "0".repeat((1 - point).max(0) as usize) + whole + fraction;
+    let (whole, fraction) = digits.split_at_checked(point.max(1) as usize)?;
+    Some([sign, whole, if fraction.is_empty() { "" } else { "." }, fraction].concat())
+}
+
+/// A spreadsheet separates by semicolons where the comma is the decimal mark.
+fn number(
+    cell: &str,
+    kind: Spelling,
+    column: Habits,
+    file: Habits,
+    has_semicolons: bool,
+) -> Respelt {
     if is_plain(cell) {
         return Ok(None);
     }
     let read = match (read_number(cell, '.'), read_number(cell, ',')) {
         (Some(point), Some(comma)) if point != comma => {
+            // A decimal in XML Schema's own spelling is only made another by its own column.
+            let is_standard = kind == Spelling::Decimal && point == cell;
+            let habits = if is_standard || column.decimal_point || column.decimal_comma {
+                column
+            } else {
+                file
+            };
+            let is_doubted = file.decimal_comma || has_semicolons && !file.decimal_point;
             match (habits.decimal_point, habits.decimal_comma) {
                 (true, false) => Some(point),
                 (false, true) => Some(comma),
-                // With nothing against it, a decimal in XML Schema's own spelling is just that.
-                (false, false) if kind == Spelling::Decimal && point == cell => Some(point),
+                (false, false) if is_standard && !is_doubted => Some(point),
                 _ => return Err([point, comma]),
             }
         }
-        (point, comma) => point.or(comma),
+        (point, comma) => point.or(comma).or_else(|| scientific(cell)),
     };
     Ok(read.map(|read| match read.split_once('.') {
         Some((whole, zeros)) if kind == Spelling::Integer && zeros.bytes().all(|b| b == b'0') => {
@@ -123,25 +200,32 @@ fn number(cell: &str, kind: Spelling, habits: &Habits) -> Respelt {
     }))
 }
 
-/// A date's three fields, and the time after it in XML Schema's spelling.
-fn split_date(cell: &str) -> Option<([&str; 3], Option<String>)> {
+fn time(cell: &str) -> Option<String> {
     static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let date = r"([[:alnum:]]+)[-/. ]+([[:alnum:]]+)[-/., ]+([0-9]+)";
-        let time = r"([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)? ?([AaPp][Mm])? ?(Z|[+-][0-9]{2}:[0-9]{2})?";
-        Regex::new(&format!("^{date}(?:,?[ T]{time})?$")).ok()
+        Regex::new(r"^([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)? ?([AaPp][Mm])? ?(Z|[+-][0-9]{2}:[0-9]{2})?$").ok()
     });
     let found = FORM.as_ref()?.captures(cell)?;
     let part = |index: usize| found.get(index).map_or("", |part| part.as_str());
-    let time = part(4).parse().ok().map(|hour: u32| {
-        let hour = match &*part(7).to_lowercase() {
-            "am" => hour % 12,
-            "pm" => hour % 12 + 12,
-            _ => hour,
-        };
-        let seconds = if part(6).is_empty() { ":00" } else { part(6) };
-        format!("{hour:02}:{}{seconds}{}", part(5), part(8))
+    let hour = match (part(1).parse::<u32>().ok()?, &*part(4).to_lowercase()) {
+        (hour, "") => hour,
+        (hour @ 1..=12, half) => hour % 12 + if half == "pm" { 12 } else { 0 },
+        _ => return None,
+    };
+    let seconds = if part(3).is_empty() { ":00" } else { part(3) };
+    Some(format!("{hour:02}:{}{seconds}{}", part(2), part(5)))
+}
+
+/// A date's three fields, and the time after it in XML Schema's spelling.
+fn split_date(cell: &str) -> Option<([&str; 3], Option<String>)> {
+    static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"^([[:alnum:]]+)[-/. ]+([[:alnum:]]+)[-/., ]+([0-9]+)(?:,?[ T](.+))?$").ok()
     });
-    Some(([part(1), part(2), part(3)], time))
+    let found = FORM.as_ref()?.captures(cell)?;
+    let fields = [1, 2, 3].map(|index| found.get(index).map_or("", |part| part.as_str()));
+    match found.get(4) {
+        Some(after) => Some((fields, Some(time(after.as_str())?))),
+        None => Some((fields, None)),
+    }
 }
 
 fn read_date(year: &str, month: &str, day: &str) -> Option<String> {
@@ -197,6 +281,14 @@ fn date(cell: &str, kind: Spelling, habits: &Habits) -> Respelt {
 }
 
 impl Habits {
+    fn note(&mut self, cell: &str, spelling: Spelling) {
+        match spelling {
+            Spelling::Integer | Spelling::Decimal => self.note_number(cell),
+            Spelling::Date | Spelling::DateTime => self.note_date(cell),
+            Spelling::Boolean | Spelling::Time => {}
+        }
+    }
+
     fn note_number(&mut self, cell: &str) {
         if !is_plain(cell) {
             let (point, comma) =
@@ -221,9 +313,13 @@ mod tests {
     use super::*;
 
     fn respelt(spelling: Spelling, cells: &[&str]) -> String {
+        used(Usage { spelling: Some(spelling), ..Usage::default() }, cells)
+    }
+
+    fn used(usage: Usage, cells: &[&str]) -> String {
         let mut table = Table::new("t.csv".into(), vec!["c".into()]);
         cells.iter().for_each(|cell| table.push(2, [*cell]));
-        match table.respell(&[(0, spelling)].into()) {
+        match table.respell(&[(0, usage)].into()) {
             Ok(()) => (0..cells.len()).map(|row| table.cell(row, 0)).collect::<Vec<_>>().join(" "),
             Err(problem) => problem.message,
         }
@@ -260,6 +356,38 @@ mod tests {
         );
         assert_eq!(respelt(Spelling::DateTime, &["Mar 2, 2025 1:05 PM"]), "2025-03-02T13:05:00");
         assert!(respelt(Spelling::Date, &["01/02/2025"]).ends_with("2025-02-01 or 2025-01-02"));
+    }
+
+    #[test]
+    fn another_column_or_the_separator_only_casts_doubt_on_a_standard_decimal() {
+        let decimal = Usage { spelling: Some(Spelling::Decimal), ..Usage::default() };
+        for text in ["a;b\n1.234;1\n", "a\tb\n1.234\t1,5\n"] {
+            let mut table = Table::from_csv(text, "t.csv".into(), &["a".into()].into(), 9).unwrap();
+            let problem = table.respell(&[(0, decimal), (1, decimal)].into()).unwrap_err();
+            assert!(problem.message.ends_with("could mean 1.234 or 1234"), "{text}");
+        }
+    }
+
+    #[test]
+    fn exponents_are_written_out_unless_digits_were_lost() {
+        let cells = ["1.23450E+03", "-2,5E-02", "1.23457E+11"];
+        assert_eq!(respelt(Spelling::Decimal, &cells), "1234.50 -0.025 1.23457E+11");
+    }
+
+    #[test]
+    fn times_are_read_unless_they_are_no_times() {
+        assert_eq!(
+            respelt(Spelling::Time, &["9:30", "12:05 AM", "25:05 PM"]),
+            "09:30:00 00:05:00 25:05 PM"
+        );
+    }
+
+    #[test]
+    fn values_that_are_text_too_or_wrong_on_purpose_are_not_changed_in_silence() {
+        let flag = Usage { spelling: Some(Spelling::Boolean), ..Usage::default() };
+        assert!(used(Usage { as_text: true, ..flag }, &["NO"]).ends_with("false or the text NO"));
+        assert_eq!(used(Usage { may_be_wrong: true, ..flag }, &["yes", "maybe"]), "yes maybe");
+        assert_eq!(used(Usage { may_be_wrong: true, ..flag }, &["TRUE", "0"]), "true 0");
     }
 
     #[test]

@@ -10,13 +10,14 @@ pub struct Table {
     pub columns: Vec<String>,
     /// Every cell, row after row, in one allocation.
     pub(crate) cells: StringRecord,
+    pub(crate) has_semicolons: bool,
     file: Arc<str>,
     lines: Vec<usize>,
 }
 
 impl Table {
     pub fn new(file: Arc<str>, columns: Vec<String>) -> Self {
-        Self { columns, cells: StringRecord::new(), file, lines: Vec::new() }
+        Self { columns, cells: StringRecord::new(), has_semicolons: false, file, lines: Vec::new() }
     }
 
     /// Adds a row, which has a cell for each column.

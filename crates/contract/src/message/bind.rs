@@ -5,7 +5,7 @@ use std::sync::Arc;
 use soapstone_soap::{Name, ns};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
 
-use super::order::{arrange, covers};
+use super::order::{arrange, covers, keep_order};
 use super::{Field, Leaf, Node, Property, Shape, Value};
 use crate::schema::{Declaration, Kind, Openness, Schemas, TypeRef};
 use crate::{Contract, Member, Message, Prefixes, Simple, Type};
@@ -84,12 +84,13 @@ impl<'a> Binder<'a> {
         let kind = declared.unwrap_or_else(Type::any);
         let mut shape = Shape::empty(name.clone(), place.clone(), kind, self.prefixes.clone());
         (shape.optional, shape.nillable) = (member.optional, member.declaration.nillable);
+        shape.default = member.declaration.default.clone();
         let mut entries = match value {
             Value::Map(entries) => entries,
             Value::Text(_) | Value::Nil => {
                 vec![("#text".into(), Node { place: place.clone(), value })]
             }
-            Value::List(_) | Value::Occurrences { .. } => {
+            Value::List(_) | Value::Order(_) | Value::Occurrences { .. } => {
                 self.problems
                     .push(place.error(format!("one `{}` belongs here, not a list", name.local)));
                 return shape;
@@ -100,15 +101,22 @@ impl<'a> Binder<'a> {
             shape.kind = self.problems.keep(subtype).unwrap_or_else(Type::any);
             shape.subtype = shape.kind.name.clone();
         }
+        let mut written = Vec::new();
         for (key, node) in entries {
             let bound = match key.strip_prefix('@') {
+                _ if let Value::Order(keys) = &node.value => {
+                    written.clone_from(keys);
+                    continue;
+                }
+                Some("xsi:nil") => nil(&mut shape, node),
                 _ if key == "#text" => text(&mut shape, node),
                 Some(key) => self.attribute(&mut shape, key, node),
                 None => self.field(&mut shape, &key, node),
             };
             self.problems.keep(bound);
         }
-        shape.order = arrange(&shape.kind, &shape.fields);
+        (shape.order, shape.crowded) = arrange(&shape.kind, &shape.fields);
+        keep_order(&mut shape, &written);
         shape.complete = is_complete(&shape);
         shape
     }
@@ -142,15 +150,15 @@ impl<'a> Binder<'a> {
     ) -> Result<(), Problem> {
         let Node { place, value } = node;
         let key = self.key(text, &place)?;
-        let (name, kind, optional) = match pick(&shape.kind.attributes, key, &place)? {
+        let (name, kind, optional, default) = match pick(&shape.kind.attributes, key, &place)? {
             Some(member) => {
                 let kind = self.schemas.resolve(&member.declaration.kind)?.text.clone();
-                (member.name().clone(), kind, member.optional)
+                (member.name().clone(), kind, member.optional, member.declaration.default.clone())
             }
             None if shape.kind.any_attribute
                 || matches!(key.0, Some(ns::SOAP_11 | ns::SOAP_12)) =>
             {
-                (undeclared(key, &place)?, None, true)
+                (undeclared(key, &place)?, None, true, None)
             }
             None => return Err(self.unknown(shape, &format!("@{}", key.1), &place)),
         };
@@ -160,7 +168,7 @@ impl<'a> Binder<'a> {
             _ => return Err(place.error(format!("the attribute `{text}` takes one value"))),
         };
         let kind = kind.unwrap_or_else(|| Simple::untyped().into());
-        shape.attributes.push(Property { name, place, kind, optional, value, count });
+        shape.attributes.push(Property { name, place, kind, optional, default, value, count });
         Ok(())
     }
 
@@ -246,6 +254,14 @@ impl<'a> Binder<'a> {
         };
         place.error(format!("`{}` has no field `{key}`", shape.name.local)).help(help)
     }
+}
+
+fn nil<L: Leaf>(shape: &mut Shape<L>, node: Node<L>) -> Result<(), Problem> {
+    match &node.value {
+        Value::Text(flag) if matches!(flag.literal(), Some("true" | "1")) => shape.nil = true,
+        _ => return Err(node.place.error("`@xsi:nil` can only be `true`")),
+    }
+    Ok(())
 }
 
 fn text<L: Leaf>(shape: &mut Shape<L>, node: Node<L>) -> Result<(), Problem> {

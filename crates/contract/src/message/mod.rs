@@ -51,6 +51,8 @@ pub enum Value<L> {
     List(Vec<Node<L>>),
     /// Keys are `name`, `prefix:name`, `{namespace}name`, `@name` and `#text`.
     Map(Vec<(String, Node<L>)>),
+    /// Under the key `#order`: the keys of a map, item by item as XML had them.
+    Order(Vec<String>),
     /// A claim about all the occurrences of an element: how many, and what some of them hold.
     Occurrences {
         count: Option<L>,
@@ -69,11 +71,17 @@ pub struct Shape<L> {
     pub nil: bool,
     pub optional: bool,
     pub nillable: bool,
+    /// What the schema says that it holds when it is empty.
+    pub default: Option<Arc<str>>,
     pub attributes: Vec<Property<L>>,
     pub text: Option<L>,
     pub fields: Vec<Field<L>>,
     /// It gives one value for everything that its type allows, all the way down.
     pub complete: bool,
+    /// A field that the content model has no room for beside the others.
+    pub crowded: Option<usize>,
+    /// The fields that may mix, item by item, where XML has said how they do.
+    pub mixed: Vec<usize>,
     /// The items of `fields`, in the order that the schema wants.
     order: Vec<(usize, usize)>,
     /// For values that are themselves prefixed names.
@@ -87,6 +95,7 @@ pub struct Property<L> {
     pub place: Place,
     pub kind: Arc<Simple>,
     pub optional: bool,
+    pub default: Option<Arc<str>>,
     pub value: Option<L>,
     /// How many there are: none or one.
     pub count: Option<L>,
@@ -119,6 +128,9 @@ impl<L> Shape<L> {
             text: None,
             fields: Vec::new(),
             complete: false,
+            default: None,
+            crowded: None,
+            mixed: Vec::new(),
             order: Vec::new(),
             prefixes,
         }
@@ -130,6 +142,12 @@ impl<L> Shape<L> {
         text.is_empty()
             && (self.optional || self.nillable)
             && self.kind.text.as_ref().is_some_and(|kind| !kind.may_be_empty())
+    }
+
+    /// The name that a value of type `xs:QName` stands for, if it says in which namespace.
+    pub fn qualified<'t>(&'t self, text: &'t str) -> Option<(&'t str, &'t str)> {
+        let (prefix, local) = text.trim().split_once(':')?;
+        Some((self.prefixes.get(prefix)?, local))
     }
 
     /// Visits each leaf with the type of its value, and the place where it stands.

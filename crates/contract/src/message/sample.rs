@@ -104,6 +104,7 @@ impl Sampler<'_> {
                     place: self.place.clone(),
                     kind: text,
                     optional: false,
+                    default: None,
                     value: Some(value),
                     count: None,
                 });

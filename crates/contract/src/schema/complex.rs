@@ -44,6 +44,10 @@ impl<'s> Definition<'s> {
     }
 
     /// The element or attribute that this declares.
+    fn implied(self) -> Option<Arc<str>> {
+        self.element.attribute("default").or(self.element.attribute("fixed")).map(Arc::from)
+    }
+
     pub(crate) fn declaration(self) -> Declaration {
         let global = self.element.parent().is_some_and(|parent| parent.local() == "schema");
         let default = self.schema().attribute(&format!("{}FormDefault", self.tag()));
@@ -60,6 +64,7 @@ impl<'s> Definition<'s> {
             kind: heads.take(DEEPEST).find_map(|e| e.type_in("type")).unwrap_or(untyped),
             nillable: self.flag("nillable"),
             fixed: self.element.attribute("fixed").map(str::to_owned),
+            default: self.implied(),
             global: global.then(|| self.site()),
         }
     }
@@ -168,6 +173,7 @@ impl<'s> Builder<'s> {
                     let mut declaration = target()?.declaration();
                     let fixed = child.element.attribute("fixed").map(str::to_owned);
                     declaration.fixed = fixed.or(declaration.fixed);
+                    declaration.default = child.implied().or(declaration.default);
                     built.attributes.retain(|member| *member.name() != declaration.name);
                     let usage = child.attribute("use");
                     if usage != Some("prohibited") {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use bigdecimal::{BigDecimal, RoundingMode};
 use fastrand::Rng;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind};
 use xsd_schema::regex_convert::{ConvertOptions, convert_xml_pattern};
 
@@ -15,16 +15,38 @@ use super::{Family, Simple};
 /// The longest value that is made up, whatever length a facet asks for.
 const LONGEST: usize = 1 << 16;
 
-/// A regular expression that matches what an `xs:pattern` does.
-fn compile_pattern(pattern: &str) -> Option<Regex> {
-    Regex::new(&convert_xml_pattern(pattern, ConvertOptions::xsd())).ok()
-}
-
 impl Simple {
+    /// Regular expressions that match what its patterns do.
+    fn expressions(&self) -> &[Regex] {
+        let compile = |pattern: &String| {
+            let converted = convert_xml_pattern(pattern, ConvertOptions::xsd());
+            RegexBuilder::new(&converted).size_limit(256 << 20).build().ok()
+        };
+        self.expressions.get_or_init(|| self.patterns.iter().filter_map(compile).collect())
+    }
+
+    /// Whether a message can hold a value that equals this one. Only text must match the patterns
+    /// as it is spelt.
+    pub fn check_facets(&self, text: &str) -> Result<(), String> {
+        self.check(text)?;
+        let is_text = matches!(self.family(), Family::Text | Family::Token);
+        let is_plain =
+            matches!(self.variety, Variety::Atomic) && !text.contains(char::is_whitespace);
+        let is_ordered = matches!(self.family(), Family::Integer | Family::Decimal);
+        match is_plain {
+            true if is_text && !self.expressions().iter().all(|pattern| pattern.is_match(text)) => {
+                Err(format!("it does not match the pattern {}", self.patterns.join(" and ")))
+            }
+            true if (is_text || is_ordered) && !self.fits(text) => {
+                Err("it is past the length or the bounds that the contract gives it".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A value of this type. `ids` counts the `xs:ID` values so far, which must differ.
     pub(crate) fn example(&self, ids: &mut usize) -> String {
-        let patterns: Vec<Regex> =
-            self.patterns.iter().filter_map(|p| compile_pattern(p)).collect();
+        let patterns = self.expressions();
         let plain = match &self.variety {
             _ if !self.enumeration.is_empty() => self.enumeration.clone(),
             Variety::Union(members) => members.iter().map(|member| member.example(ids)).collect(),
@@ -85,7 +107,23 @@ impl Simple {
             Family::Date | Family::DateTime | Family::Temporal => {
                 candidates.extend(bounds().map(str::to_owned));
                 let bare = example.trim_end_matches('Z');
-                candidates.extend(["", "Z", ".000Z", "+01:00"].map(|zone| format!("{bare}{zone}")));
+                for fraction in ["", ".0", ".000", ".000000", ".0000000"] {
+                    candidates
+                        .extend(["", "Z", "+01:00"].map(|zone| format!("{bare}{fraction}{zone}")));
+                }
+                // Next to an exclusive bound lies the same with one of its numbers changed by one.
+                for bound in bounds() {
+                    for (at, digit) in
+                        bound.char_indices().rev().filter_map(|(at, c)| Some((at, c.to_digit(10)?)))
+                    {
+                        let near = [digit + 1, digit.wrapping_sub(1)]
+                            .into_iter()
+                            .filter(|near| *near <= 9);
+                        candidates.extend(
+                            near.map(|near| format!("{}{near}{}", &bound[..at], &bound[at + 1..])),
+                        );
+                    }
+                }
                 candidates.extend(["1900", "2999"].map(|year| example.replace("2025", year)));
             }
             Family::Boolean => candidates.push("1".into()),

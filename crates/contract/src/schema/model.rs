@@ -25,13 +25,15 @@ pub(crate) struct Declaration {
     pub(crate) kind: TypeRef,
     pub(crate) nillable: bool,
     pub(crate) fixed: Option<String>,
+    /// What an empty element, or an absent attribute, stands for.
+    pub(crate) default: Option<Arc<str>>,
     /// Where a global element is declared.
     pub(crate) global: Option<Site>,
 }
 
 impl Declaration {
     pub(crate) fn local(name: Name, kind: TypeRef) -> Self {
-        Self { name, kind, nillable: false, fixed: None, global: None }
+        Self { name, kind, nillable: false, fixed: None, default: None, global: None }
     }
 }
 

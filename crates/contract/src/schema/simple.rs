@@ -1,7 +1,8 @@
 //! [`Simple`]: the type of a value, with the facets of all its restrictions.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use regex::Regex;
 use soapstone_source::Problem;
 
 use super::builtin::{ANY_SIMPLE, Builtin};
@@ -30,6 +31,8 @@ pub struct Simple {
     pub enumeration: Vec<String>,
     /// A value matches every one. Each joins the alternatives of one restriction.
     pub(super) patterns: Vec<String>,
+    /// The patterns that could be compiled, once they are needed.
+    pub(super) expressions: OnceLock<Vec<Regex>>,
     pub(super) min: Option<Bound>,
     pub(super) max: Option<Bound>,
     pub(super) min_length: usize,
@@ -46,6 +49,7 @@ impl Simple {
             collapses: builtin.family != Family::Text,
             enumeration: Vec::new(),
             patterns: Vec::new(),
+            expressions: OnceLock::new(),
             min: None,
             max: None,
             min_length: 0,
@@ -63,6 +67,17 @@ impl Simple {
     /// The type of text that nothing describes.
     pub fn untyped() -> Self {
         Self::of(&ANY_SIMPLE)
+    }
+
+    /// The type of a value that an XPath expression has worked out.
+    pub(crate) fn of_result(code: xsd_schema::XmlTypeCode) -> Option<Self> {
+        let builtin = code.local_name().and_then(Builtin::named).map(Self::of);
+        builtin.map(|kind| kind.unrestricted())
+    }
+
+    /// The built-in type that its values are compared in.
+    pub(crate) fn unrestricted(&self) -> Self {
+        if self.family() == Family::Integer { Self::number() } else { Self::of(self.builtin) }
     }
 
     pub fn family(&self) -> Family {
@@ -159,6 +174,7 @@ impl<'s> Builder<'s> {
         }
         if !patterns.is_empty() {
             simple.patterns.push(patterns.join("|"));
+            simple.expressions.take();
         }
         Ok(simple)
     }

@@ -3,7 +3,7 @@
 mod compiled;
 mod walk;
 
-use soapstone_soap::{Element, Envelope, Fault, Name};
+use soapstone_soap::{Element, Envelope, Fault, Name, ns};
 use soapstone_source::{Problem, did_you_mean};
 
 use crate::schema::{Declaration, Kind, TypeRef};
@@ -72,7 +72,8 @@ impl Contract {
                         .any(|d| entries().any(|entry| entry.has_name(d.name())))
                 };
                 if let Some(messages) = usable().find(&mut declared).or(usable().next()) {
-                    return self.validate_fault(messages, &fault);
+                    let found = self.validate_fault(messages, &fault)?;
+                    return Ok(found.into_iter().chain(irregularities(&fault)).collect());
                 }
             }
             (Some(envelope), None) => {
@@ -99,6 +100,11 @@ impl Contract {
         }
         for top in tops {
             match self.schemas.find(Kind::Element, top.namespace(), top.local()) {
+                Some(_) if whole.is_some() && usable().next().is_some() => {
+                    let cause =
+                        format!("no message of the contract has {} in its Body", top.name());
+                    found.push(Violation::at(top, top, cause));
+                }
                 Some(site) => {
                     self.element(&self.schemas.at(site).declaration(), top, top, &mut found)?
                 }
@@ -191,4 +197,38 @@ impl Contract {
             }),
         }
     }
+}
+
+/// Where a fault departs from SOAP. Clients read such faults, so a run does not fail them.
+fn irregularities(fault: &Fault<'_>) -> Vec<Violation> {
+    const CODES_12: [&str; 5] =
+        ["Sender", "Receiver", "MustUnderstand", "VersionMismatch", "DataEncodingUnknown"];
+    let (top, mut found) = (fault.element, Vec::new());
+    let (namespace, names): (_, &[&str]) = match top.namespace() {
+        ns::SOAP_12 => (ns::SOAP_12, &["Code", "Reason", "Node", "Role", "Detail"]),
+        _ => ("", &["faultcode", "faultstring", "faultactor", "detail"]),
+    };
+    let mut names = names.iter();
+    let stray = top.children().find(|child| !names.any(|name| child.is(namespace, name)));
+    found.extend(stray.map(|child| {
+        Violation::at(child, top, format!("{} does not belong here in a fault", child.name()))
+    }));
+    if top.parent().is_some_and(|body| body.children().count() > 1) {
+        found.push(Violation::at(top, top, "a fault must be alone in its Body".into()));
+    }
+    for (depth, &code) in fault.codes.iter().enumerate() {
+        let cause = match code.resolve(code.text().trim()) {
+            None => "the prefix of this code is not declared",
+            Some((space, local))
+                if depth == 0
+                    && namespace == ns::SOAP_12
+                    && !(space == namespace && CODES_12.contains(&local)) =>
+            {
+                "this is not one of SOAP 1.2's own codes"
+            }
+            Some(_) => continue,
+        };
+        found.push(Violation::at(code, top, cause.into()));
+    }
+    found
 }

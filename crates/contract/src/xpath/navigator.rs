@@ -1,11 +1,49 @@
 //! [`Navigator`]: the cursor through which the XPath engine sees a tree.
 
-use soapstone_soap::{Attribute, Node, NodeKind};
+use std::sync::Arc;
+
+use soapstone_soap::{Attribute, Element, Node, NodeKind, ns};
 use xsd_schema::navigator::TypedValue;
 use xsd_schema::{DomNavigator, DomNodeType, NamespaceAxisScope, SimpleTypeKey, XmlNodeOrder};
 
+use crate::schema::{Kind, Schemas, TypeRef};
+use crate::{Message, Simple, Type};
+
+/// What gives the nodes of an envelope their types.
+pub(super) struct Typing<'t> {
+    pub(super) schemas: &'t Schemas,
+    /// The index of the Body.
+    pub(super) body: usize,
+    pub(super) message: Option<&'t Message>,
+}
+
+impl Typing<'_> {
+    fn of(&self, element: Element<'_>) -> Option<Arc<Type>> {
+        if element.node().index() == self.body {
+            return self.message.map(|message| message.body.clone());
+        }
+        let named = || match element.resolve(element.attribute_in(ns::XSI, "type")?)? {
+            (ns::XSD, local) => TypeRef::builtin(local),
+            (namespace, local) => {
+                self.schemas.find(Kind::Type, namespace, local).map(TypeRef::Defined)
+            }
+        };
+        let local = || {
+            let around = self.of(element.parent()?)?;
+            let member = around.elements.iter().find(|member| element.has_name(member.name()))?;
+            Some(member.declaration.kind.clone())
+        };
+        let global = || {
+            let site = self.schemas.find(Kind::Element, element.namespace(), element.local())?;
+            Some(self.schemas.at(site).declaration().kind)
+        };
+        self.schemas.resolve(&named().or_else(local).or_else(global)?).ok()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Navigator<'t> {
+    typing: &'t Typing<'t>,
     /// The node that `/` stands for. Nothing outside it can be reached.
     root: Node<'t>,
     node: Node<'t>,
@@ -14,8 +52,18 @@ pub(super) struct Navigator<'t> {
 }
 
 impl<'t> Navigator<'t> {
-    pub(super) fn new(root: Node<'t>, node: Node<'t>) -> Self {
-        Self { root, node, attribute: None }
+    pub(super) fn new(typing: &'t Typing<'t>, root: Node<'t>, node: Node<'t>) -> Self {
+        Self { typing, root, node, attribute: None }
+    }
+
+    /// The type of the node's value, where the contract gives it one.
+    pub(super) fn kind(&self) -> Option<Arc<Simple>> {
+        let element = self.node.element().or_else(|| self.node.parent()?.element())?;
+        let kind = self.typing.of(element)?;
+        let Some((_, found)) = self.attribute else { return kind.text.clone() };
+        let member =
+            kind.attributes.iter().find(|member| member.name().is(found.namespace, found.local))?;
+        self.typing.schemas.resolve(&member.declaration.kind).ok()?.text.clone()
     }
 
     fn position(&self) -> (usize, Option<usize>) {
@@ -66,7 +114,7 @@ impl DomNavigator for Navigator<'_> {
     }
 
     fn move_to_root(&mut self) {
-        *self = Self::new(self.root, self.root);
+        *self = Self::new(self.typing, self.root, self.root);
     }
 
     fn move_to_parent(&mut self) -> bool {
@@ -105,7 +153,7 @@ impl DomNavigator for Navigator<'_> {
         let root = self.root;
         let later = std::iter::successors(self.node.following(root), |node| node.following(root));
         let found = later
-            .map(|node| Self::new(root, node))
+            .map(|node| Self::new(self.typing, root, node))
             .take_while(|next| end.is_none_or(|end| next.position() < end.position()))
             .find(|next| kind == DomNodeType::All || next.node_type() == kind);
         found.map(|found| *self = found).is_some()

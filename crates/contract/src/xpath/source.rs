@@ -3,12 +3,16 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use xsd_schema::xpath::{Lexer, Token};
 
 use crate::Prefixes;
 
 pub(super) fn variable(index: usize) -> String {
     format!("soapstone-value-{index}")
+}
+
+/// The position of the value that a variable stands for.
+pub(super) fn hole(variable: &str) -> Option<usize> {
+    variable.strip_prefix("soapstone-value-")?.parse().ok()
 }
 
 /// Joins the pieces with XPath variables, so that no value is ever read as XPath. A string with a
@@ -66,45 +70,9 @@ pub(super) fn take_prolog<'t>(mut text: &'t str, prefixes: &mut Prefixes) -> &'t
     text
 }
 
-/// Makes each name test without a prefix match in any namespace, and lists the local names.
-pub(super) fn in_any_namespace(text: &str) -> Result<(String, Vec<String>), String> {
-    let tokens: Vec<(usize, Token, usize)> =
-        Lexer::new(text).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-    let characters: Vec<char> = text.chars().collect();
-    let (mut out, mut copied, mut names) = (String::new(), 0, Vec::new());
-    for (index, (start, token, _)) in tokens.iter().enumerate() {
-        let before = index.checked_sub(1).map(|index| &tokens[index].1);
-        let after = tokens.get(index + 1).map(|spanned| &spanned.1);
-        let (Token::QName(name) | Token::NCName(name)) = token else { continue };
-        let is_type = matches!(
-            before,
-            Some(Token::InstanceOf | Token::TreatAs | Token::CastAs | Token::CastableAs)
-        );
-        if is_type || matches!(after, Some(Token::LParen | Token::Colon)) {
-            continue;
-        }
-        names.push(name.rsplit(':').next().unwrap_or(name).to_owned());
-        if !name.contains(':') && !matches!(before, Some(Token::Colon)) {
-            out.extend(characters.get(copied..*start).into_iter().flatten());
-            out.push_str("*:");
-            copied = *start;
-        }
-    }
-    out.extend(characters.iter().skip(copied));
-    Ok((out, names))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_bare_name_tests_are_widened() {
-        let (text, names) =
-            in_any_namespace("count(é/t:b[@c = 'd' and text()]) div *:e + $f").unwrap();
-        assert_eq!(text, "count(*:é/t:b[@*:c = 'd' and text()]) div *:e + $f");
-        assert_eq!(names, ["é", "b", "c", "e"]);
-    }
 
     #[test]
     fn a_value_in_a_string_becomes_a_concat() {

@@ -96,7 +96,9 @@ impl Reader<'_> {
         let wsdl = self.problems.keep(wsdl)?;
         let contract = self.contract(wsdl, base)?;
         let operations = self.problems.keep(contract.select(&selector, place))?;
-        let mut prefixes = contract.prefixes();
+        let usable = operations.iter().find_map(|operation| operation.messages.as_ref().ok());
+        let mut prefixes =
+            contract.prefixes(usable.map_or(Version::Soap11, |messages| messages.version));
         prefixes.extend(self.namespaces.clone());
         // A component that is virtual in one environment has no state there.
         let state = keys.get("state").filter(|_| !is_virtual);
@@ -185,28 +187,16 @@ impl Reader<'_> {
             if !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
                 return Err(entry.place.error("`correlate` is the plain name of one field"));
             }
-            reader.xpath(to, &[&name], &entry.place).map(|_| name)
+            let xpath = XPath::parse(&[&name], &Prefixes::new())
+                .map_err(|cause| entry.place.error(cause))?;
+            match reader.components[to].contract.survey(&xpath, None).mistakes.pop() {
+                Some((mistake, help)) => Err(entry.place.error(mistake).help(help)),
+                None => Ok(name),
+            }
         });
         let wire = Wire { from, to, place, listen, correlate };
         self.problems.keep(self.fits(&wire));
         Some(wire)
-    }
-
-    pub(super) fn xpath(
-        &self,
-        component: usize,
-        pieces: &[&str],
-        place: &Place,
-    ) -> Result<XPath, Problem> {
-        let xpath = XPath::parse(pieces, &self.extras[component].prefixes);
-        let xpath =
-            xpath.map_err(|cause| place.error(format!("this is not valid XPath: {cause}")))?;
-        match self.components[component].contract.misspelt(&xpath).into_iter().next() {
-            Some((name, help)) => {
-                Err(place.error(format!("no message of the contract has `{name}`")).help(help))
-            }
-            None => Ok(xpath),
-        }
     }
 
     /// A host and a port. A port alone is on loopback.

@@ -169,6 +169,17 @@ impl Reader<'_> {
         if roles.1 == Role::Oracle {
             self.assertions(provider, keys, &mut response);
         }
+        let oracles = [(&request, roles.0), (&response, roles.1)]
+            .into_iter()
+            .filter(|(_, role)| *role == Role::Oracle);
+        if let Some(exact) = keys.get("exact").filter(|_| {
+            request.exact && oracles.flat_map(|(spec, _)| spec.shapes()).next().is_none()
+        }) {
+            let problem = exact
+                .place
+                .error("`exact` forbids what an oracle does not name, and this call has no oracle");
+            self.problems.push(problem.help("write `response: {}` for an answer with no fields"));
+        }
         if !observed && (request_captures || self.captures > captures) {
             self.problems.push(place.error("nothing can be captured on a wire without `listen`"));
         }

@@ -2,12 +2,15 @@
 //! that all of them are reported at once.
 
 mod architecture;
+mod assertion;
 mod call;
 mod message;
 mod samples;
 mod scenario;
 mod setting;
 mod spec;
+mod spelling;
+mod xml;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -16,7 +19,7 @@ use std::time::Duration;
 
 use soapstone_contract::{Contract, Prefixes};
 use soapstone_source::{
-    Document, Documents, Limits, Location, Place, Problem, Problems, did_you_mean,
+    Document, Documents, Limits, Location, Place, Problem, Problems, closest, did_you_mean,
 };
 use soapstone_template::{Definition, Scope, Text, mentions};
 
@@ -129,6 +132,13 @@ pub fn load(
     reader.architecture(keys, location);
     let scenarios = reader.scenarios(keys, location);
 
+    for environment in keys.map("environments", &mut Problems::default()) {
+        let entries = environment.value.map("").unwrap_or_default();
+        let given: Vec<(&str, &Place)> =
+            entries.iter().map(|entry| (&*entry.key, &entry.place)).collect();
+        let defaults = keys.map("vars", &mut Problems::default()).iter().map(|entry| &*entry.key);
+        reader.misspelt(&given, &defaults.collect::<Vec<_>>());
+    }
     let Reader { mut problems, components, wires, limits, timeout, mentioned, .. } = reader;
     for (name, _) in options.defines.iter().filter(|(name, _)| !mentioned.contains(name)) {
         let help = did_you_mean(name, mentioned.iter().map(String::as_str));
@@ -217,6 +227,7 @@ impl Reader<'_> {
                 .push(whole.error(format!("the project has no environment `{name}`")).help(help));
         }
         self.variables = Scope::default().with(definitions);
+
         self.scope = self.overridden(&self.variables);
         let secret = self.scope.names().filter(|name| Secrets::is_secret_name(name));
         self.secrets = secret
@@ -242,6 +253,24 @@ impl Reader<'_> {
             if self.limits.depth > Limits::DEEPEST {
                 self.problems
                     .push(entry.place.error(format!("`depth` can be at most {}", Limits::DEEPEST)));
+            }
+        }
+    }
+
+    /// A value under a misspelt name would leave the right name its default, and nothing would say
+    /// so. `given` are names that get values together, and `defaults` those that they could mean.
+    fn misspelt(&mut self, given: &[(&str, &Place)], defaults: &[&str]) {
+        let is_left = |name: &&str| given.iter().all(|(other, _)| other != name);
+        for (name, place) in given.iter().filter(|(name, _)| !self.mentioned.contains(*name)) {
+            // `rate2` beside `rate1` is another variable.
+            let stem = |name: &'_ str| name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+            let meant = closest(name, defaults.iter().copied().filter(is_left));
+            if let Some(meant) = meant.filter(|meant| meant[..stem(meant)] != name[..stem(name)]) {
+                let problem =
+                    place.error(format!("nothing uses `{name}`, and `{meant}` keeps its default"));
+                self.problems.push(
+                    problem.help(format!("did you mean `{meant}`? If not, rename or remove it")),
+                );
             }
         }
     }

@@ -1,15 +1,15 @@
 //! Reads a scenario: its variables, its state and its steps.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use soapstone_contract::Family;
-use soapstone_source::{Location, Problem};
-use soapstone_template::{Definition, Scope, Slot, Spelling, mentions};
+use soapstone_source::{Location, Problem, Problems};
+use soapstone_template::{Definition, Scope, Slot, mentions};
 
 use super::Reader;
 use super::call::Plan;
 use super::setting::plain_name;
+use super::spelling::uses;
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Command, Scenario, Secrets, Step};
 
@@ -27,6 +27,21 @@ impl Reader<'_> {
         self.scope = self.overridden(&variables);
         let wanted = wanted(keys, &variables);
         let table = self.table(keys.get("samples"), &entry.place, base, &wanted, &variables);
+        let defaults: Vec<&str> = wanted
+            .iter()
+            .map(String::as_str)
+            .filter(|name| variables.get(name).is_some())
+            .collect();
+        let place = keys.get("samples").map_or(&entry.place, |samples| &samples.place);
+        let columns = table.iter().flat_map(|table| &table.columns).filter(|name| !name.is_empty());
+        let named = keys
+            .map("vars", &mut Problems::default())
+            .iter()
+            .map(|entry| (&*entry.key, &entry.place));
+        self.misspelt(
+            &columns.map(|name| (name.as_str(), place)).chain(named).collect::<Vec<_>>(),
+            &defaults,
+        );
         // Where the rows cannot be read, any variable might be a column.
         let columns: Vec<&String> =
             table.as_ref().map_or(wanted.iter().collect(), |t| t.columns.iter().collect());
@@ -67,7 +82,7 @@ impl Reader<'_> {
         scenario.reach = self.reach(&scenario);
         scenario.secrets = self.secrets(&scenario, &wanted);
         let mut table = table.filter(|_| !plan.incomplete)?;
-        self.problems.keep(table.respell(&spellings(&scenario)))?;
+        self.problems.keep(table.respell(&uses(&scenario)))?;
         scenario.table = Arc::new(table);
         Some(scenario)
     }
@@ -157,37 +172,4 @@ fn wanted(keys: Keys<'_>, variables: &Scope) -> BTreeSet<String> {
         }
     }
     wanted
-}
-
-/// The columns that stand, whole, where the contract wants a number, a date or a boolean. A column
-/// that a step with `validate: false` uses is left as it is written, since it may be wrong on purpose.
-fn spellings(scenario: &Scenario) -> BTreeMap<usize, Spelling> {
-    let (mut spellings, mut as_written) = (BTreeMap::new(), BTreeSet::new());
-    for call in scenario.calls() {
-        for shape in call.request.shapes().chain(call.response.shapes()) {
-            shape.leaves(&mut |matcher, kind, _| {
-                let spelling = kind.and_then(|kind| match kind.family() {
-                    Family::Boolean => Some(Spelling::Boolean),
-                    Family::Integer => Some(Spelling::Integer),
-                    Family::Decimal | Family::Float => Some(Spelling::Decimal),
-                    Family::Date => Some(Spelling::Date),
-                    Family::DateTime => Some(Spelling::DateTime),
-                    _ => None,
-                });
-                for slot in matcher.operands().filter_map(|(text, _)| text.only_slot()) {
-                    match (slot, spelling) {
-                        (Slot::Column(column), _) if !call.response.validate => {
-                            as_written.insert(column);
-                        }
-                        (Slot::Column(column), Some(spelling)) => {
-                            spellings.insert(column, spelling);
-                        }
-                        _ => {}
-                    }
-                }
-            });
-        }
-    }
-    spellings.retain(|column, _| !as_written.contains(column));
-    spellings
 }

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use soapstone_arbiter::{Assertion, Direction, FaultSpec, Literal, Matcher, Spec, Test};
+use soapstone_arbiter::{Direction, FaultSpec, Literal, Matcher, Spec};
 use soapstone_contract::{DeclaredFault, Node, Operation, Shape, Type, Value};
+use soapstone_soap::ns;
 use soapstone_source::{Place, Problem, did_you_mean};
 use soapstone_template::Text;
 
 use super::Reader;
-use super::message::{is_envelope, literal_xml};
 use super::setting::header_name;
+use super::xml::{Xml, is_envelope, literal_xml, undeclared};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 
 const FAULT_CODES: &[&str] =
@@ -60,9 +61,10 @@ impl Reader<'_> {
             (None, _) => {}
         }
         if let (Some(entry), Some(message)) = (keys.get(headers), spec.message()) {
-            spec.header =
+            let header =
                 self.content(provider, "Header", &message.header.clone(), role, &entry.value);
-            if matches!(spec.literal, Some(Literal::Envelope(_))) {
+            let has_own = std::mem::replace(&mut spec.header, header).is_some();
+            if has_own || matches!(spec.literal, Some(Literal::Envelope(_))) {
                 self.problems.push(
                     entry.place.error("the message is a whole envelope, so put its header there"),
                 );
@@ -106,14 +108,22 @@ impl Reader<'_> {
         match (literal_xml(&entry.value), role) {
             (Some(xml), Role::Stimulus) => {
                 let text = self.keep(|reader| reader.scope.compile(xml, &entry.place));
-                spec.literal =
-                    text.map(if is_envelope(xml) { Literal::Envelope } else { Literal::Content });
+                spec.literal = text.map(|text| match is_envelope(xml) {
+                    true => Literal::Envelope(text),
+                    false => Literal::Content(text, undeclared(xml, &prefixes)),
+                });
             }
             (Some(xml), Role::Oracle) => {
-                let node = self.keep(|reader| reader.xml_node(xml, &entry.value.place, &prefixes));
-                spec.body = node.map(|node| {
-                    spec.contract.bind("Body", &message.body, node, &prefixes, &mut self.problems)
-                });
+                let Some(Xml { header, body, prefixes }) =
+                    self.keep(|reader| reader.xml(xml, &entry.value.place, &prefixes))
+                else {
+                    return;
+                };
+                let mut bind = |holder: &str, kind: &Arc<Type>, node: Node<Matcher>| {
+                    spec.contract.bind(holder, kind, node, &prefixes, &mut self.problems)
+                };
+                spec.header = header.map(|header| bind("Header", &message.header, header));
+                spec.body = Some(bind("Body", &message.body, body));
             }
             (None, _) => {
                 let mut yaml = Yaml { place: entry.place.clone(), data: entry.value.data.clone() };
@@ -152,7 +162,7 @@ impl Reader<'_> {
         } else if let Some(sample) = self.problems.keep(spec.contract.sample(&message.body, false))
         {
             let xml = sample.write_children(&|text| Some(Cow::Borrowed(text)));
-            spec.literal = Some(Literal::Content(Text::plain(xml)));
+            spec.literal = Some(Literal::Content(Text::plain(xml), String::new()));
         }
     }
 
@@ -166,9 +176,11 @@ impl Reader<'_> {
         yaml: &Yaml,
     ) -> Option<Shape<Matcher>> {
         let prefixes = self.extras[provider].prefixes.clone();
-        let node = match literal_xml(yaml) {
-            Some(xml) => self.keep(|reader| reader.xml_node(xml, &yaml.place, &prefixes))?,
-            None => self.node(yaml, role),
+        let (node, prefixes) = match literal_xml(yaml) {
+            Some(xml) => self
+                .keep(|reader| reader.xml(xml, &yaml.place, &prefixes))
+                .map(|xml| (xml.body, xml.prefixes))?,
+            None => (self.node(yaml, role), prefixes),
         };
         Some(self.components[provider].contract.bind(
             holder,
@@ -205,6 +217,11 @@ impl Reader<'_> {
                 (keys.get("name"), keys.get("detail"))
             }
         };
+        let prefix = fault.code.as_ref().and_then(|code| code.value()?.literal()?.split_once(':'));
+        let namespace = prefix.and_then(|(prefix, _)| self.extras[provider].prefixes.get(prefix));
+        fault.namespace = namespace
+            .filter(|known| ![ns::SOAP_11, ns::SOAP_12].contains(&known.as_str()))
+            .cloned();
         if let Some(name) = name {
             self.keep(|reader| reader.name_fault(spec, name, &mut fault));
         }
@@ -251,48 +268,5 @@ impl Reader<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Adds a step's `assert` and `capture` to the message that they are about.
-    pub(super) fn assertions(&mut self, provider: usize, keys: Keys<'_>, spec: &mut Spec) {
-        for item in keys.get("assert").map(|entry| entry.value.one_or_many()).unwrap_or_default() {
-            let Data::Map(entries) = &item.data else {
-                spec.assertions.extend(self.keep(|reader| {
-                    reader.assertion(provider, item.text("an assertion")?, &item.place, None)
-                }));
-                continue;
-            };
-            for entry in entries.iter() {
-                spec.assertions.extend(self.keep(|reader| {
-                    let matcher = reader.matcher(&entry.value, Role::Oracle)?;
-                    reader.assertion(provider, &entry.key, &entry.place, Some(matcher))
-                }));
-            }
-        }
-        for entry in keys.map("capture", &mut self.problems) {
-            let assertion =
-                self.keep(|reader| reader.assertion(provider, entry.text()?, &entry.place, None));
-            let matcher = Some(Matcher(vec![Test::Capture(self.capture(&entry.key))]));
-            spec.assertions.extend(assertion.map(|assertion| Assertion { matcher, ..assertion }));
-        }
-    }
-
-    fn assertion(
-        &self,
-        provider: usize,
-        written: &str,
-        place: &Place,
-        matcher: Option<Matcher>,
-    ) -> Result<Assertion, Problem> {
-        let (pieces, values) = self.scope.compile(written, place)?.split();
-        let xpath =
-            self.xpath(provider, &pieces.iter().map(String::as_str).collect::<Vec<_>>(), place)?;
-        Ok(Assertion {
-            place: place.clone(),
-            written: written.trim().to_owned(),
-            xpath,
-            values,
-            matcher,
-        })
     }
 }
