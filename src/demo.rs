@@ -53,9 +53,9 @@ impl Demo {
             return Ok(Exit::Passed);
         }
         let options = Options {
-            environment: None,
             defines: bank.variables(),
             only: self.session.only.clone(),
+            ..Options::default()
         };
         let project = soapstone_project::load(
             &Location::parse("soapstone.yaml"),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 use soapstone_executor::ExecutorService;
 use soapstone_project::{Project, Shelf};
+use soapstone_protocol::wire::ProjectSource;
 use soapstone_protocol::{Halt, Policy, Uuid};
 use soapstone_report::{Progress, Summary, write_summary};
 use soapstone_reporter::ReporterService;
@@ -17,6 +18,9 @@ use soapstone_store::Store;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::{ProjectArgs, ReportArgs};
 use crate::signals::Signals;
+
+/// How many runs the store keeps.
+const RUNS_KEPT: usize = 20;
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -81,7 +85,7 @@ impl SessionArgs {
         let shelf = Shelf(Arc::new(project));
         let task = Task {
             session: Uuid::now_v7(),
-            project: shelf.locator(),
+            project: ProjectSource::default(),
             name: shelf.0.name.clone(),
             command,
             scenarios: shelf.0.outline(),
@@ -110,6 +114,8 @@ impl SessionArgs {
         // A closed pipe must not stop a run half-way, with state left behind.
         let journalled =
             runner.run(&task, interrupt, &mut |event| drop(progress.show(event, &mut out))).await;
+        // An old run that cannot be removed now is tried again after the next.
+        store.keep_newest(RUNS_KEPT).ok();
         let (mut summary, run) = (progress.summary, store.run(task.session));
         summary.close();
         write_summary(&summary, &|blob| run.text(blob).ok(), &mut out)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use soapstone_contract::{Contract, Messages, Operation, Selector};
-use soapstone_project::{Options, Project, Secrets};
+use soapstone_project::{Options, Project};
 use soapstone_protocol::{Format, Locator, Outcome};
 use soapstone_soap::Version;
 use soapstone_source::{Limits, Location, Problems};
@@ -30,7 +30,7 @@ impl ContractArgs {
     pub(crate) fn load(&self) -> Result<Arc<Contract>, Problems> {
         let contract = Contract::load(
             &Location::parse(&self.contract),
-            &Reader { offline: self.offline },
+            &Reader { offline: self.offline, guard: None },
             Limits::default(),
         )?;
         say(&contract.warnings.to_string());
@@ -118,9 +118,10 @@ impl ProjectArgs {
             environment: self.env.clone(),
             defines: self.defines.clone(),
             only: only.to_vec(),
+            ..Options::default()
         };
         let location = Location::parse(&self.path.file().to_string_lossy());
-        soapstone_project::load(&location, &Reader { offline: self.offline }, &options)
+        soapstone_project::load(&location, &Reader { offline: self.offline, guard: None }, &options)
     }
 
     /// The words that say the same again, without secrets.
@@ -129,7 +130,7 @@ impl ProjectArgs {
             Some(self.path.project.to_string_lossy().into_owned()).filter(|path| path != ".");
         let env = self.env.iter().flat_map(|name| ["--env".into(), name.clone()]);
         let defines = self.defines.iter().flat_map(|(name, value)| {
-            let is_secret = Secrets::is_secret_name(name) || loaded.keeps_secret(value);
+            let is_secret = loaded.keeps_secret(name, value);
             ["-D".into(), format!("{name}={}", if is_secret { "***" } else { value })]
         });
         project

@@ -60,7 +60,7 @@ impl Validate {
 
     fn read(&self, limit: usize) -> Result<Vec<u8>, String> {
         if self.file != "-" {
-            return Ok(Reader { offline: true }
+            return Ok(Reader::default()
                 .read(&Location::File(self.file.clone().into()), limit)?
                 .bytes);
         }

@@ -17,6 +17,7 @@ use tokio::task::spawn_local;
 use crate::late::Past;
 use crate::sample::Run;
 use crate::server::{self, Inbound};
+use crate::trace::Trace;
 use crate::turns::Turns;
 
 /// Messages up to this size are judged on the spot. It takes less time than a thread's hand-over.
@@ -64,14 +65,14 @@ pub struct Engine {
 
 impl Engine {
     /// Starts to listen on the wires. A wire that cannot be listened on is no error here: the
-    /// samples that need it say so.
-    pub fn start(project: Arc<Project>, jobs: usize) -> io::Result<Self> {
+    /// samples that need it say so. `is_alone` says that the thread has no other work.
+    pub fn start(project: Arc<Project>, jobs: usize, is_alone: bool) -> io::Result<Self> {
         let (inbox, mut inbound) = mpsc::unbounded_channel::<Inbound>();
         let wires = server::listen(&project, inbox)?;
         let stage = Rc::new(Stage {
             client: Client::default(),
             listens: wires.server.is_some(),
-            concurrent: wires.server.is_some() || jobs > 1,
+            concurrent: wires.server.is_some() || jobs > 1 || !is_alone,
             deaf: wires.deaf,
             heard: vec![Cell::new(false); project.wires.len()],
             fresh: RefCell::default(),
@@ -99,8 +100,16 @@ impl Engine {
     }
 
     /// Starts a sample, which counts as running from this call on.
-    pub fn run(&self, sample: usize) -> impl Future<Output = Ran> + use<> {
-        Run::new(self.stage.clone(), sample).conduct()
+    pub fn run(&self, sample: usize, trace: Option<Trace>) -> impl Future<Output = Ran> + use<> {
+        Run::new(self.stage.clone(), sample, trace).conduct()
+    }
+
+    /// Lets services finish the samples that an earlier engine had begun, and resets their state.
+    pub async fn recover(&self, samples: &[usize]) {
+        tokio::time::sleep(self.stage.project.settle).await;
+        for &sample in samples {
+            Run::new(self.stage.clone(), sample, None).tidy().await;
+        }
     }
 
     /// Cuts the running samples short. They still tear down.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, join_all};
-use http::HeaderValue;
 use soapstone_arbiter::{Direction, Judgement, Packet, Spec};
 use soapstone_project::Call;
 use soapstone_protocol::{Cause, Finding};
@@ -70,10 +69,8 @@ impl Run {
             {
                 packet.headers.entry(name).or_insert_with(|| value.clone());
             }
-            if self.stage.listens {
-                let parent =
-                    HeaderValue::from_str(&format!("00-{:032x}-{:016x}-01", self.trace, frame + 1));
-                packet.headers.entry("traceparent").or_insert(parent.ok()?);
+            if self.stage.listens || self.is_traced {
+                self.trace.stamp(&mut packet);
             }
         }
         let packet = Arc::new(packet);

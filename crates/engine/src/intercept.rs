@@ -277,7 +277,7 @@ impl Run {
     }
 
     fn late_owner(&self, wire: usize, packet: &Arc<Packet>, among: Among) -> Option<usize> {
-        if crate::turns::trace_of(packet) == Some(self.trace) {
+        if crate::trace::marks(packet).contains(&self.trace.span) {
             return None;
         }
         let (caller, stimuli) = (self.project().wires[wire].from, self.board.borrow().stimuli());

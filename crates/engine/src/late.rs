@@ -16,7 +16,7 @@ use soapstone_source::Limits;
 
 use crate::engine::Stage;
 use crate::server::{Inbound, our_fault};
-use crate::turns::trace_of;
+use crate::trace::marks;
 
 /// How many samples are remembered, and how many bytes of their requests.
 const SAMPLES: usize = 2048;
@@ -35,7 +35,7 @@ pub(crate) enum Among {
 pub(crate) struct Ended {
     pub(crate) sample: usize,
     pub(crate) at: Instant,
-    pub(crate) trace: u128,
+    pub(crate) mark: u64,
     pub(crate) passed: bool,
     /// The components whose calls it judged.
     pub(crate) judges: BTreeSet<usize>,
@@ -91,8 +91,9 @@ impl Past {
         }
     }
 
-    pub(crate) fn has_trace(&self, trace: Option<u128>) -> bool {
-        trace.is_some_and(|trace| self.ended.iter().any(|ended| ended.trace == trace))
+    pub(crate) fn marked(&self, marks: &[u64]) -> Option<usize> {
+        let mut ended = self.ended.iter().take_while(|_| !marks.is_empty());
+        ended.find(|ended| marks.contains(&ended.mark)).map(|ended| ended.sample)
     }
 
     /// Whether a late call would be worth reporting.
@@ -114,8 +115,8 @@ impl Past {
         among: Among,
         limits: Limits,
     ) -> Option<usize> {
-        if let Some(ended) = self.ended.iter().find(|ended| Some(ended.trace) == trace_of(call)) {
-            return Some(ended.sample);
+        if let Some(sample) = self.marked(&marks(call)) {
+            return Some(sample);
         }
         let considered = || {
             self.ended.iter().filter(|ended| among == Among::All || ended.owing.contains(&caller))

@@ -20,6 +20,8 @@ mod relay;
 mod sample;
 mod server;
 mod timing;
+mod trace;
 mod turns;
 
 pub use engine::{Engine, Exchanged, Ran};
+pub use trace::Trace;

@@ -26,6 +26,7 @@ use crate::late::Ended;
 use crate::mask::Mask;
 use crate::relay::Answer;
 use crate::server::Inbound;
+use crate::trace::Trace;
 
 /// How long services get to finish what they were doing when a sample was cut short.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -33,7 +34,9 @@ const DRAIN: Duration = Duration::from_secs(2);
 pub(crate) struct Run {
     pub(crate) stage: Rc<Stage>,
     pub(crate) sample: usize,
-    pub(crate) trace: u128,
+    pub(crate) trace: Trace,
+    /// Someone else keeps the trace, so it is sent even where no wire would need it.
+    pub(crate) is_traced: bool,
     pub(crate) values: RefCell<Values>,
     pub(crate) board: RefCell<Board>,
     /// Wakes whoever waits for something on the board.
@@ -50,13 +53,15 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(stage: Rc<Stage>, sample: usize) -> Self {
-        let (which, trace) = (stage.project.samples[sample], fastrand::u128(1..));
-        let inbox = Some(stage.turns.borrow_mut().begin(sample, trace)).filter(|_| stage.listens);
+    pub(crate) fn new(stage: Rc<Stage>, sample: usize, given: Option<Trace>) -> Self {
+        let (which, trace) = (stage.project.samples[sample], given.unwrap_or_else(Trace::own));
+        let inbox =
+            Some(stage.turns.borrow_mut().begin(sample, trace.span)).filter(|_| stage.listens);
         let clock = Rc::new(Clock::start());
         Self {
             sample,
             trace,
+            is_traced: given.is_some(),
             values: RefCell::new(stage.project.values(which)),
             board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
             changed: Notify::new(),
@@ -121,6 +126,13 @@ impl Run {
             }
         }
         self.conclude(started.elapsed())
+    }
+
+    /// Only resets the state that the sample could have left behind.
+    pub(crate) async fn tidy(mut self) {
+        self.inbox = None;
+        self.reset().await;
+        self.stage.turns.borrow_mut().end(self.sample);
     }
 
     async fn script(&self) {
@@ -273,8 +285,7 @@ impl Run {
 
     /// Records trouble that concerns no component.
     pub(crate) fn own_trouble(&self, kind: &str, place: &Place, cause: Cause, summary: String) {
-        let sender =
-            Sender { component: "soapstone".into(), port: "soapstone".into(), kind: kind.into() };
+        let sender = Sender::own(kind);
         let interaction = Interaction {
             source: Some(place.clone()),
             ..Interaction::found(sender, cause.because(summary))
@@ -335,7 +346,7 @@ impl Run {
             let unfinished = self.unfinished.take();
             self.stage.past.borrow_mut().push(Ended {
                 sample: self.sample,
-                trace: self.trace,
+                mark: self.trace.span,
                 passed,
                 judges: self.stage.turns.borrow().habits[which.scenario].judges.clone(),
                 at: std::time::Instant::now(),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use soapstone_arbiter::Packet;
 use soapstone_project::{Project, Scenario, Wire};
 use soapstone_protocol::Cause;
 use soapstone_template::{Slot, Text};
@@ -10,6 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::engine::Stage;
 use crate::server::{Inbound, our_fault};
+use crate::trace::marks;
 
 /// What is worked out once for each scenario.
 pub(crate) struct Habits {
@@ -23,7 +23,7 @@ pub(crate) struct Habits {
 
 struct Running {
     sample: usize,
-    trace: u128,
+    mark: u64,
     inbox: mpsc::UnboundedSender<Inbound>,
 }
 
@@ -68,11 +68,6 @@ impl Habits {
     }
 }
 
-/// The trace id in a W3C `traceparent` header.
-pub(crate) fn trace_of(packet: &Packet) -> Option<u128> {
-    u128::from_str_radix(packet.header("traceparent")?.split('-').nth(1)?, 16).ok()
-}
-
 impl Turns {
     pub(crate) fn new(project: &Project, jobs: usize) -> Self {
         let habits =
@@ -87,9 +82,9 @@ impl Turns {
         Self { habits, unwired, running: Vec::new(), traced: BTreeMap::new() }
     }
 
-    pub(crate) fn begin(&mut self, sample: usize, trace: u128) -> mpsc::UnboundedReceiver<Inbound> {
+    pub(crate) fn begin(&mut self, sample: usize, mark: u64) -> mpsc::UnboundedReceiver<Inbound> {
         let (inbox, receiver) = mpsc::unbounded_channel();
-        self.running.push(Running { sample, trace, inbox });
+        self.running.push(Running { sample, mark, inbox });
         receiver
     }
 
@@ -142,8 +137,8 @@ impl Stage {
     /// Hands a call to its sample. Gives it back if it belongs to none.
     pub(crate) fn route(&self, inbound: Inbound) -> Option<Inbound> {
         let (project, mut turns) = (&*self.project, self.turns.borrow_mut());
-        let (wire, trace) = (&project.wires[inbound.wire], trace_of(&inbound.packet));
-        let traced = turns.running.iter().position(|running| Some(running.trace) == trace);
+        let (wire, marks) = (&project.wires[inbound.wire], marks(&inbound.packet));
+        let traced = turns.running.iter().position(|running| marks.contains(&running.mark));
         let reaches = |at: &usize| {
             project.scenarios[project.samples[turns.running[*at].sample].scenario]
                 .reach
@@ -151,7 +146,7 @@ impl Stage {
         };
         let mut owners: Vec<usize> = traced
             .map_or_else(|| (0..turns.running.len()).filter(reaches).collect(), |at| vec![at]);
-        if owners.is_empty() || self.past.borrow().has_trace(trace) {
+        if owners.is_empty() || self.past.borrow().marked(&marks).is_some() {
             return self.stray(inbound);
         }
         *turns.traced.entry(inbound.wire).or_insert(true) &= traced.is_some();

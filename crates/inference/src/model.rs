@@ -1,23 +1,23 @@
 //! [`Model`]: the samples and their interactions, which is all that a network is compiled from.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use soapstone_protocol::Sender;
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// Samples are numbered through these, in order.
     pub classes: Vec<Class>,
 }
 
 /// Samples that have the same interactions: those of one scenario.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Class {
     pub samples: usize,
     pub tokens: Vec<Token>,
 }
 
 /// An interaction of each sample of a class.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Token {
     pub sender: Sender,
     /// The chance that it fails, before any evidence.

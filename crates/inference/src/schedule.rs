@@ -6,7 +6,7 @@ use std::sync::Arc;
 use soapstone_protocol::{Halt, Policy, SampleVerdicts, Suspect, Verdict};
 
 use crate::blame::Blame;
-use crate::{Evidence, Model, Network};
+use crate::{Evidence, Model, Network, Token};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the model has no sample {0}, or that sample lacks an interaction that has a verdict")]
@@ -84,16 +84,30 @@ impl Schedule {
         )
     }
 
+    /// A sample's planned interactions. Empty for a sample that the model lacks.
+    pub fn tokens(&self, sample: usize) -> &[Token] {
+        if sample < self.has_run.len() {
+            &self.model.classes[self.locate(sample).0].tokens
+        } else {
+            &[]
+        }
+    }
+
+    /// The interactions that have a verdict, each with whether it failed.
+    fn slots(&self, verdicts: &SampleVerdicts) -> Vec<(usize, bool)> {
+        let tokens = self.tokens(verdicts.sample);
+        let all = (0..tokens.len())
+            .filter(|&slot| verdicts.verdict == Verdict::Pass && tokens[slot].observable);
+        let failed = verdicts.failed.iter().filter_map(|failure| Some((failure.0?, true)));
+        all.chain(verdicts.passed.iter().copied()).map(|slot| (slot, false)).chain(failed).collect()
+    }
+
     /// Enters the verdicts of any samples, suggested or not. With a wrong one among them, none is.
     pub fn record(&mut self, verdicts: &[SampleVerdicts]) -> Result<(), UnknownSample> {
-        let slots = |verdicts: &SampleVerdicts| -> Vec<(usize, bool)> {
-            let failed = verdicts.failed.iter().filter_map(|failure| Some((failure.0?, true)));
-            verdicts.passed.iter().map(|&slot| (slot, false)).chain(failed).collect()
-        };
         let is_known = |verdicts: &SampleVerdicts| {
-            let count = || self.model.classes[self.locate(verdicts.sample).0].tokens.len();
+            let count = self.tokens(verdicts.sample).len();
             verdicts.sample < self.has_run.len()
-                && slots(verdicts).iter().all(|(slot, _)| *slot < count())
+                && self.slots(verdicts).iter().all(|(slot, _)| *slot < count)
         };
         if let Some(unknown) = verdicts.iter().find(|verdicts| !is_known(verdicts)) {
             return Err(UnknownSample(unknown.sample));
@@ -103,7 +117,7 @@ impl Schedule {
                 continue;
             }
             let (_, first) = self.locate(verdicts.sample);
-            for (slot, failed) in slots(verdicts) {
+            for (slot, failed) in self.slots(verdicts) {
                 self.truth.observe(first + slot, failed);
                 self.search.observe(first + slot, false);
             }
@@ -174,7 +188,7 @@ mod tests {
     use soapstone_protocol::{Group, Sender};
 
     use super::*;
-    use crate::{Class, Token};
+    use crate::Class;
 
     fn sender(component: usize) -> Sender {
         Sender { component: format!("c{component}").into(), port: "p".into(), kind: "t".into() }

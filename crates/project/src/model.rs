@@ -10,7 +10,7 @@ use http::{HeaderMap, Uri};
 use soapstone_arbiter::Spec;
 use soapstone_contract::{Contract, Operation};
 use soapstone_protocol::{ScenarioOutline, Sender};
-use soapstone_source::{Limits, Location, Place, Problems};
+use soapstone_source::{Guard, Limits, Location, Place, Problems};
 use soapstone_template::{Slot, Table, Text, Values};
 
 use crate::Secrets;
@@ -29,6 +29,8 @@ pub struct Project {
     pub timeout: Duration,
     /// How long a call may come after its caller has answered.
     pub settle: Duration,
+    /// Its `vars` or one of its environments gives a secret variable a value.
+    pub defines_secrets: bool,
     pub warnings: Problems,
 }
 
@@ -135,6 +137,30 @@ pub struct Call {
 impl Project {
     pub fn id(&self, sample: Sample) -> String {
         format!("{}/{}", self.scenarios[sample.scenario].name, sample.row + 1)
+    }
+
+    /// What a server must refuse: commands, and addresses that its guard does not allow.
+    pub fn forbidden_by(&self, guard: &Guard) -> Problems {
+        let mut problems = Problems::default();
+        for component in &self.components {
+            let refused =
+                component.endpoint.as_ref().and_then(|endpoint| guard.may_reach(endpoint).err());
+            problems.extend(refused.map(|cause| component.place.error(cause)));
+        }
+        for wire in &self.wires {
+            let refused = wire.listen.as_ref().and_then(|listen| guard.may_listen(listen).err());
+            problems.extend(refused.map(|cause| wire.place.error(cause)));
+        }
+        for step in self
+            .scenarios
+            .iter()
+            .flat_map(|scenario| scenario.steps.iter().chain(&scenario.finally))
+        {
+            if let Step::Run(command) = step {
+                problems.push(command.place.error("a server runs no commands"));
+            }
+        }
+        problems
     }
 
     pub fn values(&self, sample: Sample) -> Values {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use soapstone_arbiter::{Literal, Spec};
-use soapstone_template::{Piece, Text, Values};
+use soapstone_source::Location;
+use soapstone_template::{Piece, Slot, Text, Values};
 
 use crate::{Call, Project};
 
@@ -47,17 +48,27 @@ impl Secrets {
         });
         let headers =
             spec.http_headers.iter().filter(|(name, _)| Self::is_secret_name(name.as_str()));
-        self.texts.extend(
-            headers.filter_map(|(_, matcher)| matcher.value()).flat_map(|text| text.split().1),
-        );
+        self.texts.extend(headers.filter_map(|(_, matcher)| matcher.value()).flat_map(parts));
         for shape in spec.shapes() {
             shape.leaves(&mut |matcher, _, slot| {
                 let value = matcher.value().filter(|_| Self::is_secret_name(&slot.name.local));
-                self.texts.extend(value.into_iter().flat_map(|text| text.split().1));
+                self.texts.extend(value.into_iter().flat_map(parts));
             });
         }
         if let Some(Literal::Content(xml, _) | Literal::Envelope(xml)) = &spec.literal {
             let (written, values) = xml.split();
+            let tags =
+                written.iter().flat_map(|xml| xml.split('<')).filter_map(|tag| tag.split_once('>'));
+            let is_secret = |tag: &str| {
+                tag.split_whitespace()
+                    .next()
+                    .and_then(|name| name.rsplit(':').next())
+                    .is_some_and(Self::is_secret_name)
+            };
+            let plain = tags.filter(|(tag, text)| {
+                !tag.starts_with('/') && is_secret(tag) && !text.trim().is_empty()
+            });
+            self.texts.extend(plain.map(|(_, text)| Text::plain(text)));
             for (before, value) in written.iter().zip(values) {
                 let opened = OPENED.as_ref().and_then(|pattern| pattern.captures(before));
                 let name = opened.and_then(|found| found.get(1).or(found.get(2)));
@@ -68,20 +79,52 @@ impl Secrets {
     }
 }
 
+/// The variables of a text, or the text itself if it has none.
+fn parts(text: &Text) -> Vec<Text> {
+    Some(text.split().1).filter(|values| !values.is_empty()).unwrap_or_else(|| vec![text.clone()])
+}
+
 impl Project {
-    /// Whether the value of a variable stands anywhere that secrets do.
-    pub fn keeps_secret(&self, value: &str) -> bool {
+    /// The secrets that are the same for every sample.
+    fn constant_secrets(&self) -> Vec<String> {
         let (none, mut resets) = (Values::default(), Secrets::default());
         resets.add_uses(
             &self.components.iter().filter_map(|c| c.reset.as_deref()).collect::<Vec<_>>(),
         );
         let texts =
             self.scenarios.iter().map(|s| &s.secrets).chain([&resets]).flat_map(|s| &s.texts);
+        let pieces = texts
+            .flat_map(|text| text.pieces(&none))
+            .map(|(Piece::Value(text) | Piece::Written(text))| text.to_owned());
         let headers = self.components.iter().flat_map(|component| &component.http_headers);
-        let mut headers = headers.filter(|(name, _)| Secrets::is_secret_name(name.as_str()));
-        !value.is_empty()
-            && (texts.flat_map(|text| text.pieces(&none)).any(|piece| piece == Piece::Value(value))
-                || headers
-                    .any(|(_, header)| String::from_utf8_lossy(header.as_bytes()).contains(value)))
+        let headers = headers.filter(|(name, _)| Secrets::is_secret_name(name.as_str()));
+        let all = pieces.chain(
+            headers.map(|(_, header)| String::from_utf8_lossy(header.as_bytes()).into_owned()),
+        );
+        all.filter(|secret| !matches!(secret.trim(), "" | "true" | "false")).collect()
+    }
+
+    /// Whether a variable is secret, by its name or by where its value stands.
+    pub fn keeps_secret(&self, name: &str, value: &str) -> bool {
+        let is_it = |secret: &String| secret == value || secret.rsplit(' ').next() == Some(value);
+        Secrets::is_secret_name(name) || self.constant_secrets().iter().any(is_it)
+    }
+
+    /// Whether one of its files may hold a secret. `given` are the values that came from elsewhere.
+    pub fn file_holds_secret(&self, file: &Location, given: &[&str]) -> bool {
+        let is_column = |slot: Slot| matches!(slot, Slot::Column(_));
+        let mut tables =
+            self.scenarios.iter().filter(|scenario| scenario.table.place(0).file == file.name());
+        let in_rows = tables.any(|scenario| {
+            scenario.table.columns.iter().any(|name| Secrets::is_secret_name(name))
+                || scenario.secrets.texts.iter().flat_map(Text::slots).any(is_column)
+        });
+        let is_own = |secret: &String| {
+            given.iter().all(|value| secret != value && secret.rsplit(' ').next() != Some(value))
+        };
+        let is_written = self.location == *file
+            || self.scenarios.iter().any(|scenario| scenario.place.file == file.name());
+        in_rows
+            || is_written && (self.defines_secrets || self.constant_secrets().iter().any(is_own))
     }
 }

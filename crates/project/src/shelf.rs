@@ -1,28 +1,30 @@
-//! How a service gets from a [`Locator`] to the project that it names.
+//! How a service gets from a message's [`ProjectSource`] to the project itself.
 
 use std::sync::Arc;
 
-use soapstone_protocol::{Locator, Outcome, ServiceError};
+use soapstone_protocol::Outcome;
+use soapstone_protocol::wire::ProjectSource;
 
 use crate::Project;
 
 pub trait Projects {
-    fn open(&self, locator: &Locator) -> impl Future<Output = Outcome<Arc<Project>>>;
-}
+    fn open(&self, source: &ProjectSource) -> impl Future<Output = Outcome<Arc<Project>>>;
 
-/// One project that is loaded already, for services in the process that loaded it.
-#[derive(Clone)]
-pub struct Shelf(pub Arc<Project>);
-
-impl Shelf {
-    pub fn locator(&self) -> Locator {
-        Locator(self.0.location.to_string())
+    /// Does long work on a project, where it holds up no other session.
+    fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Outcome<T> + Send + 'static,
+    ) -> impl Future<Output = Outcome<T>> {
+        async { work() }
     }
 }
 
+/// The one project of a local run, which is loaded already.
+#[derive(Clone)]
+pub struct Shelf(pub Arc<Project>);
+
 impl Projects for Shelf {
-    async fn open(&self, locator: &Locator) -> Outcome<Arc<Project>> {
-        let found = (*locator == self.locator()).then(|| self.0.clone());
-        found.ok_or_else(|| ServiceError(format!("there is no project at {locator}")))
+    async fn open(&self, _: &ProjectSource) -> Outcome<Arc<Project>> {
+        Ok(self.0.clone())
     }
 }

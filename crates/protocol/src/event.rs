@@ -27,6 +27,10 @@ pub enum Event {
     Waiting {
         reason: String,
     },
+    /// The session was taken up again from its journal. Its cycles go on after this one.
+    Resumed {
+        cycle: u64,
+    },
     /// These samples are about to be sent. This is on disk before any of them is.
     Planned {
         cycle: u64,
@@ -57,6 +61,14 @@ pub struct ScenarioOutline {
 impl ScenarioOutline {
     pub fn count(&self) -> usize {
         self.rows.iter().map(|(_, count)| count).sum()
+    }
+
+    /// The position among the selected samples of the one with this id.
+    pub fn position(&self, id: &str) -> Option<usize> {
+        let row: usize = id.strip_prefix(&self.name)?.strip_prefix('/')?.parse().ok()?;
+        let at =
+            self.rows.iter().position(|&(first, count)| (first..first + count).contains(&row))?;
+        Some(self.rows[..at].iter().map(|(_, count)| count).sum::<usize>() + row - self.rows[at].0)
     }
 
     /// The id of the sample at this position among the selected ones.

@@ -3,17 +3,20 @@
 //! Nothing here knows how a message travels. A service in this process and one across the
 //! network implement the same trait.
 
+mod error;
 mod event;
 mod policy;
 mod service;
 mod verdict;
+pub mod wire;
 
+pub use error::{ServiceError, Trouble};
 pub use event::{Counts, Ending, Event, ScenarioOutline, Suspect};
 pub use policy::{Group, Halt, Policy};
 pub use service::{
-    Executor, Format, InitTestExec, InitTestExecOutcome, InitTestSched, InitTestSchedOutcome,
-    Locator, Outcome, Reporter, RequestTestExec, RequestTestReport, RequestTestSched,
-    SampleVerdicts, Scheduler, ServiceError, TestExecOutcome, TestSchedOutcome,
+    Executor, Format, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator, ModelSource,
+    Outcome, Reporter, RequestTestExec, RequestTestReport, RequestTestSched, SampleVerdicts,
+    Scheduler, TestExecOutcome, TestSchedOutcome,
 };
 pub use uuid::Uuid;
 pub use verdict::{

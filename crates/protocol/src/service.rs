@@ -7,7 +7,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Doubt, Halt, Late, Policy, SampleResult, Sender, Suspect, Verdict};
+use crate::wire::ProjectSource;
+use crate::{Doubt, Halt, Late, Policy, SampleResult, Sender, ServiceError, Suspect, Verdict};
 
 /// Names a blob by the hash of its content.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -20,27 +21,21 @@ impl fmt::Display for Locator {
     }
 }
 
-/// A service could not do its job. This is never a verdict.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ServiceError(pub String);
-
-impl ServiceError {
-    pub fn of(cause: impl fmt::Display) -> Self {
-        Self(cause.to_string())
-    }
-
-    pub fn no_session(session: Uuid) -> Self {
-        Self(format!("the session {session} has not been initialised"))
-    }
-}
-
 pub type Outcome<T> = Result<T, ServiceError>;
+
+/// What the Scheduler's network is made from.
+#[derive(Debug, Clone)]
+pub enum ModelSource {
+    Project(ProjectSource),
+    Image(String),
+}
 
 #[derive(Debug, Clone)]
 pub struct InitTestSched {
     pub session: Uuid,
-    pub project: Locator,
+    /// Without one, a session that exists starts afresh.
+    pub cycle: Option<u64>,
+    pub model: ModelSource,
     pub policy: Policy,
     pub halt: Halt,
 }
@@ -49,17 +44,19 @@ pub struct InitTestSched {
 pub struct InitTestSchedOutcome {
     /// The hash of the model that the circuit was compiled from.
     pub image: String,
+    pub samples: usize,
     pub interactions: usize,
     /// The circuit came from the store.
     pub reused: bool,
 }
 
 /// What the Scheduler needs to know of a [`SampleResult`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SampleVerdicts {
     pub sample: usize,
     pub verdict: Verdict,
-    /// The slots of the planned interactions that passed.
+    /// The slots of the planned interactions that passed. In a sample that passed, all that can be
+    /// observed did, and none is listed.
     pub passed: Vec<usize>,
     /// Each failure, with its slot and the messages that it may follow from.
     pub failed: Vec<(Option<usize>, Sender, Vec<Doubt>)>,
@@ -72,7 +69,10 @@ impl From<&SampleResult> for SampleVerdicts {
         Self {
             sample: result.index,
             verdict: result.verdict,
-            passed: with(Verdict::Pass).filter_map(|interaction| interaction.slot).collect(),
+            passed: with(Verdict::Pass)
+                .filter(|_| result.verdict != Verdict::Pass)
+                .filter_map(|interaction| interaction.slot)
+                .collect(),
             failed: with(Verdict::Fail)
                 .map(|i| (i.slot, i.sender.clone(), i.follows.clone()))
                 .collect(),
@@ -113,16 +113,10 @@ pub trait Scheduler {
 #[derive(Debug, Clone)]
 pub struct InitTestExec {
     pub session: Uuid,
-    pub project: Locator,
+    pub cycle: Option<u64>,
+    pub project: ProjectSource,
     /// How many samples may run at once.
     pub jobs: usize,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum InitTestExecOutcome {
-    Ready,
-    /// Another session has this wire or component. Ask again later.
-    Busy(String),
 }
 
 #[derive(Debug, Clone)]
@@ -131,6 +125,8 @@ pub struct RequestTestExec {
     pub cycle: u64,
     /// An empty batch is the last: it waits for late calls, and then frees the wires.
     pub samples: Vec<usize>,
+    /// Only asks what became of a batch that may have been requested before a crash.
+    pub recall: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,7 +137,8 @@ pub struct TestExecOutcome {
 }
 
 pub trait Executor {
-    fn init(&self, request: InitTestExec) -> impl Future<Output = Outcome<InitTestExecOutcome>>;
+    /// [`Trouble::Busy`](crate::Trouble) says that another session has a wire or a component.
+    fn init(&self, request: InitTestExec) -> impl Future<Output = Outcome<()>>;
 
     fn request(&self, request: RequestTestExec) -> impl Future<Output = Outcome<TestExecOutcome>>;
 
@@ -153,6 +150,22 @@ pub trait Executor {
 pub enum Format {
     Json,
     Junit,
+}
+
+impl Format {
+    pub const ALL: [Self; 2] = [Self::Json, Self::Junit];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Junit => "junit",
+        }
+    }
+
+    pub fn named(name: &str) -> Outcome<Self> {
+        let found = Self::ALL.into_iter().find(|format| format.name() == name);
+        found.ok_or_else(|| ServiceError::input(format!("a report is json or junit, not `{name}`")))
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -119,6 +119,13 @@ pub struct Sender {
     pub kind: Arc<str>,
 }
 
+impl Sender {
+    /// Soapstone itself, for trouble that concerns no component.
+    pub fn own(kind: &str) -> Self {
+        Self { component: "soapstone".into(), port: "soapstone".into(), kind: kind.into() }
+    }
+}
+
 /// An earlier message that was not wholly checked, and so may be where a failure began.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubt {
@@ -222,6 +229,13 @@ impl SampleResult {
             messages: Vec::new(),
             notes: Vec::new(),
         }
+    }
+
+    /// The result of a sample that was in flight when its Executor stopped.
+    pub fn lost(index: usize, id: String) -> Self {
+        let finding = Cause::Interrupted
+            .because("stopped before it reported on this sample, which may have been sent");
+        Self::new(index, id, vec![Interaction::found(Sender::own("batch"), finding)])
     }
 
     /// The first interaction that gave the sample its verdict, if it did not pass.

@@ -96,7 +96,7 @@ impl Summary {
                 (self.ending, self.micros, self.suspects) =
                     (Some(ending.clone()), *micros, suspects.clone());
             }
-            Event::Compiled { .. } | Event::Waiting { .. } => {}
+            Event::Compiled { .. } | Event::Resumed { .. } | Event::Waiting { .. } => {}
         }
     }
 
@@ -104,18 +104,7 @@ impl Summary {
     pub fn close(&mut self) {
         for index in std::mem::take(&mut self.in_flight) {
             if self.judged.get(index) == Some(&false) {
-                let sender = Sender {
-                    component: "soapstone".into(),
-                    port: "soapstone".into(),
-                    kind: "batch".into(),
-                };
-                let finding = Cause::Interrupted
-                    .because("stopped before it reported on this sample, which may have been sent");
-                let result = SampleResult::new(
-                    index,
-                    self.id(index),
-                    vec![Interaction::found(sender, finding)],
-                );
+                let result = SampleResult::lost(index, self.id(index));
                 self.judge(&result);
                 self.lost.push(result);
             }

@@ -2,13 +2,15 @@
 //!
 //! Nothing here reads a file. Callers implement [`Documents`].
 
+mod guard;
 mod location;
 mod problem;
 mod suggest;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use guard::{Guard, Rule};
 pub use location::{Location, endpoint};
 pub use problem::{Place, Problem, Problems, Severity};
 pub use suggest::{closest, did_you_mean};
@@ -44,14 +46,28 @@ impl<N: Into<String>, B: AsRef<[u8]>> FromIterator<(N, B)> for Memory {
 
 impl Documents for Memory {
     fn read(&self, location: &Location, _limit: usize) -> Result<Document, String> {
-        let name = location.to_string().replace('\\', "/");
-        let bytes = self.0.get(&name).ok_or("there is no such file")?;
+        let bytes = self.0.get(&location.key()).ok_or("there is no such file")?;
         Ok(Document { location: location.clone(), bytes: bytes.clone(), content_type: None })
     }
 
-    fn find(&self, _base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
-        Err(format!("`{pattern}` is a pattern, and only folders can be searched"))
+    fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
+        matching(self.0.keys().map(String::as_str), base, pattern)
     }
+}
+
+/// The paths that a glob pattern below `base`'s folder names, in name order.
+pub fn matching<'a>(
+    paths: impl Iterator<Item = &'a str>,
+    base: &Location,
+    pattern: &str,
+) -> Result<Vec<Location>, String> {
+    let base = Location::parse(&glob::Pattern::escape(&base.key()));
+    let pattern =
+        glob::Pattern::new(&base.join(pattern)?.key()).map_err(|error| error.to_string())?;
+    let options =
+        glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let found: BTreeSet<&str> = paths.filter(|path| pattern.matches_with(path, options)).collect();
+    Ok(found.into_iter().map(Location::parse).collect())
 }
 
 impl Document {

@@ -51,6 +51,11 @@ impl Location {
         }
     }
 
+    /// The name that it has among uploaded files, whichever system it is from.
+    pub fn key(&self) -> String {
+        self.to_string().replace('\\', "/")
+    }
+
     /// The name that a [`Place`](crate::Place) shows.
     pub fn name(&self) -> Arc<str> {
         self.to_string().into()

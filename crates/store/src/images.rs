@@ -1,7 +1,8 @@
 //! Circuit images, in sled, by the content of their models.
 //!
-//! sled has one owner at a time, so it is opened briefly, under a lock. An image can always be
-//! compiled again, so a damaged one, or a damaged database, is replaced.
+//! sled has one owner at a time. A service owns its database, and a local run opens the project's
+//! briefly, under a lock. An image can always be compiled again, so a damaged one is replaced, and
+//! so is a local run's damaged database.
 
 use std::fs;
 use std::path::Path;
@@ -10,11 +11,12 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::records::{pack, unpack};
 use crate::{Store, Stored, at};
 
 /// Changes whenever an image of the same model would.
 const FORMAT: &[u8] = b"soapstone image 1";
-/// The database is started afresh when it holds this many.
+/// A local run's database is started afresh when it holds this many.
 const MOST_IMAGES: usize = 64;
 
 /// The hash of a value's content.
@@ -24,10 +26,13 @@ pub fn content_key(value: &impl Serialize) -> String {
     hasher.finalize().to_hex().to_string()
 }
 
-fn open(path: &Path) -> sled::Result<sled::Db> {
-    let config = sled::Config::new().path(path).cache_capacity(1 << 20).flush_every_ms(None);
+pub(crate) fn is_held(error: &sled::Error) -> bool {
+    error.to_string().contains("could not acquire lock")
+}
+
+pub(crate) fn open(path: &Path) -> sled::Result<sled::Db> {
+    let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
     // The last owner's threads may hold sled's own lock for a moment after it has let go of ours.
-    let is_held = |error: &sled::Error| error.to_string().contains("could not acquire lock");
     for _ in 0..200 {
         match config.open() {
             Err(error) if is_held(&error) => std::thread::sleep(Duration::from_millis(5)),
@@ -37,11 +42,6 @@ fn open(path: &Path) -> sled::Result<sled::Db> {
     config.open()
 }
 
-fn unpack<T: DeserializeOwned>(stored: &[u8]) -> Option<T> {
-    let (checksum, bytes) = stored.split_at_checked(blake3::OUT_LEN)?;
-    (blake3::hash(bytes) == *checksum).then(|| postcard::from_bytes(bytes).ok())?
-}
-
 impl Store {
     /// The image under a key, and whether it was there. If not, it is compiled and stored.
     pub fn image<T: Serialize + DeserializeOwned>(
@@ -49,35 +49,50 @@ impl Store {
         key: &str,
         compile: impl FnOnce() -> Option<T>,
     ) -> Stored<Option<(T, bool)>> {
-        let (lock, lock_path) = self.lock_file("images")?;
-        lock.lock().map_err(at(&lock_path))?;
         let path = self.root.join("images");
-        let database = match open(&path) {
-            Ok(database) => {
-                if let Some(image) =
-                    database.get(key).ok().flatten().and_then(|stored| unpack(&stored))
-                {
-                    return Ok(Some((image, true)));
-                }
-                (database.iter().keys().take(MOST_IMAGES).count() < MOST_IMAGES).then_some(database)
-            }
-            Err(_) => None,
-        };
-        let database = match database {
-            Some(database) => database,
+        let (mut lock, mut own) = (None, None);
+        let (database, prefix) = match self.tree() {
+            Some(tree) => tree,
             None => {
-                fs::remove_dir_all(&path).map_err(at(&path))?;
-                open(&path).map_err(at(&path))?
+                let (file, lock_path) = self.lock_file("images")?;
+                lock.insert(file).lock().map_err(at(&lock_path))?;
+                (&*own.insert(borrow(&path, key)?), "")
             }
         };
+        let key = format!("{prefix}image/{key}");
+        let record = database.get(&key).ok().flatten();
+        let content = record.as_ref().and_then(|record| unpack(record)).map(|(_, content)| content);
+        if let Some((image, content)) =
+            content.and_then(|content| Some((postcard::from_bytes(content).ok()?, content)))
+        {
+            // On a server, an image that is in use must not expire.
+            self.tree()
+                .map(|_| database.insert(&key, pack(None, content)))
+                .transpose()
+                .map_err(at(&path))?;
+            return Ok(Some((image, true)));
+        }
         let Some(image) = compile() else { return Ok(None) };
-        let bytes = postcard::to_stdvec(&image).map_err(at(&path))?;
+        let content = postcard::to_stdvec(&image).map_err(at(&path))?;
         database
-            .insert(key, [blake3::hash(&bytes).as_bytes(), &bytes[..]].concat())
+            .insert(key, pack(None, &content))
+            .and_then(|_| database.flush())
             .map_err(at(&path))?;
-        database.flush().map_err(at(&path))?;
         Ok(Some((image, false)))
     }
+}
+
+/// Opens a local run's database, which has the image under `key` or room for it.
+fn borrow(path: &Path, key: &str) -> Stored<sled::Db> {
+    let has_room = |database: &sled::Db| {
+        database.contains_key(format!("image/{key}")) == Ok(true)
+            || database.iter().keys().take(MOST_IMAGES).count() < MOST_IMAGES
+    };
+    if let Some(database) = open(path).ok().filter(has_room) {
+        return Ok(database);
+    }
+    fs::remove_dir_all(path).map_err(at(path))?;
+    open(path).map_err(at(path))
 }
 
 #[cfg(test)]
@@ -92,7 +107,7 @@ mod tests {
         assert_eq!([image(1), image(2)], [(1, false), (1, true)]);
 
         let database = open(&folder.path().join("images")).unwrap();
-        database.insert("key", vec![7; 40]).unwrap();
+        database.insert("image/key", vec![7; 50]).unwrap();
         database.flush().unwrap();
         drop(database);
         assert_eq!([image(3), image(4)], [(3, false), (3, true)]);

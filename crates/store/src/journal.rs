@@ -4,12 +4,13 @@
 //! writing, or that crashed.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use soapstone_protocol::Event;
 
+use crate::run::read_part;
 use crate::{Run, StoreError, Stored, at};
 
 const FORMAT: u32 = 1;
@@ -22,6 +23,8 @@ struct Header {
 pub struct Journal {
     out: BufWriter<File>,
     path: PathBuf,
+    /// Its size when it was opened.
+    size: u64,
     /// Locked for as long as the session goes on.
     _going: File,
 }
@@ -42,16 +45,62 @@ impl Journal {
     }
 }
 
+pub struct Mirror(Journal);
+
+impl Mirror {
+    pub fn size(&self) -> u64 {
+        self.0.size
+    }
+
+    pub fn extend(&mut self, lines: &[u8]) -> Stored<()> {
+        self.0.size += lines.len() as u64;
+        self.0.out.write_all(lines).map_err(at(&self.0.path)).and_then(|()| self.0.flush())
+    }
+}
+
 impl Run {
-    pub fn start_journal(&self) -> Stored<Journal> {
+    /// Opens the journal to add to it, without a last line that a crash cut short.
+    fn open_journal(&self) -> Stored<Journal> {
         let path = self.journal_path();
-        fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
-        let file = File::create_new(&path).map_err(at(&path))?;
-        let going = File::create(self.lock_path()).and_then(|going| going.lock().map(|()| going));
-        let (out, _going) = (BufWriter::with_capacity(1 << 16, file), going.map_err(at(&path))?);
-        let mut journal = Journal { out, path, _going };
-        journal.line(&Header { journal: FORMAT })?;
+        let opened = fs::create_dir_all(&self.folder).and_then(|()| {
+            let going = File::create(self.lock_path())?;
+            going.try_lock()?;
+            let mut file =
+                File::options().create(true).truncate(false).read(true).write(true).open(&path)?;
+            let (mut whole, mut line, mut reader) = (0, Vec::new(), BufReader::new(&file));
+            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                whole += std::mem::take(&mut line).len() as u64;
+            }
+            file.set_len(whole)?;
+            file.seek(SeekFrom::End(0))?;
+            Ok((file, going, whole))
+        });
+        let (file, _going, size) = opened.map_err(at(&path))?;
+        Ok(Journal { out: BufWriter::with_capacity(1 << 16, file), path, size, _going })
+    }
+
+    /// Starts the journal, or goes on with it.
+    pub fn journal(&self) -> Stored<Journal> {
+        let mut journal = self.open_journal()?;
+        if journal.size == 0 {
+            journal.line(&Header { journal: FORMAT }).and_then(|()| journal.flush())?;
+        }
         Ok(journal)
+    }
+
+    /// The journal, for copying another service's into it.
+    pub fn mirror(&self) -> Stored<Mirror> {
+        self.open_journal().map(Mirror)
+    }
+
+    /// Whole lines of the journal from an offset: about `most` bytes, or one line if that is longer.
+    pub fn journal_lines(&self, from: u64, most: u64) -> Vec<u8> {
+        let mut lines = read_part(&self.journal_path(), from, most).unwrap_or_default();
+        match lines.iter().rposition(|&byte| byte == b'\n') {
+            None if lines.len() as u64 == most => return self.journal_lines(from, 2 * most),
+            end => lines.truncate(end.map_or(0, |end| end + 1)),
+        }
+        lines
     }
 
     /// The events so far. A last line that a crash cut short is left out.
@@ -88,15 +137,20 @@ mod tests {
     use crate::Store;
 
     #[test]
-    fn a_journal_that_a_crash_cut_short_still_reads() {
+    fn a_journal_that_a_crash_cut_short_still_reads_and_goes_on() {
         let folder = tempfile::tempdir().unwrap();
         let run = Store::create(folder.path()).unwrap().run(Uuid::now_v7());
         let event = Event::Planned { cycle: 1, samples: vec![3] };
-        let mut journal = run.start_journal().unwrap();
+        let mut journal = run.journal().unwrap();
         journal.append(&event).unwrap();
         journal.out.write_all(br#"{"event":"jud"#).unwrap();
         journal.flush().unwrap();
-        assert_eq!(run.events().unwrap().collect::<Stored<Vec<_>>>().unwrap(), [event]);
+        let events = || run.events().unwrap().collect::<Stored<Vec<_>>>().unwrap();
+        assert_eq!(events(), std::slice::from_ref(&event));
+        drop(journal);
+        let mut journal = run.journal().unwrap();
+        journal.append(&event).and_then(|()| journal.flush()).unwrap();
+        assert_eq!(events(), [event.clone(), event]);
     }
 
     #[test]
@@ -104,8 +158,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::create(folder.path()).unwrap();
         let sessions = [(); 3].map(|()| Uuid::now_v7());
-        let [_going, over, newest] =
-            sessions.map(|session| store.run(session).start_journal().unwrap());
+        let [_going, over, newest] = sessions.map(|session| store.run(session).journal().unwrap());
         drop((over, newest));
         store.keep_newest(1).unwrap();
         assert_eq!(store.sessions(), [sessions[0], sessions[2]]);

@@ -1,24 +1,34 @@
 //! What stays on disk between runs: circuit images, journals, captured messages and locks.
 //!
-//! Any number of processes may use one [`Store`] at once.
+//! Any number of local runs may use one [`Store`] at once. A service has its own.
 
 mod images;
 mod journal;
+mod records;
 mod run;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use soapstone_protocol::ServiceError;
+
 pub use images::content_key;
-pub use journal::Journal;
-pub use run::Run;
+pub use journal::{Journal, Mirror};
+pub use records::is_tenant_name;
+pub use run::{Run, locator_of};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
 pub struct StoreError {
     pub path: PathBuf,
     pub cause: String,
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        Self::of(error)
+    }
 }
 
 pub type Stored<T> = Result<T, StoreError>;
@@ -31,6 +41,9 @@ fn at<E: ToString>(path: &Path) -> impl FnOnce(E) -> StoreError {
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+    locks: PathBuf,
+    /// Only a service has one.
+    database: Option<records::Database>,
 }
 
 /// Something that only one session may have at a time. It is given up when this is dropped, or
@@ -43,16 +56,15 @@ pub struct Claim {
 impl Store {
     /// A store that is only read. It need not exist.
     pub fn at(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        let root: PathBuf = root.into();
+        Self { locks: root.join("locks"), root, database: None }
     }
 
     /// Makes the folder if it is not there. A folder that is made ignores itself in Git.
     pub fn create(root: impl Into<PathBuf>) -> Stored<Self> {
         let store = Self::at(root);
         let is_new = !store.root.exists();
-        for folder in ["runs", "locks"].map(|name| store.root.join(name)) {
-            fs::create_dir_all(folder).map_err(at(&store.root))?;
-        }
+        fs::create_dir_all(&store.locks).map_err(at(&store.root))?;
         if is_new {
             fs::write(store.root.join(".gitignore"), "*\n").map_err(at(&store.root))?;
         }
@@ -60,7 +72,7 @@ impl Store {
     }
 
     fn lock_file(&self, name: &str) -> Stored<(File, PathBuf)> {
-        let path = self.root.join("locks").join(&blake3::hash(name.as_bytes()).to_hex()[..32]);
+        let path = self.locks.join(&blake3::hash(name.as_bytes()).to_hex()[..32]);
         let file = File::options().create(true).append(true).read(true).open(&path);
         Ok((file.map_err(at(&path))?, path))
     }

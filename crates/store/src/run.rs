@@ -1,8 +1,9 @@
 //! [`Run`]: the folder of one session, with its journal and its blobs.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use soapstone_protocol::{Locator, Uuid};
 
@@ -29,17 +30,33 @@ impl Store {
 
     /// Removes all but the newest runs. One that is still going stays.
     pub fn keep_newest(&self, count: usize) -> Stored<()> {
-        for run in self.sessions().into_iter().rev().skip(count).map(|session| self.run(session)) {
-            let is_over = File::open(run.lock_path()).map_or(true, |lock| lock.try_lock().is_ok());
-            match is_over.then(|| fs::remove_dir_all(&run.folder)) {
-                Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(at(&run.folder)(error));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        self.sessions()
+            .into_iter()
+            .rev()
+            .skip(count)
+            .try_for_each(|session| self.run(session).remove_if_over())
     }
+
+    /// The blobs that belong to no session: uploaded files.
+    pub fn files(&self) -> Run {
+        Run { folder: self.root.join("files") }
+    }
+}
+
+fn locator(hash: blake3::Hash) -> Locator {
+    Locator(hash.to_hex()[..32].to_owned())
+}
+
+pub fn locator_of(content: &[u8]) -> Locator {
+    locator(blake3::hash(content))
+}
+
+pub(crate) fn read_part(path: &Path, from: u64, most: u64) -> Stored<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path).map_err(at(path))?, Vec::new());
+    file.seek(SeekFrom::Start(from))
+        .and_then(|_| file.take(most).read_to_end(&mut bytes))
+        .map_err(at(path))?;
+    Ok(bytes)
 }
 
 /// Hashes what passes through it.
@@ -66,6 +83,35 @@ impl Run {
         self.folder.join("lock")
     }
 
+    pub(crate) fn remove_if_over(&self) -> Stored<()> {
+        let is_over = File::open(self.lock_path()).map_or(true, |lock| lock.try_lock().is_ok());
+        match is_over.then(|| fs::remove_dir_all(&self.folder)) {
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+                Err(at(&self.folder)(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a blob is there. If so, it counts as new again.
+    pub fn refresh(&self, locator: &Locator) -> bool {
+        let file = self
+            .blob_path(locator)
+            .ok()
+            .and_then(|path| File::options().append(true).open(path).ok());
+        file.is_some_and(|file| file.set_modified(SystemTime::now()).is_ok())
+    }
+
+    /// The bytes that its blobs take.
+    pub fn size(&self) -> u64 {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.metadata().ok()).map(|found| found.len()).sum()
+    }
+
+    pub fn read(&self, locator: &Locator) -> Stored<Vec<u8>> {
+        read_part(&self.blob_path(locator)?, 0, u64::MAX)
+    }
+
     fn blob_path(&self, locator: &Locator) -> Stored<PathBuf> {
         let is_hash =
             !locator.0.is_empty() && locator.0.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -79,15 +125,22 @@ impl Run {
     /// Stores what `write` writes, under its hash.
     pub fn put(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Stored<Locator> {
         let partial = self.folder.join(format!("{}.partial", Uuid::new_v4()));
-        let written = File::create(&partial).and_then(|file| {
-            let mut out = BufWriter::with_capacity(1 << 16, Hashing(blake3::Hasher::new(), file));
-            write(&mut out)?;
-            out.flush()?;
-            Ok(Locator(out.get_ref().0.finalize().to_hex()[..32].to_owned()))
-        });
+        let written = fs::create_dir_all(&self.folder)
+            .and_then(|()| File::create(&partial))
+            .and_then(|file| {
+                let mut out =
+                    BufWriter::with_capacity(1 << 16, Hashing(blake3::Hasher::new(), file));
+                write(&mut out)?;
+                out.flush()?;
+                Ok(locator(out.get_ref().0.finalize()))
+            });
         let locator = written.map_err(at(&self.folder))?;
         fs::rename(&partial, self.blob_path(&locator)?).map_err(at(&self.folder))?;
         Ok(locator)
+    }
+
+    pub fn put_bytes(&self, bytes: &[u8]) -> Stored<Locator> {
+        self.put(|out| out.write_all(bytes))
     }
 
     pub fn open(&self, locator: &Locator) -> Stored<File> {

@@ -52,6 +52,15 @@ impl Failure {
     }
 }
 
+pub struct Stream(hyper::body::Incoming);
+
+impl Stream {
+    /// The next piece. `None` once the answer has ended, or has been cut.
+    pub async fn next(&mut self) -> Option<Bytes> {
+        Some(self.0.frame().await?.ok()?.into_data().unwrap_or_default())
+    }
+}
+
 pub struct Client {
     plain: Pool<HttpConnector>,
     /// Made on first use, since loading the system's certificates is slow.
@@ -81,12 +90,8 @@ impl Default for Client {
 }
 
 impl Client {
-    /// Follows no redirect, and sets no deadline.
-    pub async fn send(
-        &self,
-        request: Request<Bytes>,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
+    /// Like [`send`](Self::send), for an answer that is read as it comes.
+    pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Stream>, Failure> {
         let request = request.map(Full::new);
         let sent = if request.uri().scheme() == Some(&Scheme::HTTPS) {
             let secure = self.secure.get_or_init(|| {
@@ -103,7 +108,16 @@ impl Client {
         } else {
             self.plain.request(request)
         };
-        let (head, mut body) = sent.await.map_err(unanswered)?.into_parts();
+        Ok(sent.await.map_err(unanswered)?.map(Stream))
+    }
+
+    /// Follows no redirect, and sets no deadline.
+    pub async fn send(
+        &self,
+        request: Request<Bytes>,
+        limit: usize,
+    ) -> Result<Response<Bytes>, Failure> {
+        let (head, Stream(mut body)) = self.open(request).await?.into_parts();
         let promised = body.size_hint().exact();
         if promised.is_some_and(|size| size > limit as u64) {
             return Err(Failure::TooLarge(limit));

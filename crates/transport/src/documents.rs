@@ -8,17 +8,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use http::header::{CONTENT_TYPE, LOCATION};
-use soapstone_source::{Document, Documents, Location, endpoint};
+use soapstone_source::{Document, Documents, Guard, Location, endpoint};
 
 use crate::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_REDIRECTS: usize = 10;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Reader {
     /// Refuse every URL.
     pub offline: bool,
+    /// Refuse the URLs, and the redirects, that this does not allow.
+    pub guard: Option<Guard>,
 }
 
 impl Documents for Reader {
@@ -41,8 +43,11 @@ impl Documents for Reader {
                     let runtime =
                         tokio::runtime::Builder::new_current_thread().enable_all().build();
                     runtime.map_err(|error| error.to_string())?.block_on(async {
-                        let fetched =
-                            tokio::time::timeout(TIMEOUT, fetch(location.clone(), limit)).await;
+                        let fetched = tokio::time::timeout(
+                            TIMEOUT,
+                            fetch(location.clone(), limit, self.guard.as_ref()),
+                        )
+                        .await;
                         fetched.map_err(|_| format!("no answer within {TIMEOUT:?}"))?
                     })
                 });
@@ -74,11 +79,16 @@ fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     }
 }
 
-async fn fetch(mut location: Location, limit: usize) -> Result<Document, String> {
+async fn fetch(
+    mut location: Location,
+    limit: usize,
+    guard: Option<&Guard>,
+) -> Result<Document, String> {
     let client = Client::default();
     for _ in 0..=MOST_REDIRECTS {
         let mut request = Request::new(Bytes::new());
         *request.uri_mut() = endpoint(&location.to_string())?;
+        guard.map_or(Ok(()), |guard| guard.may_reach(request.uri()))?;
         let response = client.send(request, limit).await.map_err(|failure| failure.to_string())?;
         let (head, body) = response.into_parts();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());

@@ -3,5 +3,5 @@
 mod client;
 mod documents;
 
-pub use client::{Client, Failure};
+pub use client::{Client, Failure, Stream};
 pub use documents::Reader;

@@ -1,17 +1,20 @@
 //! The Executor and Arbiter: runs batches of samples on a session's wires, and gives their verdicts.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use soapstone_engine::{Engine, Exchanged, Ran};
+use opentelemetry::trace::{Span, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue, global};
+use soapstone_engine::{Engine, Exchanged, Ran, Trace};
 use soapstone_project::{Project, Projects};
 use soapstone_protocol::{
-    Captured, Cause, Executor, InitTestExec, InitTestExecOutcome, Outcome, RequestTestExec,
-    SampleResult, Sender, ServiceError, TestExecOutcome, Uuid, Verdict,
+    Captured, Cause, Executor, InitTestExec, Outcome, RequestTestExec, SampleResult, Sender,
+    ServiceError, TestExecOutcome, Trouble, Uuid, Verdict,
 };
 use soapstone_store::{Claim, Run, Store, Stored};
 
@@ -21,16 +24,25 @@ const LONGEST_BATCH: Duration = Duration::from_millis(250);
 const LOOKAHEAD: usize = 64;
 /// For how many samples with each finding the messages are stored.
 const KEPT: usize = 10;
+/// How often a session that waits for its wires tries again, and how long before it says so again.
+const RETRY: Duration = Duration::from_millis(10);
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 pub struct ExecutorService<P> {
     projects: P,
     store: Store,
+    /// It has one session, and its thread has no other work.
+    is_alone: bool,
     sessions: RefCell<HashMap<Uuid, Rc<Session>>>,
+    /// The sessions that wait for their wires, each with when it last asked.
+    waiting: RefCell<HashMap<Uuid, (Arc<Project>, Instant)>>,
 }
 
 struct Session {
     engine: Engine,
-    samples: usize,
+    project: Arc<Project>,
+    /// When its last batch ended. `None` during one.
+    idle: Cell<Option<Instant>>,
     jobs: usize,
     run: Run,
     kept: RefCell<BTreeMap<(Sender, Cause), usize>>,
@@ -50,7 +62,22 @@ fn exclusive(project: &Project) -> BTreeSet<String> {
 
 impl<P> ExecutorService<P> {
     pub fn new(projects: P, store: Store) -> Self {
-        Self { projects, store, sessions: RefCell::default() }
+        Self {
+            projects,
+            store,
+            is_alone: true,
+            sessions: RefCell::default(),
+            waiting: RefCell::default(),
+        }
+    }
+
+    fn claim(&self, project: &Project) -> Outcome<Vec<Claim>> {
+        let claim = |name: String| {
+            self.store
+                .claim(&name)?
+                .ok_or_else(|| Trouble::Busy.because(format!("another run is using {name}")))
+        };
+        exclusive(project).into_iter().map(claim).collect()
     }
 
     fn session(&self, session: Uuid) -> Outcome<Rc<Session>> {
@@ -63,38 +90,65 @@ impl<P> ExecutorService<P> {
 }
 
 impl<P: Projects> Executor for ExecutorService<P> {
-    async fn init(&self, request: InitTestExec) -> Outcome<InitTestExecOutcome> {
-        let (project, mut claims) = (self.projects.open(&request.project).await?, Vec::new());
-        for name in exclusive(&project) {
-            match self.store.claim(&name).map_err(ServiceError::of)? {
-                Some(claim) => claims.push(claim),
-                None => {
-                    return Ok(InitTestExecOutcome::Busy(format!("another run is using {name}")));
-                }
+    /// A session that exists stays as it is, since a batch of it may be running.
+    async fn init(&self, request: InitTestExec) -> Outcome<()> {
+        let (id, started) = (request.session, Instant::now());
+        let waiting = self.waiting.borrow_mut().remove(&id);
+        let (project, patience) = match waiting {
+            Some((project, _)) => (project, LONGEST_WAIT),
+            None => (self.projects.open(&request.project).await?, Duration::ZERO),
+        };
+        let claims = loop {
+            if self.session(id).is_ok() {
+                return Ok(());
             }
-        }
+            match self.claim(&project) {
+                Err(error) if error.trouble == Trouble::Busy && started.elapsed() < patience => {
+                    tokio::time::sleep(RETRY).await
+                }
+                claims => break claims,
+            }
+        };
+        let claims = claims.inspect_err(|_| {
+            self.waiting.borrow_mut().insert(id, (project.clone(), Instant::now()));
+        })?;
         let session = Session {
-            samples: project.samples.len(),
-            engine: Engine::start(project, request.jobs).map_err(ServiceError::of)?,
+            engine: Engine::start(project.clone(), request.jobs, self.is_alone)
+                .map_err(ServiceError::of)?,
+            project,
+            idle: Some(Instant::now()).into(),
             jobs: request.jobs.max(1),
-            run: self.store.run(request.session),
+            run: self.store.run(id),
             kept: RefCell::default(),
             _claims: claims,
         };
-        self.sessions.borrow_mut().insert(request.session, Rc::new(session));
-        Ok(InitTestExecOutcome::Ready)
+        self.sessions.borrow_mut().insert(id, Rc::new(session));
+        Ok(())
     }
 
     async fn request(&self, request: RequestTestExec) -> Outcome<TestExecOutcome> {
-        let session = self.session(request.session)?;
-        if let Some(unknown) = request.samples.iter().find(|&&sample| sample >= session.samples) {
-            return Err(ServiceError(format!("the project has no sample {unknown}")));
+        let (session, samples) = (self.session(request.session)?, request.samples);
+        let project = &session.project;
+        if let Some(unknown) = samples.iter().find(|&&sample| sample >= project.samples.len()) {
+            return Err(ServiceError::input(format!("the project has no sample {unknown}")));
         }
-        if request.samples.is_empty() {
+        if session.idle.take().is_none() {
+            return Err(Trouble::Busy.because("the task's last batch is still running"));
+        }
+        let results = if samples.is_empty() {
             session.engine.stop().await;
             self.sessions.borrow_mut().remove(&request.session);
-        }
-        let results = session.batch(request.samples.into()).await;
+            Vec::new()
+        } else if request.recall {
+            session.engine.recover(&samples).await;
+            samples
+                .into_iter()
+                .map(|at| SampleResult::lost(at, project.id(project.samples[at])))
+                .collect()
+        } else {
+            session.batch(samples.into()).await
+        };
+        session.idle.set(Some(Instant::now()));
         Ok(TestExecOutcome { results, late: session.engine.take_late() })
     }
 
@@ -104,6 +158,31 @@ impl<P: Projects> Executor for ExecutorService<P> {
 }
 
 impl Session {
+    /// Starts a sample, in a span of its own if the batch is part of a trace.
+    fn sample(&self, sample: usize) -> impl Future<Output = Ran> + use<> {
+        let is_traced = Context::map_current(|context| context.span().span_context().is_valid());
+        let span = is_traced.then(|| global::tracer("soapstone").start("sample"));
+        let trace = span.as_ref().map(Span::span_context).map(|ids| Trace {
+            trace: u128::from_be_bytes(ids.trace_id().to_bytes()),
+            span: u64::from_be_bytes(ids.span_id().to_bytes()),
+        });
+        let running = self.engine.run(sample, trace);
+        async move {
+            let ran = running.await;
+            if let Some(mut span) = span {
+                span.set_attribute(KeyValue::new("test.case.name", ran.result.id.clone()));
+                span.set_attribute(KeyValue::new(
+                    "test.case.result.status",
+                    ran.result.verdict.to_string(),
+                ));
+                ran.result.decisive().into_iter().for_each(|(_, finding)| {
+                    span.set_status(Status::error(finding.summary.clone()))
+                });
+            }
+            ran
+        }
+    }
+
     async fn batch(&self, mut waiting: VecDeque<usize>) -> Vec<SampleResult> {
         let (started, mut running, mut results) =
             (Instant::now(), FuturesUnordered::new(), Vec::new());
@@ -113,7 +192,7 @@ impl Session {
                 && let Some(at) =
                     waiting.iter().take(LOOKAHEAD).position(|&sample| self.engine.is_free(sample))
             {
-                running.extend(waiting.remove(at).map(|sample| self.engine.run(sample)));
+                running.extend(waiting.remove(at).map(|sample| self.sample(sample)));
             }
             let Some(ran) = running.next().await else { return results };
             let is_long = results.len() >= 4 * (self.jobs - 1) && started.elapsed() > LONGEST_BATCH;
@@ -135,13 +214,7 @@ impl Session {
             }
         }
         let store = |Exchanged { from, to, kind, status, text }: Exchanged| -> Stored<Captured> {
-            Ok(Captured {
-                from,
-                to,
-                kind,
-                status,
-                blob: self.run.put(|out| out.write_all(text.as_bytes()))?,
-            })
+            Ok(Captured { from, to, kind, status, blob: self.run.put_bytes(text.as_bytes())? })
         };
         match messages.into_iter().filter(|_| is_wanted).map(store).collect() {
             Ok(messages) => result.messages = messages,

@@ -1,28 +1,30 @@
 //! The Runner: drives the Scheduler, the Executor and the Reporter, which never talk to each other,
 //! and journals a session's events in their one order.
 
+mod recall;
+
 use std::cell::Cell;
 use std::time::{Duration, Instant, SystemTime};
 
+use soapstone_protocol::wire::ProjectSource;
 use soapstone_protocol::{
-    Ending, Event, Executor, Format, Halt, InitTestExec, InitTestExecOutcome, InitTestSched,
-    Locator, Outcome, Policy, Reporter, RequestTestExec, RequestTestReport, RequestTestSched,
-    SampleVerdicts, ScenarioOutline, Scheduler, ServiceError, Suspect, TestSchedOutcome, Uuid,
-    Verdict,
+    Ending, Event, Executor, Format, Halt, InitTestExec, InitTestSched, Locator, ModelSource,
+    Outcome, Policy, Reporter, RequestTestExec, RequestTestReport, RequestTestSched,
+    SampleVerdicts, ScenarioOutline, Scheduler, Suspect, TestSchedOutcome, Trouble, Uuid, Verdict,
 };
 use soapstone_store::{Journal, Store};
 
+use recall::Recalled;
+
 /// The work that one cycle should carry.
 const BATCH: Duration = Duration::from_millis(50);
-/// How often a session that waits for its wires asks again.
-const RETRY: Duration = Duration::from_millis(50);
-/// How many runs the store keeps.
-const RUNS_KEPT: usize = 20;
+/// How often in a row a service may lose a session before any more of it is judged.
+const MOST_RESUMPTIONS: usize = 50;
 
 #[derive(Debug, Clone)]
 pub struct Task {
     pub session: Uuid,
-    pub project: Locator,
+    pub project: ProjectSource,
     pub name: String,
     /// The command that runs this project again, for reports to quote.
     pub command: Vec<String>,
@@ -50,27 +52,38 @@ struct Session<'s> {
 }
 
 impl Session<'_> {
+    /// Only an event that has many more right behind it is shown before it is in the file.
     fn emit(&mut self, event: &Event) -> Outcome<()> {
+        let mut written = self.journal.append(event);
+        if !matches!(event, Event::Judged(_)) {
+            written = written.and_then(|()| self.journal.flush());
+        }
         (self.watch)(event);
-        self.journal.append(event).map_err(ServiceError::of)
+        Ok(written?)
     }
 
-    fn flush(&mut self) -> Outcome<()> {
-        self.journal.flush().map_err(ServiceError::of)
+    fn next_cycle(&mut self) -> u64 {
+        self.cycle += 1;
+        self.cycle
     }
 }
 
 impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
-    /// Runs a session to its end, and shows `watch` each event. When `interrupt` ends, the running
-    /// samples are cut short and torn down. The error is a journal that cannot be written.
+    /// Runs a session to its end, from where its journal stands, and shows `watch` each new event.
+    /// When `interrupt` ends, the running samples are cut short and torn down. The error is a
+    /// journal that cannot be written.
     pub async fn run(
         &self,
         task: &Task,
         interrupt: impl Future<Output = ()>,
         watch: &mut dyn FnMut(&Event),
     ) -> Outcome<()> {
-        let (started, interrupted) = (Instant::now(), Cell::new(false));
-        let journal = self.store.run(task.session).start_journal().map_err(ServiceError::of)?;
+        let (started, interrupted, run) =
+            (Instant::now(), Cell::new(false), self.store.run(task.session));
+        let (journal, recalled) = (run.journal()?, Recalled::of(&run)?);
+        if recalled.is_finished {
+            return Ok(());
+        }
         let mut session = Session {
             task,
             journal,
@@ -79,13 +92,17 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             cycle: 0,
             suspects: Vec::new(),
         };
-        session.emit(&Event::Started {
-            session: task.session,
-            project: task.name.clone(),
-            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            command: task.command.clone(),
-            scenarios: task.scenarios.clone(),
-        })?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let before = Duration::from_secs(now.saturating_sub(recalled.started.unwrap_or(now)));
+        if recalled.started.is_none() {
+            session.emit(&Event::Started {
+                session: task.session,
+                project: task.name.clone(),
+                time: now,
+                command: task.command.clone(),
+                scenarios: task.scenarios.clone(),
+            })?;
+        }
         let aborting = async {
             interrupt.await;
             interrupted.set(true);
@@ -96,74 +113,111 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         let ending = tokio::select! {
             biased;
             never = aborting => never,
-            ending = self.drive(&mut session) => ending.unwrap_or_else(|error| Ending::Broken(error.0)),
+            ending = self.persevere(&mut session, recalled) => ending.unwrap_or_else(|error| Ending::Broken(error.message)),
         };
-        let (micros, suspects) =
-            (started.elapsed().as_micros() as u64, std::mem::take(&mut session.suspects));
-        session.emit(&Event::Finished { ending, micros, suspects })?;
-        session.flush()?;
-        // An old run that cannot be removed now is tried again after the next.
-        self.store.keep_newest(RUNS_KEPT).ok();
-        Ok(())
+        let (micros, suspects) = (
+            (before + started.elapsed()).as_micros() as u64,
+            std::mem::take(&mut session.suspects),
+        );
+        session.emit(&Event::Finished { ending, micros, suspects })
     }
 
     pub async fn report(&self, session: Uuid, format: Format) -> Outcome<Locator> {
         self.reporter.request(RequestTestReport { session, format }).await
     }
 
-    async fn drive(&self, session: &mut Session<'_>) -> Outcome<Ending> {
+    /// Drives a session, and takes it up again whenever a service has lost it.
+    async fn persevere(
+        &self,
+        session: &mut Session<'_>,
+        mut recalled: Recalled,
+    ) -> Outcome<Ending> {
+        let (mut judged, mut attempts) = (0, 0);
+        loop {
+            attempts = if recalled.verdicts.len() > judged { 0 } else { attempts + 1 };
+            judged = recalled.verdicts.len();
+            match self.drive(session, recalled).await {
+                Err(error)
+                    if error.trouble == Trouble::Uninitialised && attempts < MOST_RESUMPTIONS => {}
+                ending => return ending,
+            }
+            recalled = Recalled::of(&self.store.run(session.task.session))?;
+        }
+    }
+
+    async fn drive(&self, session: &mut Session<'_>, recalled: Recalled) -> Outcome<Ending> {
         let Task { session: id, project, policy, halt, .. } = session.task.clone();
+        if recalled.started.is_some() {
+            // The journal has no word of the cycle that was being scheduled.
+            session.cycle = session.cycle.max(recalled.cycle) + 2;
+            session.emit(&Event::Resumed { cycle: session.cycle })?;
+        }
+        let (cycle, model) = (Some(session.cycle), ModelSource::Project(project));
         let ready =
-            self.scheduler.init(InitTestSched { session: id, project, policy, halt }).await?;
+            self.scheduler.init(InitTestSched { session: id, cycle, model, policy, halt }).await?;
         session.emit(&Event::Compiled {
             image: ready.image,
             interactions: ready.interactions,
             reused: ready.reused,
         })?;
         let ending = match self.wait_for_wires(session).await {
-            Ok(true) => {
-                let ending = self.cycles(session).await;
-                let released = self.execute(session, Vec::new()).await;
-                ending.and_then(|ending| released.map(|_| ending))
-            }
+            Ok(true) => match self.cycles(session, recalled).await {
+                Err(error) if error.trouble == Trouble::Uninitialised => return Err(error),
+                ending => {
+                    let release = RequestTestExec {
+                        session: id,
+                        cycle: session.next_cycle(),
+                        samples: Vec::new(),
+                        recall: false,
+                    };
+                    let released = self.execute(session, release, &[]).await;
+                    ending.and_then(|ending| released.map(|_| ending))
+                }
+            },
             other => other.map(|_| Ending::Interrupted),
         };
-        self.scheduler.abort(id).await.and(ending)
+        // Evidence that cannot be forgotten now expires.
+        self.scheduler.abort(id).await.ok();
+        ending
     }
 
     /// Gives `false` if the session was interrupted first.
     async fn wait_for_wires(&self, session: &mut Session<'_>) -> Outcome<bool> {
-        let request = InitTestExec {
-            session: session.task.session,
-            project: session.task.project.clone(),
-            jobs: session.task.jobs,
-        };
-        let mut has_said = false;
-        while !session.interrupted.get() {
-            let InitTestExecOutcome::Busy(reason) = self.executor.init(request.clone()).await?
-            else {
-                return Ok(true);
-            };
-            if !std::mem::replace(&mut has_said, true) {
-                session.emit(&Event::Waiting { reason })?;
+        let Task { session: id, project, jobs, .. } = session.task.clone();
+        let (request, mut has_said) =
+            (InitTestExec { session: id, cycle: Some(session.cycle), project, jobs }, false);
+        loop {
+            match self.executor.init(request.clone()).await {
+                Err(error) if error.trouble != Trouble::Busy => return Err(error),
+                Err(_) if session.interrupted.get() => return Ok(false),
+                Err(_) if std::mem::replace(&mut has_said, true) => {}
+                Err(error) => session.emit(&Event::Waiting { reason: error.message })?,
+                Ok(()) => return Ok(true),
             }
-            tokio::time::sleep(RETRY).await;
         }
-        Ok(false)
     }
 
-    async fn cycles(&self, session: &mut Session<'_>) -> Outcome<Ending> {
+    async fn cycles(&self, session: &mut Session<'_>, recalled: Recalled) -> Outcome<Ending> {
         // With several jobs, a batch needs enough samples to keep them all busy.
-        let least = if session.task.jobs > 1 { session.task.jobs.saturating_mul(8) } else { 1 };
-        let (mut verdicts, mut size) = (Vec::new(), least);
+        let (id, least) = (
+            session.task.session,
+            if session.task.jobs > 1 { session.task.jobs.saturating_mul(8) } else { 1 },
+        );
+        let (mut verdicts, mut size) = (recalled.verdicts, least);
+        if let Some((cycle, samples)) = recalled.unsettled {
+            let request = RequestTestExec { session: id, cycle, samples, recall: true };
+            verdicts.extend(self.execute(session, request, &verdicts).await?);
+            session.emit(&Event::Settled { cycle })?;
+        }
         loop {
             // Lets an interrupt be noticed, even if no sample has had anything to wait for.
             tokio::task::yield_now().await;
-            session.cycle += 1;
-            let (cycle, count) = (session.cycle, if session.interrupted.get() { 0 } else { size });
-            let request =
-                RequestTestSched { session: session.task.session, cycle, verdicts, count };
-            let TestSchedOutcome { next, halt, suspects } = self.scheduler.request(request).await?;
+            let (cycle, count) =
+                (session.next_cycle(), if session.interrupted.get() { 0 } else { size });
+            let TestSchedOutcome { next, halt, suspects } = self
+                .scheduler
+                .request(RequestTestSched { session: id, cycle, verdicts, count })
+                .await?;
             session.suspects = suspects;
             if next.is_empty() {
                 return Ok(if count == 0 {
@@ -173,9 +227,14 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                 });
             }
             session.emit(&Event::Planned { cycle, samples: next.clone() })?;
-            session.flush()?;
             let started = Instant::now();
-            verdicts = self.execute(session, next).await?;
+            verdicts = self
+                .execute(
+                    session,
+                    RequestTestExec { session: id, cycle, samples: next, recall: false },
+                    &[],
+                )
+                .await?;
             session.emit(&Event::Settled { cycle })?;
             let fitting =
                 verdicts.len() as f64 * BATCH.as_secs_f64() / started.elapsed().as_secs_f64();
@@ -185,14 +244,17 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         }
     }
 
+    /// Journals a batch's results, but for those that are `known` already.
     async fn execute(
         &self,
         session: &mut Session<'_>,
-        samples: Vec<usize>,
+        request: RequestTestExec,
+        known: &[SampleVerdicts],
     ) -> Outcome<Vec<SampleVerdicts>> {
-        let request =
-            RequestTestExec { session: session.task.session, cycle: session.cycle, samples };
-        let outcome = self.executor.request(request).await?;
+        let mut outcome = self.executor.request(request).await?;
+        let known: std::collections::HashSet<usize> =
+            known.iter().map(|verdicts| verdicts.sample).collect();
+        outcome.results.retain(|result| !known.contains(&result.index));
         let verdicts = outcome.results.iter().map(SampleVerdicts::from).collect();
         let mut events = outcome
             .results

@@ -49,6 +49,10 @@ pub struct Options {
     pub environment: Option<String>,
     pub defines: Vec<(String, String)>,
     pub only: Vec<String>,
+    /// On a server, the project may lower the limits but not raise them.
+    pub on_server: bool,
+    /// Its samples are checked elsewhere, or will not be run.
+    pub unchecked: bool,
 }
 
 struct Reader<'a> {
@@ -63,6 +67,7 @@ struct Reader<'a> {
     mentioned: BTreeSet<String>,
     /// The project's own secret variables, which a service may echo in any scenario.
     secrets: Vec<Text>,
+    defines_secrets: bool,
     namespaces: Prefixes,
     limits: Limits,
     timeout: Duration,
@@ -110,6 +115,7 @@ pub fn load(
         scope: Scope::default(),
         mentioned: BTreeSet::new(),
         secrets: Vec::new(),
+        defines_secrets: false,
         namespaces: Prefixes::new(),
         limits: Limits::default(),
         timeout: Duration::from_secs(10),
@@ -139,7 +145,9 @@ pub fn load(
         let defaults = keys.map("vars", &mut Problems::default()).iter().map(|entry| &*entry.key);
         reader.misspelt(&given, &defaults.collect::<Vec<_>>());
     }
-    let Reader { mut problems, components, wires, limits, timeout, mentioned, .. } = reader;
+    let Reader {
+        mut problems, components, wires, limits, timeout, mentioned, defines_secrets, ..
+    } = reader;
     for (name, _) in options.defines.iter().filter(|(name, _)| !mentioned.contains(name)) {
         let help = did_you_mean(name, mentioned.iter().map(String::as_str));
         problems.push(
@@ -163,9 +171,12 @@ pub fn load(
         limits,
         timeout,
         settle,
+        defines_secrets,
         warnings: Problems::default(),
     };
-    check::samples(&project, &mut problems);
+    if !options.unchecked {
+        check::samples(&project, &mut problems);
+    }
     if problems.errors() > 0 {
         return Err(problems);
     }
@@ -195,6 +206,7 @@ impl Reader<'_> {
         let definition = |entry: &Entry| {
             let text = if let Data::Null = entry.value.data { Ok("") } else { entry.text() };
             let text = self.problems.keep(text).unwrap_or_default();
+            self.defines_secrets |= !text.is_empty() && Secrets::is_secret_name(&entry.key);
             (entry.key.to_string(), Definition::Template(text.to_owned(), entry.place.clone()))
         };
         entries.iter().map(definition).collect()
@@ -250,6 +262,15 @@ impl Reader<'_> {
                 contract: contract.unwrap_or(usual.contract),
                 samples: samples.unwrap_or(usual.samples),
             };
+            let sizes =
+                |limits: Limits| [limits.message, limits.depth, limits.contract, limits.samples];
+            if self.options.on_server
+                && sizes(self.limits).into_iter().zip(sizes(usual)).any(|(own, most)| own > most)
+            {
+                self.problems
+                    .push(entry.place.error("on a server, a limit can be lowered but not raised"));
+                self.limits = usual;
+            }
             if self.limits.depth > Limits::DEEPEST {
                 self.problems
                     .push(entry.place.error(format!("`depth` can be at most {}", Limits::DEEPEST)));

@@ -1,0 +1,211 @@
+//! A service's own database, in sled, and each tenant's part of a store.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Store, StoreError, Stored, at};
+
+/// The format of a service's store.
+const FORMAT: u32 = 1;
+/// The time of a record that never expires.
+const FOR_EVER: u64 = u64::MAX;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Database {
+    sled: sled::Db,
+    /// What the keys of this tenant start with.
+    prefix: String,
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+/// A record is its time, a checksum, and its content.
+pub(crate) fn pack(time: Option<u64>, content: &[u8]) -> Vec<u8> {
+    [&time.unwrap_or_else(now).to_be_bytes()[..], blake3::hash(content).as_bytes(), content]
+        .concat()
+}
+
+pub(crate) fn unpack(record: &[u8]) -> Option<(u64, &[u8])> {
+    let (time, rest) = record.split_first_chunk()?;
+    let (checksum, content) = rest.split_first_chunk()?;
+    (blake3::hash(content) == *checksum).then_some((u64::from_be_bytes(*time), content))
+}
+
+/// Whether a tenant may have this name. It becomes a folder's.
+pub fn is_tenant_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-_".contains(&b))
+}
+
+impl Store {
+    /// The store of a service, which holds its database open, and so is its only user.
+    pub fn own(root: impl Into<PathBuf>) -> Stored<Self> {
+        let mut store = Self::create(root)?;
+        let version = store.root.join("format");
+        match fs::read_to_string(&version)
+            .ok()
+            .filter(|text| !text.is_empty())
+            .map(|text| text.trim().parse::<u32>())
+        {
+            None => fs::write(&version, format!("{FORMAT}\n")).map_err(at(&version))?,
+            Some(Ok(FORMAT)) => {}
+            Some(_) => {
+                return Err(at(&version)("this store is of a format that needs a newer Soapstone"));
+            }
+        }
+        let path = store.root.join("records");
+        let sled =
+            crate::images::open(&path).map_err(|error| match crate::images::is_held(&error) {
+                true => at(&store.root)("another service is using this store"),
+                false => at(&path)(error),
+            })?;
+        store.database = Some(Database { sled, prefix: String::new() });
+        Ok(store)
+    }
+
+    /// One tenant's part. It shares nothing with the others but the claims.
+    pub fn tenant(&self, name: &str) -> Stored<Self> {
+        if !is_tenant_name(name) {
+            return Err(at(&self.root)(format!("`{name}` is no name for a tenant")));
+        }
+        let database = self
+            .database
+            .as_ref()
+            .map(|own| Database { sled: own.sled.clone(), prefix: format!("{name}/") });
+        Ok(Self { root: self.root.join("tenants").join(name), locks: self.locks.clone(), database })
+    }
+
+    pub fn tenants(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join("tenants")).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| is_tenant_name(name))
+            .collect()
+    }
+
+    pub(crate) fn tree(&self) -> Option<(&sled::Db, &str)> {
+        self.database.as_ref().map(|database| (&database.sled, &*database.prefix))
+    }
+
+    fn failed(&self, cause: impl ToString) -> StoreError {
+        at(&self.root)(cause)
+    }
+
+    /// Writes a record, which is safe after [`flush`](Self::flush). A local run's store keeps none.
+    pub fn save(&self, key: &str, value: &impl Serialize) -> Stored<()> {
+        self.write(key, value, None)
+    }
+
+    /// Like [`save`](Self::save), for a record that never expires.
+    pub fn save_for_ever(&self, key: &str, value: &impl Serialize) -> Stored<()> {
+        self.write(key, value, Some(FOR_EVER))
+    }
+
+    fn write(&self, key: &str, value: &impl Serialize, time: Option<u64>) -> Stored<()> {
+        let Some((sled, prefix)) = self.tree() else { return Ok(()) };
+        let content = serde_json::to_vec(value).map_err(|error| self.failed(error))?;
+        sled.insert([prefix, key].concat(), pack(time, &content))
+            .map(drop)
+            .map_err(|error| self.failed(error))
+    }
+
+    pub async fn flush(&self) -> Stored<()> {
+        let Some((sled, _)) = self.tree() else { return Ok(()) };
+        sled.flush_async().await.map(drop).map_err(|error| self.failed(error))
+    }
+
+    fn scan(&self, start: &str) -> impl Iterator<Item = Stored<(sled::IVec, sled::IVec)>> {
+        let records = self.tree().map(|(sled, prefix)| sled.scan_prefix([prefix, start].concat()));
+        records.into_iter().flatten().map(|record| record.map_err(|error| self.failed(error)))
+    }
+
+    /// The records whose keys start so, in the order of their keys.
+    pub fn load<T: DeserializeOwned>(&self, start: &str) -> Stored<Vec<T>> {
+        let read = |record: Stored<(sled::IVec, sled::IVec)>| {
+            let (key, record) = record?;
+            let value =
+                unpack(&record).and_then(|(_, content)| serde_json::from_slice(content).ok());
+            value.ok_or_else(|| {
+                self.failed(format!("the record {} is damaged", String::from_utf8_lossy(&key)))
+            })
+        };
+        self.scan(start).map(read).collect()
+    }
+
+    /// Removes the records whose keys start so.
+    pub fn forget(&self, start: &str) -> Stored<()> {
+        self.remove(start, |_| true)
+    }
+
+    fn remove(&self, start: &str, is_due: impl Fn(&[u8]) -> bool) -> Stored<()> {
+        let mut batch = sled::Batch::default();
+        for record in self.scan(start) {
+            let (key, record) = record?;
+            if is_due(&record) {
+                batch.remove(key);
+            }
+        }
+        self.tree()
+            .map_or(Ok(()), |(sled, _)| sled.apply_batch(batch))
+            .map_err(|error| self.failed(error))
+    }
+
+    /// Removes a tenant's records, runs and files that have not changed for so long.
+    pub fn expire(&self, age: Duration) -> Stored<()> {
+        let oldest = now().saturating_sub(age.as_secs());
+        self.remove("", |record| {
+            record.first_chunk().is_none_or(|time| u64::from_be_bytes(*time) < oldest)
+        })?;
+        let is_old = |path: &PathBuf| {
+            fs::metadata(path)
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > age))
+        };
+        for run in self
+            .sessions()
+            .into_iter()
+            .map(|session| self.run(session))
+            .filter(|run| is_old(&run.folder))
+        {
+            run.remove_if_over()?;
+        }
+        let files = fs::read_dir(self.files().folder).into_iter().flatten().flatten();
+        files
+            .map(|file| file.path())
+            .filter(is_old)
+            .try_for_each(|path| fs::remove_file(&path).map_err(at(&path)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tenants_see_only_their_own_records_and_a_newer_format_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::own(folder.path()).unwrap();
+        let [a, ab] = ["a", "ab"].map(|name| store.tenant(name).unwrap());
+        a.save("task/1", &1).and_then(|()| ab.save("task/1", &2)).unwrap();
+        assert_eq!([a.load::<u32>("").unwrap(), ab.load("task/").unwrap()], [[1], [2]]);
+        assert!(store.tenant("../a").is_err());
+        fs::write(folder.path().join("format"), "2").unwrap();
+        assert!(Store::own(folder.path()).unwrap_err().cause.contains("newer"));
+    }
+
+    #[test]
+    fn old_records_expire_unless_they_are_for_ever() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::own(folder.path()).unwrap().tenant("a").unwrap();
+        store.write("old", &1, Some(now() - 100)).unwrap();
+        store.save("recent", &2).and_then(|()| store.save_for_ever("usage", &3)).unwrap();
+        store.expire(Duration::from_secs(50)).unwrap();
+        assert_eq!(store.load::<u32>("").unwrap(), [2, 3]);
+    }
+}
