@@ -28,6 +28,12 @@ pub(crate) struct Demo {
     /// Only serve the bank, on the ports that its project names, until Ctrl-C
     #[arg(long)]
     serve: bool,
+    /// With --serve: the address that the bank's services listen on
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1", requires = "serve")]
+    listen: String,
+    /// With --serve: the host that has the wires
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1", requires = "serve")]
+    wires: String,
     #[command(flatten)]
     session: SessionArgs,
 }
@@ -43,7 +49,9 @@ impl Demo {
         }
         let fault = self.fault()?;
         self.out.iter().try_for_each(|folder| write_project(folder))?;
-        let bank = Bank::start(if self.serve { Ports::usual() } else { Ports::free()? }, fault)?;
+        let mut ports = if self.serve { Ports::usual() } else { Ports::free()? };
+        ports.hosts = [self.listen.clone(), self.wires.clone()];
+        let bank = Bank::start(ports, fault)?;
         let planted = fault.map_or("no fault planted".into(), |fault| {
             format!("a fault planted: {} {}", fault.component, fault.description)
         });

@@ -27,6 +27,9 @@ pub(crate) enum Exit {
 pub(crate) enum Trouble {
     #[error("{0}")]
     Input(Problems),
+    /// Mistakes in a project, as a server has listed them.
+    #[error("{0}")]
+    Mistakes(String),
     #[error("error: {0}")]
     Usage(String),
     #[error("error: {0}")]
@@ -68,7 +71,7 @@ impl Trouble {
             say(&self.to_string());
         }
         match self {
-            Self::Input(_) | Self::Usage(_) => Exit::BadInput,
+            Self::Input(_) | Self::Mistakes(_) | Self::Usage(_) => Exit::BadInput,
             Self::Io(_) | Self::Store(_) | Self::Service(_) => Exit::Undecided,
         }
     }

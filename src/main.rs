@@ -5,9 +5,13 @@ mod check;
 mod demo;
 mod describe;
 mod exit;
+mod health;
+mod keys;
+mod remote;
 mod report;
 mod run;
 mod sample;
+mod serve;
 mod shared;
 mod signals;
 mod validate;
@@ -44,6 +48,12 @@ enum Command {
     Call(call::Call),
     /// Check a document or an envelope against an XSD or a WSDL
     Validate(validate::Validate),
+    /// Serve the Gateway and the other services, together or one by one
+    Serve(Box<serve::Serve>),
+    /// Make and remove API keys, and set quotas
+    Keys(keys::Keys),
+    /// Ask a service whether it is up: exit 0 if so, and 1 if not
+    Health(health::Health),
 }
 
 impl Command {
@@ -57,6 +67,9 @@ impl Command {
             Self::Sample(sample) => sample.execute(),
             Self::Call(call) => on_runtime(call.execute()),
             Self::Validate(validate) => validate.execute(),
+            Self::Serve(serve) => on_runtime(serve.execute()),
+            Self::Keys(keys) => keys.execute(),
+            Self::Health(health) => on_runtime(health.execute()),
         }
     }
 }

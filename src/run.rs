@@ -5,18 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
+use http::Uri;
 use soapstone_executor::ExecutorService;
 use soapstone_project::{Project, Shelf};
 use soapstone_protocol::wire::ProjectSource;
-use soapstone_protocol::{Halt, Policy, Uuid};
+use soapstone_protocol::{Event, Format, Halt, Locator, Outcome, Policy, Uuid};
 use soapstone_report::{Progress, Summary, write_summary};
 use soapstone_reporter::ReporterService;
 use soapstone_runner::{Runner, Task};
 use soapstone_scheduler::SchedulerService;
+use soapstone_source::endpoint;
 use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble, say};
-use crate::shared::{ProjectArgs, ReportArgs};
+use crate::keys::KeyArgs;
+use crate::shared::{ProjectArgs, ReportArgs, ReportFiles};
 use crate::signals::Signals;
 
 /// How many runs the store keeps.
@@ -25,12 +28,17 @@ const RUNS_KEPT: usize = 20;
 #[derive(Args)]
 pub(crate) struct Run {
     #[command(flatten)]
-    project: ProjectArgs,
+    pub(crate) project: ProjectArgs,
     #[command(flatten)]
-    session: SessionArgs,
+    pub(crate) session: SessionArgs,
     /// Keep runs here, not in .soapstone beside the project
     #[arg(long, value_name = "DIR", env = "SOAPSTONE_STATE")]
     state: Option<PathBuf>,
+    /// Run it on this Gateway, and not in this process
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_SERVER")]
+    server: Option<Uri>,
+    #[command(flatten)]
+    pub(crate) key: KeyArgs,
 }
 
 #[derive(Args)]
@@ -40,37 +48,50 @@ pub(crate) struct SessionArgs {
     pub(crate) only: Vec<String>,
     /// Run up to this many samples at once
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    jobs: u16,
+    pub(crate) jobs: u16,
     /// What runs first: max-fitness, max-entropy, min-fitness or file-order
     #[arg(long, default_value_t)]
-    policy: Policy,
+    pub(crate) policy: Policy,
     /// When to stop: no-halt, n-fit:N, n-misfit:N or entropy-threshold:BITS[:GROUP]
     #[arg(long, default_value_t)]
-    halt: Halt,
+    pub(crate) halt: Halt,
     #[command(flatten)]
-    reports: ReportArgs,
+    pub(crate) reports: ReportArgs,
 }
 
 impl Run {
     pub(crate) async fn execute(self) -> Done {
+        if let Some(server) = &self.server {
+            return self.execute_at(server).await;
+        }
         let project = self.project.load(&self.session.only)?;
         say(&project.warnings.to_string());
-        let store =
-            Store::create(self.project.path.state(self.state.as_deref())).map_err(|error| {
-                Trouble::Usage(format!(
-                    "{error}\n  help: name a folder that can be written with --state"
-                ))
-            })?;
+        let (store, command) = (self.store()?, self.command(&project));
+        Ok(self.session.run(project, store, command).await?.1)
+    }
+
+    pub(crate) fn store(&self) -> Result<Store, Trouble> {
+        Store::create(self.project.path.state(self.state.as_deref())).map_err(|error| {
+            Trouble::Usage(format!(
+                "{error}\n  help: name a folder that can be written with --state"
+            ))
+        })
+    }
+
+    /// The words that run the project again in the same way.
+    pub(crate) fn command(&self, project: &Project) -> Vec<String> {
         let state = self
             .state
             .iter()
             .flat_map(|state| ["--state".into(), state.to_string_lossy().into_owned()]);
-        let command = ["soapstone", "run"]
+        let server = self.server.iter().flat_map(|server| ["--server".into(), server.to_string()]);
+        ["soapstone", "run"]
             .map(String::from)
             .into_iter()
-            .chain(self.project.words(&project))
-            .chain(state);
-        Ok(self.session.run(project, store, command.collect()).await?.1)
+            .chain(self.project.words(project))
+            .chain(state)
+            .chain(server)
+            .collect()
     }
 }
 
@@ -81,8 +102,8 @@ impl SessionArgs {
         store: Store,
         command: Vec<String>,
     ) -> Result<(Summary, Exit), Trouble> {
-        let (reports, mut signals) = (self.reports.create(&project.files)?, Signals::listen()?);
-        let shelf = Shelf(Arc::new(project));
+        let ((mut view, interrupt), shelf) =
+            (View::open(&self.reports, &project)?, Shelf(Arc::new(project)));
         let task = Task {
             session: Uuid::now_v7(),
             project: ProjectSource::default(),
@@ -99,6 +120,26 @@ impl SessionArgs {
             reporter: ReporterService { store: store.clone() },
             store: store.clone(),
         };
+        let journalled = runner.run(&task, interrupt, &mut |event| view.show(event)).await;
+        let report = async |format| runner.report(task.session, format).await;
+        Ok(view.close(journalled, &store, &store.run(task.session), report).await)
+    }
+}
+
+/// What a user sees of a session, wherever it runs.
+pub(crate) struct View {
+    progress: Progress,
+    reports: ReportFiles,
+    out: anstream::Stdout,
+}
+
+impl View {
+    /// Also gives what ends when the user interrupts.
+    pub(crate) fn open(
+        reports: &ReportArgs,
+        project: &Project,
+    ) -> Result<(Self, impl Future<Output = ()> + use<>), Trouble> {
+        let (reports, mut signals) = (reports.create(&project.files)?, Signals::listen()?);
         let interrupt = async move {
             signals.next().await;
             say(
@@ -109,23 +150,40 @@ impl SessionArgs {
                 std::process::exit(Exit::Undecided as i32);
             });
         };
-        let (mut progress, mut out) =
-            (Progress::new(std::io::stderr().is_terminal()), anstream::stdout());
-        // A closed pipe must not stop a run half-way, with state left behind.
-        let journalled =
-            runner.run(&task, interrupt, &mut |event| drop(progress.show(event, &mut out))).await;
+        Ok((
+            Self {
+                progress: Progress::new(std::io::stderr().is_terminal()),
+                reports,
+                out: anstream::stdout(),
+            },
+            interrupt,
+        ))
+    }
+
+    /// A closed pipe must not stop a run half-way, with state left behind.
+    pub(crate) fn show(&mut self, event: &Event) {
+        self.progress.show(event, &mut self.out).ok();
+    }
+
+    pub(crate) async fn close(
+        mut self,
+        journalled: Outcome<()>,
+        store: &Store,
+        run: &soapstone_store::Run,
+        report: impl AsyncFn(Format) -> Outcome<Locator>,
+    ) -> (Summary, Exit) {
         // An old run that cannot be removed now is tried again after the next.
         store.keep_newest(RUNS_KEPT).ok();
-        let (mut summary, run) = (progress.summary, store.run(task.session));
+        let mut summary = self.progress.summary;
         summary.close();
-        write_summary(&summary, &|blob| run.text(blob).ok(), &mut out)
-            .and_then(|()| out.flush())
+        write_summary(&summary, &|blob| run.text(blob).ok(), &mut self.out)
+            .and_then(|()| self.out.flush())
             .ok();
         journalled.as_ref().inspect_err(|error| say(&format!("error: {error}"))).ok();
-        let is_whole =
-            reports.write(async |format| runner.report(task.session, format).await, &run).await
-                && journalled.is_ok();
-        let exit = Exit::from(summary.outcome());
-        Ok((summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit }))
+        let (is_whole, exit) = (
+            self.reports.write(report, run).await && journalled.is_ok(),
+            Exit::from(summary.outcome()),
+        );
+        (summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit })
     }
 }

@@ -113,15 +113,21 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
 }
 
 impl ProjectArgs {
+    pub(crate) fn options(&self, only: &[String]) -> Options {
+        let (environment, defines) = (self.env.clone(), self.defines.clone());
+        Options { environment, defines, only: only.to_vec(), ..Options::default() }
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        Location::parse(&self.path.file().to_string_lossy())
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        Reader { offline: self.offline, guard: None }
+    }
+
     pub(crate) fn load(&self, only: &[String]) -> Result<Project, Problems> {
-        let options = Options {
-            environment: self.env.clone(),
-            defines: self.defines.clone(),
-            only: only.to_vec(),
-            ..Options::default()
-        };
-        let location = Location::parse(&self.path.file().to_string_lossy());
-        soapstone_project::load(&location, &Reader { offline: self.offline, guard: None }, &options)
+        soapstone_project::load(&self.location(), &self.reader(), &self.options(only))
     }
 
     /// The words that say the same again, without secrets.

@@ -11,6 +11,11 @@ vars:
   toAccounts: 127.0.0.1:9103
   toSwift: 127.0.0.1:9104
 
+environments:
+  compose:   # see docker-compose.yml
+    {atm: "bank:8101", gate: "bank:8102", accounts: "bank:8103",
+     toGate: "0.0.0.0:9102", toAccounts: "0.0.0.0:9103", toSwift: "0.0.0.0:9104"}
+
 components:
   atm: {wsdl: wsdl/atm.wsdl, endpoint: "http://${atm}/"}
   gate: {wsdl: wsdl/gate.wsdl, endpoint: "http://${gate}/"}

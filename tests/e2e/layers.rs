@@ -9,7 +9,7 @@ use crate::support::items;
 
 const CORES: &[&str] =
     &["source", "soap", "contract", "template", "protocol", "arbiter", "inference", "project"];
-const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter"];
+const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway"];
 const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "transport", "store", "engine"];
 
 #[test]

@@ -2,14 +2,18 @@
 
 mod bank;
 mod contracts;
+mod crashes;
 mod late;
 mod layers;
 mod matching;
 mod messages;
 mod mistakes;
+mod serving;
 mod sessions;
 mod steps;
 mod support;
+mod telemetry;
+mod tenants;
 mod timing;
 mod types;
 mod verdicts;

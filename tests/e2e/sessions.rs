@@ -232,13 +232,7 @@ fn an_interrupt_tears_down_resets_and_still_writes_the_reports() {
         let (lab, server) = hanging();
         let child = lab.spawn(&["run", "--json", "report.json", "--junit", "junit.xml"]);
         eventually(|| server.calls().ends_with("ask n3"));
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", &format!("kill {signal} {}", child.id())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        crate::support::signal(&child, signal);
         lab.finish(child)
             .exits(3)
             .says("2 passed, 1 inconclusive, 6 not run")

@@ -1,1 +1,31 @@
+//! What every service shares: the SOAP adapter, tenants and their keys, and telemetry.
+//!
+//! A [`Host`] is one process's listener. Each [`Service`] in it has a [`Station`], which undertakes
+//! requests and keeps their outcomes, and reaches the others through [`Peer`]s. All of it runs on
+//! one thread, inside a `LocalSet`.
 
+mod access;
+mod contracts;
+mod files;
+mod host;
+mod keys;
+mod letter;
+mod library;
+mod listener;
+mod outbox;
+mod peer;
+mod reply;
+mod station;
+mod telemetry;
+
+pub use access::Caller;
+pub use contracts::{run_method, schema_violations};
+pub use files::{decode, encode};
+pub use host::{Host, Service, Settings};
+pub use keys::{Holder, Keys, Quota};
+pub use letter::{Call, Content, ReplyTo};
+pub use library::{Library, Opened};
+pub use peer::Peer;
+pub use reply::{Body, Request, Response, json, parameter, whole};
+pub use station::{PerTenant, Station};
+pub use telemetry::{Telemetry, count, extract, span, span_below, traceparent};

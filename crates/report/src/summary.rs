@@ -20,6 +20,16 @@ pub enum Outcome {
     Undecided,
 }
 
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Undecided => "undecided",
+        }
+    }
+}
+
 /// Findings with one cause.
 #[derive(Debug)]
 pub(crate) struct Group {
@@ -212,6 +222,12 @@ impl Summary {
             Some(Ending::Broken(cause)) => Some(format!("could not go on: {cause}")),
             None => Some("has no end: it crashed, or is still running".into()),
         }
+    }
+
+    /// The counts, and why the session stopped if it did, in one line.
+    pub fn headline(&self) -> String {
+        let stop = self.cut_short().map_or(String::new(), |why| format!("; the run {why}"));
+        crate::printable(&format!("{}{stop}", crate::terminal::tally(self.counts)))
     }
 
     pub fn outcome(&self) -> Outcome {

@@ -16,7 +16,7 @@ pub use problem::{Place, Problem, Problems, Severity};
 pub use suggest::{closest, did_you_mean};
 
 /// The bytes of a file or of an HTTP response.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Document {
     /// Where it came from, after redirects. Relative references resolve against this.
     pub location: Location,
@@ -109,6 +109,29 @@ impl Default for Limits {
     fn default() -> Self {
         Self { message: 256 << 20, depth: 256, contract: 256 << 20, samples: 1_000_000 }
     }
+}
+
+/// Reads a number above 0, which may have a unit of bytes.
+pub fn size(text: &str) -> Option<usize> {
+    const UNITS: [(&str, usize); 8] = [
+        ("", 1),
+        ("b", 1),
+        ("kb", 1000),
+        ("kib", 1 << 10),
+        ("mb", 1_000_000),
+        ("mib", 1 << 20),
+        ("gb", 1_000_000_000),
+        ("gib", 1 << 30),
+    ];
+    let text = text.replace(['_', ' '], "");
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (_, unit) = UNITS.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name))?;
+    digits
+        .parse::<usize>()
+        .ok()?
+        .checked_mul(unit)
+        .filter(|&size| size > 0 && size < isize::MAX as usize)
 }
 
 /// Shortens text for display, and marks the cut.

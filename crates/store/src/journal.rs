@@ -52,6 +52,11 @@ impl Mirror {
         self.0.size
     }
 
+    pub fn clear(&mut self) -> Stored<()> {
+        self.0.size = 0;
+        self.0.out.rewind().and_then(|()| self.0.out.get_ref().set_len(0)).map_err(at(&self.0.path))
+    }
+
     pub fn extend(&mut self, lines: &[u8]) -> Stored<()> {
         self.0.size += lines.len() as u64;
         self.0.out.write_all(lines).map_err(at(&self.0.path)).and_then(|()| self.0.flush())

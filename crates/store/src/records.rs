@@ -109,6 +109,8 @@ impl Store {
 
     fn write(&self, key: &str, value: &impl Serialize, time: Option<u64>) -> Stored<()> {
         let Some((sled, prefix)) = self.tree() else { return Ok(()) };
+        // A tenant is known by its folder.
+        fs::create_dir_all(&self.root).map_err(at(&self.root))?;
         let content = serde_json::to_vec(value).map_err(|error| self.failed(error))?;
         sled.insert([prefix, key].concat(), pack(time, &content))
             .map(drop)

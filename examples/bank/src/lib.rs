@@ -15,7 +15,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use actix_web::dev::ServerHandle;
-use actix_web::{App, HttpRequest, HttpServer, web};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 
 pub use faults::{FAULTS, Fault};
 pub use ports::{Ports, Reserved};
@@ -56,13 +56,14 @@ impl Bank {
     /// Needs a Tokio runtime.
     pub fn start(ports: Ports, fault: Option<&'static Fault>) -> io::Result<Self> {
         let [atm, gate, _, to_gate, to_accounts, to_swift] = ports.numbers;
+        let [own, wires] = &ports.hosts;
         let planted = Planted(fault.map(|fault| fault.bug));
         let services = Arc::new((
-            Atm { planted, gate: Peer::new("gate", to_gate) },
+            Atm { planted, gate: Peer::new("gate", wires, to_gate) },
             Gate {
                 planted,
-                accounts: Peer::new("accounts", to_accounts),
-                swift: Peer::new("swift", to_swift),
+                accounts: Peer::new("accounts", wires, to_accounts),
+                swift: Peer::new("swift", wires, to_swift),
             },
             Accounts::new(planted),
         ));
@@ -70,6 +71,7 @@ impl Bank {
             let services = services.clone();
             async move {
                 match request.app_config().local_addr().port() {
+                    _ if request.path() == "/healthz" => HttpResponse::Ok().finish(),
                     port if port == atm => {
                         soap::serve("atm", &body, async |m| services.0.serve(m).await).await
                     }
@@ -85,7 +87,7 @@ impl Bank {
         for &port in &ports.numbers[..3] {
             let named =
                 |error: io::Error| io::Error::new(error.kind(), format!("port {port}: {error}"));
-            server = server.listen(TcpListener::bind(("127.0.0.1", port)).map_err(named)?)?;
+            server = server.listen(TcpListener::bind((own.as_str(), port)).map_err(named)?)?;
         }
         let server = server.workers(1).disable_signals().tcp_nodelay(true).run();
         let bank = Self { ports, server: server.handle() };

@@ -5,6 +5,8 @@ use std::net::{TcpListener, UdpSocket};
 
 pub struct Ports {
     pub(crate) numbers: [u16; 6],
+    /// The address that the services listen on, and the host that has the wires.
+    pub hosts: [String; 2],
     _reserved: Vec<Reserved>,
 }
 
@@ -28,14 +30,26 @@ impl Reserved {
     }
 }
 
+fn loopback() -> [String; 2] {
+    ["127.0.0.1"; 2].map(String::from)
+}
+
 impl Ports {
     /// Those that the project names.
     pub fn usual() -> Self {
-        Self { numbers: [8101, 8102, 8103, 9102, 9103, 9104], _reserved: Vec::new() }
+        Self {
+            numbers: [8101, 8102, 8103, 9102, 9103, 9104],
+            hosts: loopback(),
+            _reserved: Vec::new(),
+        }
     }
 
     pub fn free() -> io::Result<Self> {
         let reserved: Vec<Reserved> = (0..6).map(|_| Reserved::any()).collect::<io::Result<_>>()?;
-        Ok(Self { numbers: std::array::from_fn(|at| reserved[at].port), _reserved: reserved })
+        Ok(Self {
+            numbers: std::array::from_fn(|at| reserved[at].port),
+            hosts: loopback(),
+            _reserved: reserved,
+        })
     }
 }

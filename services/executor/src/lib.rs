@@ -1,5 +1,7 @@
 //! The Executor and Arbiter: runs batches of samples on a session's wires, and gives their verdicts.
 
+mod served;
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
@@ -17,6 +19,8 @@ use soapstone_protocol::{
     ServiceError, TestExecOutcome, Trouble, Uuid, Verdict,
 };
 use soapstone_store::{Claim, Run, Store, Stored};
+
+pub use served::Served;
 
 /// A batch starts no more samples after this long. Its services have become slow.
 const LONGEST_BATCH: Duration = Duration::from_millis(250);

@@ -1,10 +1,14 @@
 //! The Reporter: turns a session's journal into reports.
 
+mod served;
+
 use std::io;
 
 use soapstone_protocol::{Format, Locator, Outcome, Reporter, RequestTestReport, ServiceError};
 use soapstone_report::{Summary, write_json, write_junit};
 use soapstone_store::{Store, Stored};
+
+pub use served::Served;
 
 pub struct ReporterService {
     pub store: Store,

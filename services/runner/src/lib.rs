@@ -2,6 +2,8 @@
 //! and journals a session's events in their one order.
 
 mod recall;
+mod remote;
+mod served;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant, SystemTime};
@@ -15,6 +17,7 @@ use soapstone_protocol::{
 use soapstone_store::{Journal, Store};
 
 use recall::Recalled;
+pub use served::Served;
 
 /// The work that one cycle should carry.
 const BATCH: Duration = Duration::from_millis(50);

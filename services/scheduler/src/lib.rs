@@ -4,6 +4,7 @@
 //! from that.
 
 mod image;
+mod served;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use soapstone_protocol::{
 use soapstone_store::Store;
 
 use image::Image;
+pub use served::Served;
 
 pub struct SchedulerService<P> {
     projects: P,

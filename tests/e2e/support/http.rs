@@ -37,6 +37,11 @@ impl Message {
         }
     }
 
+    /// The same request, posted to this path.
+    pub(crate) fn to(self, path: &str) -> Self {
+        Self { line: format!("POST {path}"), ..self }
+    }
+
     pub(crate) fn status(self, status: u16) -> Self {
         Self { status, ..self }
     }
@@ -95,7 +100,9 @@ impl Message {
         let mut message = Self { headers: lines.filter_map(header).collect(), ..Self::default() };
         message.status = first.split(' ').nth(1)?.parse().unwrap_or(200);
         message.line = first.trim_end_matches(" HTTP/1.1").to_owned();
-        let length = message.header("content-length").parse().unwrap_or(0);
+        // A streamed answer is read to the end of the connection, with its chunks' sizes in it.
+        let streamed = if message.header("transfer-encoding").is_empty() { 0 } else { u64::MAX };
+        let length = message.header("content-length").parse().unwrap_or(streamed);
         stream.take(length).read_to_end(&mut message.body).ok().map(|_| message)
     }
 
@@ -110,7 +117,8 @@ impl Message {
 /// Sends a request, and gives its connection. Dropping that is giving up on the answer.
 pub(crate) fn send_without_waiting(port: u16, request: &Message) -> Option<TcpStream> {
     let stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    let request = request.clone().with("host", &format!("127.0.0.1:{port}"));
+    let host = Some(request.header("host")).filter(|host| !host.is_empty());
+    let request = request.clone().with("host", host.unwrap_or(&format!("127.0.0.1:{port}")));
     request.write(&format!("{} HTTP/1.1", request.line), &stream).ok().map(|()| stream)
 }
 

@@ -1,6 +1,7 @@
 //! A project in a folder of its own, and the services that it tests.
 
 mod http;
+pub(crate) mod services;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,16 @@ pub(crate) use http::{Message, Server, eventually, send, send_without_waiting};
 
 pub(crate) fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+pub(crate) fn signal(child: &Child, signal: &str) {
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill {signal} {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub(crate) fn envelope(body: &str) -> String {
@@ -168,14 +179,18 @@ impl Lab {
         self.scenarios(&format!("s: {{steps: [{}]}}", steps.trim().replace('\n', "\n  ")))
     }
 
-    pub(crate) fn spawn(&self, words: &[&str]) -> Child {
+    pub(crate) fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_soapstone"));
         command
             .args(words)
             .current_dir(self.folder.path())
             .env_remove("SOAPSTONE_STATE")
             .env("NO_COLOR", "1");
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+    }
+
+    pub(crate) fn spawn(&self, words: &[&str]) -> Child {
+        self.command(words).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     pub(crate) fn soapstone(&self, words: &[&str]) -> Done {

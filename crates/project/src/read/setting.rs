@@ -61,22 +61,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn size(&self, entry: &Entry) -> Result<usize, Problem> {
-        let text = self.setting(entry)?.replace(['_', ' '], "");
-        let (digits, unit) =
-            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let units = [
-            ("", 1),
-            ("b", 1),
-            ("kb", 1000),
-            ("kib", 1 << 10),
-            ("mb", 1_000_000),
-            ("mib", 1 << 20),
-            ("gb", 1_000_000_000),
-            ("gib", 1 << 30),
-        ];
-        let unit = units.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name));
-        let size = unit.and_then(|(_, unit)| digits.parse::<usize>().ok()?.checked_mul(unit));
-        size.filter(|&size| size > 0 && size < isize::MAX as usize).ok_or_else(|| {
+        let text = self.setting(entry)?;
+        soapstone_source::size(&text).ok_or_else(|| {
             entry
                 .place
                 .error(format!("`{text}` is not a size"))

@@ -7,8 +7,8 @@ use uuid::Uuid;
 use yaserde::{YaDeserialize, YaSerialize};
 
 use super::{
-    Decline, ExecIn, ExecInitIn, ExecInitOut, ExecOut, Nothing, RUN_METHOD, ReportIn, ReportOut,
-    RunIn, RunOut, SchedIn, SchedInitIn, SchedInitOut, SchedOut,
+    Decline, ExecIn, ExecInitIn, ExecInitOut, ExecOut, Method, Nothing, RUN_METHOD, ReportIn,
+    ReportOut, RunIn, RunOut, SchedIn, SchedInitIn, SchedInitOut, SchedOut,
 };
 use crate::{Outcome, ServiceError, Trouble};
 
@@ -236,6 +236,38 @@ exchanges! {
     AbortRun, "abortTestRun", Nothing -> Nothing, carries: false,
     ["TestRunAbortIn", "TestRunAbortOut", "NotifyTestRunAbortOutcomeIn"],
     ["input", "output", "decline"];
+}
+
+/// The Scheduler's `UploadFileIn`.
+#[derive(YaDeserialize)]
+#[yaserde(rename = "UploadFileIn", prefix = "t", namespaces = {"t" = "http://www.midas-project.eu/Core/API/TestSchedTypes"})]
+pub struct Upload {
+    #[yaserde(prefix = "t")]
+    pub content: String,
+}
+
+#[derive(YaSerialize, YaDeserialize)]
+#[yaserde(rename = "DescribeTestMethodOut", prefix = "t", namespaces = {"t" = "urn:soapstone:runner:1"})]
+struct Described {
+    id: String,
+    description: String,
+    #[yaserde(rename = "inputSchema")]
+    input_schema: String,
+}
+
+/// The request of `describeTestMethod`.
+pub const DESCRIBE_METHOD: &str = r#"<t:DescribeTestMethodIn xmlns:t="urn:soapstone:runner:1"/>"#;
+
+pub fn describe_method(Method { id, description, input_schema }: Method) -> Outcome<String> {
+    to_xml(&Described { id, description, input_schema })
+}
+
+pub fn described_method(xml: &str) -> Outcome<Method> {
+    from_xml(xml).map(|Described { id, description, input_schema }| Method {
+        id,
+        description,
+        input_schema,
+    })
 }
 
 #[cfg(test)]

@@ -9,8 +9,9 @@ mod infosets;
 
 pub use common::{Counts, Decline, File, Method, ProjectSource, RunInput, Suspect, Variable};
 pub use exchange::{
-    AbortExec, AbortRun, AbortSched, Acknowledgement, Exchange, Head, InitExec, InitSched,
-    RequestExec, RequestReport, RequestRun, RequestSched, from_xml, to_xml,
+    AbortExec, AbortRun, AbortSched, Acknowledgement, DESCRIBE_METHOD, Exchange, Head, InitExec,
+    InitSched, RequestExec, RequestReport, RequestRun, RequestSched, Upload, describe_method,
+    described_method, from_xml, to_xml,
 };
 pub use infosets::{
     ExecIn, ExecInitIn, ExecInitOut, ExecOut, Failure, Nothing, Origin, Report, ReportIn,

@@ -1,0 +1,127 @@
+//! [`Access`]: who a request is from.
+
+use std::cell::RefCell;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use http::Uri;
+use soapstone_protocol::{Outcome, ServiceError, Trouble};
+use soapstone_store::is_tenant_name;
+
+use crate::keys::{Holder, Keys, Quota};
+use crate::reply::Request;
+
+/// The tenant that one service is acting for when it calls another.
+pub(crate) const TENANT: &str = "soapstone-tenant";
+/// The one tenant of a server that has no keys.
+const LOCAL: &str = "local";
+
+/// Marks a request from another service of this process.
+#[derive(Clone)]
+pub(crate) struct Inside;
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub tenant: Arc<str>,
+    pub quota: Quota,
+    /// It is known to be one of Soapstone's own services.
+    pub(crate) is_service: bool,
+    /// It has shown a tenant's key.
+    pub(crate) is_tenant: bool,
+}
+
+pub(crate) struct Access {
+    file: Option<PathBuf>,
+    /// The keys, and the time and size of the file that they were read from.
+    known: RefCell<Option<((SystemTime, u64), Keys)>>,
+}
+
+pub(crate) fn header<'r>(request: &'r Request, name: &str) -> Option<&'r str> {
+    request.headers().get(name).and_then(|value| value.to_str().ok())
+}
+
+/// The host and port that a request was sent to.
+pub(crate) fn authority(request: &Request) -> Option<&str> {
+    header(request, "host").or(request.uri().authority().map(|authority| authority.as_str()))
+}
+
+/// A page in a browser can send requests to loopback, under its own name or under ours.
+fn is_from_another_site(request: &Request) -> bool {
+    let host = authority(request).and_then(|host| host.parse::<Uri>().ok());
+    let is_loopback = |name: &str| {
+        name.eq_ignore_ascii_case("localhost")
+            || name
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let origin = header(request, "origin")
+        .map(|origin| origin.split_once("://").map_or(origin, |(_, rest)| rest));
+    host.is_some_and(|host| !host.host().is_some_and(is_loopback))
+        || origin.is_some_and(|origin| Some(origin) != authority(request))
+        || matches!(header(request, "sec-fetch-site"), Some("cross-site" | "same-site"))
+}
+
+impl Access {
+    pub(crate) fn new(file: Option<PathBuf>) -> Result<Self, String> {
+        file.as_deref().map(Keys::read).transpose()?;
+        Ok(Self { file, known: RefCell::default() })
+    }
+
+    /// `token` is the password of the request's UsernameToken.
+    pub(crate) fn caller(&self, request: &Request, token: Option<&str>) -> Outcome<Caller> {
+        let acting = |is_service: bool| {
+            let tenant =
+                Some(header(request, TENANT).unwrap_or(LOCAL)).filter(|name| is_tenant_name(name));
+            let tenant = tenant.ok_or_else(|| {
+                ServiceError::input("the header Soapstone-Tenant names no tenant")
+            })?;
+            Ok(Caller {
+                tenant: tenant.into(),
+                quota: Quota::default(),
+                is_service,
+                is_tenant: false,
+            })
+        };
+        let file = match &self.file {
+            _ if request.extensions().get::<Inside>().is_some() => return acting(true),
+            Some(file) => file,
+            None if is_from_another_site(request) => {
+                return Err(Trouble::Forbidden
+                    .because("a server without keys takes no requests from other sites"));
+            }
+            None => return acting(false),
+        };
+        let bearer = header(request, "authorization").and_then(|value| value.split_once(' '));
+        let key = bearer
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, key)| key)
+            .or(token);
+        let key = key.ok_or_else(|| {
+            Trouble::Unauthenticated.because("this server needs an API key, as a bearer token or as the password of a UsernameToken")
+        })?;
+        let version = file.metadata().and_then(|found| Ok((found.modified()?, found.len())));
+        let version = version
+            .map_err(|error| ServiceError::of(format!("the keys cannot be read: {error}")))?;
+        let mut known = self.known.borrow_mut();
+        let (_, keys) = match known.take().filter(|(read, _)| *read == version) {
+            Some(current) => known.insert(current),
+            None => known.insert((version, Keys::read(file).map_err(ServiceError::of)?)),
+        };
+        match keys.holder(key) {
+            Some(Holder::Service) => acting(true),
+            Some(Holder::Tenant(name)) => {
+                let quota = keys.quotas.get(name).copied().unwrap_or_default();
+                Ok(Caller {
+                    tenant: name.as_str().into(),
+                    quota,
+                    is_service: false,
+                    is_tenant: true,
+                })
+            }
+            None => Err(Trouble::Unauthenticated.because("this API key is not known")),
+        }
+    }
+}

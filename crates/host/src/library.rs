@@ -1,0 +1,148 @@
+//! [`Library`]: opens a project from a tenant's uploaded files, and from nothing else on the server.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use soapstone_project::{Options, Project, Projects};
+use soapstone_protocol::wire::{File, ProjectSource};
+use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
+use soapstone_source::{Document, Documents, Guard, Location, matching};
+use soapstone_store::{Run, Store};
+use soapstone_transport::Reader;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::decode;
+
+/// Reading recurses as deep as a document nests.
+const STACK: usize = 64 << 20;
+/// How many projects one process works on at once.
+static WORKERS: Semaphore = Semaphore::const_new(8);
+
+#[derive(Clone)]
+pub struct Library {
+    store: Store,
+    guard: Guard,
+    /// The project is going to be run here, so it may hold nothing that the guard forbids.
+    is_guarded: bool,
+}
+
+pub struct Opened {
+    pub project: Arc<Project>,
+    /// The documents that were fetched from URLs, each with its content.
+    pub fetched: Vec<(File, Vec<u8>)>,
+}
+
+struct Uploaded<'a> {
+    files: BTreeMap<String, &'a File>,
+    blobs: Run,
+    network: Reader,
+    fetched: RefCell<Vec<(File, Vec<u8>)>>,
+}
+
+impl Documents for Uploaded<'_> {
+    fn read(&self, location: &Location, limit: usize) -> Result<Document, String> {
+        let Some(file) = self.files.get(&location.key()) else {
+            let Location::Url(_) = location else {
+                return Err("it is not among the uploaded files".into());
+            };
+            let document = self.network.read(location, limit)?;
+            let file = File {
+                path: location.key(),
+                origin: Some(document.location.key()),
+                ..File::default()
+            };
+            self.fetched.borrow_mut().push((file, document.bytes.clone()));
+            return Ok(document);
+        };
+        let bytes = match (&file.content, file.id.clone().map(Locator)) {
+            (Some(content), _) => decode(content).map_err(|error| error.message)?,
+            (None, Some(id)) if self.blobs.refresh(&id) => {
+                self.blobs.read(&id).map_err(|error| error.cause)?
+            }
+            (None, Some(id)) => return Err(format!("no file with the id {id} has been uploaded")),
+            (None, None) => return Err("it has neither an id nor content".into()),
+        };
+        if bytes.len() > limit {
+            return Err(format!("it is past the limit of {limit} bytes"));
+        }
+        Ok(Document {
+            location: file.origin.as_deref().map_or_else(|| location.clone(), Location::parse),
+            bytes,
+            content_type: None,
+        })
+    }
+
+    fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
+        matching(self.files.keys().map(String::as_str), base, pattern)
+    }
+}
+
+impl Library {
+    pub(crate) fn new(store: Store, guard: Guard) -> Self {
+        Self { store, guard, is_guarded: false }
+    }
+
+    #[must_use]
+    pub fn guarded(self) -> Self {
+        Self { is_guarded: true, ..self }
+    }
+
+    /// Opens a project, and checks each of its samples too.
+    pub async fn check(&self, source: &ProjectSource) -> Outcome<Opened> {
+        let (library, source) = (self.clone(), source.clone());
+        self.work(move || library.load(&source, false)).await
+    }
+
+    fn load(&self, source: &ProjectSource, unchecked: bool) -> Outcome<Opened> {
+        let defines = source
+            .define
+            .iter()
+            .chain(&source.secret)
+            .map(|one| (one.name.clone(), one.value.clone()));
+        let options = Options {
+            environment: source.environment.clone(),
+            defines: defines.collect(),
+            only: source.only.clone(),
+            on_server: true,
+            unchecked,
+        };
+        let documents = Uploaded {
+            files: source
+                .file
+                .iter()
+                .map(|file| (Location::parse(&file.path).key(), file))
+                .collect(),
+            blobs: self.store.files(),
+            network: Reader { offline: false, guard: Some(self.guard.clone()) },
+            fetched: RefCell::default(),
+        };
+        let project =
+            soapstone_project::load(&Location::parse(&source.entry), &documents, &options);
+        let project =
+            project.map_err(|problems| ServiceError::input(problems.to_string().trim_end()))?;
+        match Some(project.forbidden_by(&self.guard))
+            .filter(|problems| self.is_guarded && problems.errors() > 0)
+        {
+            Some(problems) => Err(Trouble::Forbidden.because(problems.to_string().trim_end())),
+            None => Ok(Opened { project: project.into(), fetched: documents.fetched.take() }),
+        }
+    }
+}
+
+impl Projects for Library {
+    async fn open(&self, source: &ProjectSource) -> Outcome<Arc<Project>> {
+        let (library, source) = (self.clone(), source.clone());
+        self.work(move || library.load(&source, true)).await.map(|opened| opened.project)
+    }
+
+    async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Outcome<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let (turn, (sender, done)) = (WORKERS.acquire().await, oneshot::channel());
+        let thread = std::thread::Builder::new().stack_size(STACK);
+        thread.spawn(move || drop((sender.send(work()), turn))).map_err(ServiceError::of)?;
+        done.await.map_err(|_| ServiceError::of("the work on this project crashed"))?
+    }
+}

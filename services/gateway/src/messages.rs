@@ -1,0 +1,159 @@
+//! The messages of `schemas/gateway.xsd`. Each is the same in JSON.
+
+use serde::{Deserialize, Serialize};
+use soapstone_protocol::wire::{Counts, Method, RunInput, Suspect, from_xml, to_xml};
+use utoipa::ToSchema;
+use yaserde::{YaDeserialize, YaSerialize};
+
+const NAMESPACE: &str = "urn:soapstone:gateway:1";
+
+/// A message as the top element of this name.
+pub(crate) fn element(
+    name: &str,
+    message: &impl YaSerialize,
+) -> soapstone_protocol::Outcome<String> {
+    let xml = to_xml(message)?;
+    let content = xml
+        .split_once('>')
+        .and_then(|(_, rest)| rest.rsplit_once("</"))
+        .map_or("", |(content, _)| content);
+    Ok(format!(r#"<t:{name} xmlns:t="{NAMESPACE}">{content}</t:{name}>"#))
+}
+
+/// Reads a valid top element. Several share one type, which therefore has no name of its own.
+pub(crate) fn from_element<T: YaDeserialize>(xml: &str) -> soapstone_protocol::Outcome<T> {
+    from_xml(&xml.replacen(NAMESPACE, "", 1))
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Empty {}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Content {
+    /// In Base64.
+    pub(crate) content: String,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Uploaded {
+    #[yaserde(rename = "fileId")]
+    pub(crate) file_id: String,
+}
+
+/// It has `run` or `document`.
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Invocation {
+    /// `urn:soapstone:method:run` if not given.
+    #[yaserde(rename = "methodId")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) method_id: Option<String>,
+    /// A UUID of your own makes it safe to send this again.
+    #[yaserde(rename = "taskId")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) task_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<RunInput>,
+    /// The id of an uploaded input for an outside method.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) document: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Invoked {
+    #[yaserde(rename = "reqStatus")]
+    pub(crate) req_status: String,
+    #[yaserde(rename = "taskId")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) task_id: Option<String>,
+    #[yaserde(rename = "reqDeclineMsg")]
+    pub(crate) req_decline_msg: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct TaskQuery {
+    #[yaserde(rename = "taskId")]
+    pub(crate) task_id: String,
+    /// How many seconds to wait for a change, up to 60.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) wait: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Task {
+    #[yaserde(rename = "taskId")]
+    pub(crate) task_id: String,
+    #[yaserde(rename = "methodId")]
+    pub(crate) method_id: String,
+    /// `queued`, `running`, `done`, `aborted` or `failed`.
+    pub(crate) state: String,
+    pub(crate) created: String,
+    /// Samples that have not run yet count as skipped.
+    pub(crate) counts: Counts,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Outcome {
+    /// `passed`, `failed` or `undecided`.
+    pub(crate) result: String,
+    pub(crate) summary: String,
+    pub(crate) suspect: Vec<Suspect>,
+    /// The formats that `getTestTaskReport` has.
+    pub(crate) report: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct TaskAnswer {
+    pub(crate) task: Task,
+    /// Only from `getTestTaskOutcome`, once the task has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) outcome: Option<Outcome>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ReportQuery {
+    #[yaserde(rename = "taskId")]
+    pub(crate) task_id: String,
+    /// `json` or `junit`.
+    pub(crate) format: String,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Tasks {
+    pub(crate) task: Vec<Task>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Methods {
+    pub(crate) method: Vec<Method>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct UsageQuery {
+    /// Such as `2025-01`. This month if not given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) month: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Usage {
+    pub(crate) month: String,
+    pub(crate) tasks: u64,
+    pub(crate) samples: u64,
+    pub(crate) seconds: f64,
+    /// Of the files that are stored now.
+    pub(crate) bytes: u64,
+}

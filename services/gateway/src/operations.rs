@@ -1,0 +1,235 @@
+//! What each of the Gateway's operations does.
+
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use opentelemetry::trace::SpanKind;
+use soapstone_host::{Call, Opened, decode, encode, schema_violations, span_below, traceparent};
+use soapstone_protocol::wire::{Counts, File, Head, RUN_METHOD, RunInput};
+use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::Served;
+use crate::messages::{
+    Content, Empty, Invocation, Invoked, Methods, ReportQuery, TaskAnswer, TaskQuery, Tasks,
+    Uploaded, Usage, UsageQuery,
+};
+use crate::tasks::{Input, Record, State, Task, Tenant, month};
+
+impl TaskQuery {
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.wait.unwrap_or(0).into())
+    }
+}
+
+impl Served {
+    fn task(&self, task_id: &str, call: &Call) -> Outcome<Task> {
+        self.tenant(&call.caller.tenant)?.task(task_id)
+    }
+
+    pub(crate) async fn upload(&self, input: Content, call: &Call) -> Outcome<Uploaded> {
+        Ok(Uploaded {
+            file_id: self
+                .station
+                .upload(&call.caller, decode(&input.content)?.into(), None)
+                .await?
+                .0,
+        })
+    }
+
+    /// Checks a project, and gives it as the other services are to have it, with its number of samples.
+    async fn prepare(&self, mut run: RunInput, call: &Call) -> Outcome<(RunInput, u64)> {
+        run.settings()?;
+        let Opened { project, fetched } =
+            self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?;
+        // A contract that changed during the run would give each service another project.
+        for (file, content) in fetched {
+            let id = self.station.upload(&call.caller, content.into(), None).await?;
+            run.project.file.push(File { id: Some(id.0), ..file });
+        }
+        let source = &mut run.project;
+        source.file.retain(|file| {
+            project
+                .files
+                .iter()
+                .any(|read| read.key() == soapstone_source::Location::parse(&file.path).key())
+        });
+        source.secret.extend(
+            source.define.extract_if(.., |one| project.keeps_secret(&one.name, &one.value)),
+        );
+        Ok((run, project.samples.len() as u64))
+    }
+
+    async fn document(&self, method: &str, id: Locator, tenant: &Tenant) -> Outcome<Input> {
+        let schema = self.methods.find(method).await?.1.input_schema.clone();
+        let document = tenant.store.files().read(&id).map_err(|_| {
+            Trouble::NotFound.because(format!("no file with the id {id} has been uploaded"))
+        })?;
+        let violations = tokio::task::spawn_blocking(move || schema_violations(&schema, &document))
+            .await
+            .map_err(ServiceError::of)??;
+        match violations.is_empty() {
+            true => Ok(Input::Document(id)),
+            false => Err(ServiceError::input(format!(
+                "the document is not valid for this method: {}",
+                violations.join("; ")
+            ))),
+        }
+    }
+
+    fn admit(&self, tenant: &Tenant, call: &Call, samples: u64) -> Outcome<()> {
+        let open: usize = self.tenants.all().iter().map(|tenant| tenant.open.borrow().len()).sum();
+        if open >= self.room {
+            return Err(Trouble::Busy
+                .because(format!("the queue is full, with {open} tasks; try again later")));
+        }
+        tenant.admit(call.caller.quota, samples)
+    }
+
+    pub(crate) async fn invoke(
+        self: &Rc<Self>,
+        input: Invocation,
+        call: &Call,
+    ) -> Outcome<Invoked> {
+        let (tenant, id) = (
+            self.tenant(&call.caller.tenant)?,
+            input.task_id.as_deref().map_or_else(Uuid::now_v7, Head::session),
+        );
+        let task_id = id.urn().to_string();
+        let is_known = || tenant.task(&task_id).is_ok();
+        let undertaken = Invoked {
+            req_status: "undertake".into(),
+            task_id: Some(task_id.clone()),
+            req_decline_msg: Vec::new(),
+        };
+        if is_known() {
+            return Ok(undertaken);
+        }
+        self.admit(&tenant, call, 0)?;
+        let method = input.method_id.unwrap_or_else(|| RUN_METHOD.into());
+        let (input, samples) = match (method == RUN_METHOD, input.run, input.document) {
+            (true, Some(run), _) => {
+                self.prepare(run, call).await.map(|(run, samples)| (Input::Run(run), samples))?
+            }
+            (true, None, _) => {
+                return Err(ServiceError::input(format!("the method {RUN_METHOD} takes a `run`")));
+            }
+            (false, _, Some(document)) => {
+                (self.document(&method, Locator(document), &tenant).await?, 0)
+            }
+            (false, _, None) => {
+                return Err(self
+                    .methods
+                    .find(&method)
+                    .await
+                    .err()
+                    .unwrap_or(ServiceError::input("an outside method takes a `document`")));
+            }
+        };
+        // Others may have come while this one was checked.
+        if is_known() {
+            return Ok(undertaken);
+        }
+        self.admit(&tenant, call, samples)?;
+        let context = span_below(&call.trace, "task", SpanKind::Server, &tenant.name, id);
+        let stored = match input.clone() {
+            Input::Run(run) => {
+                Input::Run(RunInput { project: run.project.without_secrets(), ..run })
+            }
+            document => document,
+        };
+        let task = Rc::new(watch::Sender::new(Record {
+            id,
+            method,
+            state: State::Queued,
+            created: SystemTime::now(),
+            counts: Counts { skipped: samples, ..Counts::default() },
+            input: Some(stored),
+            has_secrets: matches!(&input, Input::Run(run) if run.project.has_secrets()),
+            is_aborted: false,
+            reply_to: call.reply_to.clone(),
+            traceparent: traceparent(&context),
+            outcome: None,
+            reports: Vec::new(),
+        }));
+        tenant.open.borrow_mut().insert(id, task.clone());
+        tenant
+            .change(&task, |_| {})
+            .await
+            .inspect_err(|_| drop(tenant.open.borrow_mut().remove(&id)))?;
+        self.start(tenant, task, input, false, context);
+        Ok(undertaken)
+    }
+
+    pub(crate) async fn status(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
+        let task = self.task(&query.task_id, call)?;
+        if !task.borrow().has_ended() {
+            timeout(query.patience(), task.subscribe().changed()).await.ok();
+        }
+        Ok(TaskAnswer { outcome: None, ..task.borrow().answer() })
+    }
+
+    pub(crate) async fn outcome(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
+        let task = self.task(&query.task_id, call)?;
+        drop(timeout(query.patience(), task.subscribe().wait_for(Record::has_ended)).await);
+        Ok(task.borrow().answer())
+    }
+
+    pub(crate) async fn report(&self, query: ReportQuery, call: &Call) -> Outcome<Content> {
+        let record = self.task(&query.task_id, call)?.borrow().clone();
+        let formats =
+            record.outcome.ok_or_else(|| Trouble::Busy.because("the task has not ended"))?.report;
+        let at = formats.iter().position(|format| *format == query.format).ok_or_else(|| {
+            Trouble::NotFound.because(format!(
+                "the task has no report `{}`; it has: {}",
+                query.format,
+                formats.join(", ")
+            ))
+        })?;
+        Ok(Content {
+            content: encode(
+                &self
+                    .station
+                    .store(&call.caller.tenant)?
+                    .run(record.id)
+                    .read(&record.reports[at])?,
+            ),
+        })
+    }
+
+    pub(crate) async fn abort(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
+        let task = self.task(&query.task_id, call)?;
+        if !task.borrow().has_ended() {
+            self.tenant(&call.caller.tenant)?
+                .change(&task, |record| record.is_aborted = true)
+                .await?;
+        }
+        Ok(TaskAnswer { outcome: None, ..task.borrow().answer() })
+    }
+
+    pub(crate) async fn tasks(&self, _: Empty, call: &Call) -> Outcome<Tasks> {
+        let mut records = self.tenant(&call.caller.tenant)?.records()?;
+        records.sort_by_key(|record| std::cmp::Reverse(record.created));
+        Ok(Tasks { task: records.iter().map(|record| record.answer().task).collect() })
+    }
+
+    pub(crate) async fn methods(&self, _: Empty, _: &Call) -> Outcome<Methods> {
+        Ok(Methods { method: self.methods.list().await })
+    }
+
+    pub(crate) async fn usage(&self, query: UsageQuery, call: &Call) -> Outcome<Usage> {
+        let (tenant, month) = (
+            self.tenant(&call.caller.tenant)?,
+            query.month.unwrap_or_else(|| month(SystemTime::now())),
+        );
+        let used = tenant.used(month.get(..7).unwrap_or(&month))?;
+        Ok(Usage {
+            month,
+            tasks: used.tasks,
+            samples: used.samples,
+            seconds: used.seconds,
+            bytes: tenant.store.files().size(),
+        })
+    }
+}

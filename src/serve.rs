@@ -1,0 +1,183 @@
+//! `soapstone serve`.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use http::Uri;
+use soapstone_host::{Host, Peer, Service, Settings, Telemetry};
+use soapstone_protocol::Outcome;
+use soapstone_source::{Guard, Rule, endpoint};
+
+use crate::exit::{Done, Exit, Trouble};
+use crate::keys::{KeyArgs, size};
+use crate::signals::Signals;
+
+/// In the order of their ports.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Kind {
+    Gateway,
+    Runner,
+    Scheduler,
+    Executor,
+    Reporter,
+}
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// All of them in one process, if none is named
+    service: Option<Kind>,
+    /// 127.0.0.1:8700 for the Gateway, and the next four ports for the others
+    #[arg(long, value_name = "ADDR", env = "SOAPSTONE_LISTEN")]
+    listen: Option<String>,
+    /// The address that others reach this one at, if it is not the one that it listens on
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_URL")]
+    url: Option<Uri>,
+    /// Each service keeps its store in a folder of its own here
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = ".soapstone/services",
+        env = "SOAPSTONE_STATE"
+    )]
+    state: PathBuf,
+    /// Remove tasks, files and images that have not been used for so long
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = duration, env = "SOAPSTONE_KEEP")]
+    keep: Duration,
+    /// Give a task up when another service has been out of reach for so long
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration, env = "SOAPSTONE_PATIENCE")]
+    patience: Duration,
+    /// Refuse larger requests
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size, env = "SOAPSTONE_MAX_REQUEST")]
+    max_request: u64,
+    /// How many tasks run at once
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..), env = "SOAPSTONE_MAX_RUNNING")]
+    max_running: u16,
+    /// How many more may wait
+    #[arg(long, value_name = "N", default_value_t = 1000, env = "SOAPSTONE_MAX_QUEUED")]
+    max_queued: u32,
+    /// An outside test method, by the address that takes its requests
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_METHODS")]
+    method: Vec<Uri>,
+    #[command(
+        flatten,
+        next_help_heading = "The other services, if not at their usual ports or in this process"
+    )]
+    peers: PeerArgs,
+    #[command(flatten, next_help_heading = "Security")]
+    security: SecurityArgs,
+}
+
+#[derive(Args)]
+struct PeerArgs {
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_RUNNER")]
+    runner: Option<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_SCHEDULER")]
+    scheduler: Option<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_EXECUTOR")]
+    executor: Option<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_REPORTER")]
+    reporter: Option<Uri>,
+}
+
+#[derive(Args)]
+struct SecurityArgs {
+    /// The keys that may call it; any address but loopback needs them
+    #[arg(long, value_name = "FILE", env = "SOAPSTONE_KEYS")]
+    keys: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyArgs,
+    /// Let projects reach HOST[:PORT[-PORT]], where a host may be *.DOMAIN or ADDRESS/BITS
+    #[arg(long, value_name = "RULE", value_delimiter = ',', env = "SOAPSTONE_ALLOW")]
+    allow: Vec<Rule>,
+    /// Let projects' wires listen there
+    #[arg(long, value_name = "RULE", value_delimiter = ',', env = "SOAPSTONE_ALLOW_LISTEN")]
+    allow_listen: Vec<Rule>,
+    /// Serve TLS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key", env = "SOAPSTONE_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert", env = "SOAPSTONE_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (duration >= Duration::from_secs(1))
+        .then_some(duration)
+        .ok_or_else(|| "it must be a second or more".into())
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        ["gateway", "runner", "scheduler", "executor", "reporter"][self as usize]
+    }
+
+    fn address(self) -> String {
+        format!("127.0.0.1:{}", 8700 + self as u16)
+    }
+}
+
+impl Serve {
+    pub(crate) async fn execute(self) -> Done {
+        let name =
+            self.service.map_or("soapstone".into(), |kind| format!("soapstone-{}", kind.name()));
+        let (mut signals, _telemetry) =
+            (Signals::listen()?, Telemetry::start(&name).map_err(Trouble::Usage)?);
+        let security = &self.security;
+        let host = Host::new(Settings {
+            listen: self
+                .listen
+                .clone()
+                .unwrap_or_else(|| self.service.unwrap_or(Kind::Gateway).address()),
+            url: self.url.clone(),
+            state: self.state.clone(),
+            keys: security.keys.clone(),
+            key: security.key.read()?,
+            tls: security.tls_cert.clone().zip(security.tls_key.clone()),
+            guard: Guard { reach: security.allow.clone(), listen: security.allow_listen.clone() },
+            keep: self.keep,
+            patience: self.patience,
+            max_request: self.max_request.try_into().unwrap_or(usize::MAX),
+        })
+        .map_err(Trouble::Usage)?;
+        let kinds = Kind::value_variants()
+            .iter()
+            .filter(|&&kind| self.service.map_or(self.given(kind).is_none(), |only| only == kind));
+        let services = kinds.map(|&kind| self.open(&host, kind)).collect::<Outcome<_>>()?;
+        host.serve(services, signals.next()).await.map_err(Trouble::Usage)?;
+        Ok(Exit::Passed)
+    }
+
+    fn given(&self, kind: Kind) -> Option<Uri> {
+        let PeerArgs { runner, scheduler, executor, reporter } = &self.peers;
+        [&None, runner, scheduler, executor, reporter][kind as usize].clone()
+    }
+
+    fn open(&self, host: &Rc<Host>, kind: Kind) -> Outcome<Rc<dyn Service>> {
+        let peer = |kind: Kind| {
+            let usual =
+                self.service.and_then(|_| format!("http://{}", kind.address()).parse().ok());
+            Peer::of(host, kind.name(), self.given(kind).or(usual).as_ref())
+        };
+        Ok(match kind {
+            Kind::Gateway => {
+                let (max_running, max_queued) = (self.max_running.into(), self.max_queued as usize);
+                let settings = soapstone_gateway::Settings {
+                    methods: self.method.clone(),
+                    max_running,
+                    max_queued,
+                };
+                soapstone_gateway::Served::open(host, peer(Kind::Runner), &settings)?
+            }
+            Kind::Runner => Rc::new(soapstone_runner::Served::open(
+                host,
+                [Kind::Scheduler, Kind::Executor, Kind::Reporter].map(peer),
+            )?),
+            Kind::Scheduler => Rc::new(soapstone_scheduler::Served::open(host)?),
+            Kind::Executor => Rc::new(soapstone_executor::Served::open(host)?),
+            Kind::Reporter => Rc::new(soapstone_reporter::Served::open(host)?),
+        })
+    }
+}
