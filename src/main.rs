@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod describe;
 mod exit;
+mod export;
 mod health;
 mod keys;
 mod remote;
@@ -38,6 +39,8 @@ enum Command {
     Run(run::Run),
     /// Find every mistake in a project; nothing is sent or executed
     Check(check::Check),
+    /// Write a project as XML models: composites, a test suite definition and a test suite
+    Export(export::Export),
     /// Show an earlier run again, or the messages of one of its samples
     Report(report::Report),
     /// List a contract's services and operations
@@ -62,6 +65,7 @@ impl Command {
             Self::Demo(demo) => on_runtime(demo.execute()),
             Self::Run(run) => on_runtime(run.execute()),
             Self::Check(check) => check.execute(),
+            Self::Export(export) => export.execute(),
             Self::Report(report) => on_runtime(report.execute()),
             Self::Describe(describe) => describe.execute(),
             Self::Sample(sample) => sample.execute(),

@@ -71,7 +71,7 @@ impl OperationArgs {
 
 #[derive(Args)]
 pub(crate) struct ProjectPath {
-    /// soapstone.yaml, or its folder
+    /// soapstone.yaml or an XML test suite, or its folder
     #[arg(default_value = ".")]
     project: PathBuf,
 }
@@ -81,9 +81,9 @@ impl ProjectPath {
         if !self.project.is_dir() {
             return self.project.clone();
         }
-        let [usual, short] =
-            ["soapstone.yaml", "soapstone.yml"].map(|name| self.project.join(name));
-        if short.exists() && !usual.exists() { short } else { usual }
+        let names = ["soapstone.yaml", "soapstone.yml", soapstone_project::SUITE];
+        let files = names.map(|name| self.project.join(name));
+        files.iter().find(|file| file.exists()).unwrap_or(&files[0]).clone()
     }
 
     /// Where runs are kept, unless `state` says.

@@ -8,6 +8,7 @@ mod layers;
 mod matching;
 mod messages;
 mod mistakes;
+mod models;
 mod serving;
 mod sessions;
 mod steps;

@@ -23,7 +23,9 @@ pub(crate) fn samples(project: &Project, problems: &mut Problems) {
     for reset in project.components.iter().filter_map(|component| component.reset.as_ref()) {
         check_stimulus(&reset.request, project.limits, problems);
     }
-    for samples in project.samples.chunk_by(|one, next| one.scenario == next.scenario) {
+    let mut samples = project.samples.clone();
+    samples.sort_by_key(|sample| sample.scenario);
+    for samples in samples.chunk_by(|one, next| one.scenario == next.scenario) {
         for call in project.scenarios[samples[0].scenario].calls() {
             for (spec, is_stimulus) in roles(project, call) {
                 rows(project, samples, spec, is_stimulus, problems);
@@ -196,7 +198,7 @@ fn quoted(name: &str, value: &str) -> String {
     }
 }
 
-/// What makes a message of ours invalid. Literal XML is sent whatever it is.
+/// What makes a message of ours invalid. Literal XML is sent whatever it is, unless it was bound too.
 fn stimulus(spec: &Spec, values: &Values, limits: Limits) -> Vec<String> {
     let packet = match spec.write(spec.messages.version, values) {
         Ok(packet) => packet,
@@ -206,7 +208,8 @@ fn stimulus(spec: &Spec, values: &Values, limits: Limits) -> Vec<String> {
     spec.shapes().for_each(|shape| {
         shape.leaves(&mut |matcher, _, _| has_matcher |= matcher.value().is_none())
     });
-    if !spec.validate || spec.literal.is_some() || packet.body.is_empty() || has_matcher {
+    let is_unchecked = spec.literal.is_some() && spec.body.is_none();
+    if !spec.validate || is_unchecked || packet.body.is_empty() || has_matcher {
         return Vec::new();
     }
     let violations = packet.open(limits, |opened| {

@@ -4,6 +4,7 @@
 
 mod check;
 mod model;
+mod models;
 mod read;
 mod secrets;
 mod select;
@@ -12,6 +13,7 @@ mod yaml;
 
 pub use check::check_stimulus;
 pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Step, Wire};
+pub use models::{Export, SUITE, export};
 pub use read::{Options, load};
 pub use secrets::Secrets;
 pub use shelf::{Projects, Shelf};

@@ -20,6 +20,8 @@ pub struct Project {
     pub location: Location,
     /// Every document that it was read from.
     pub files: Vec<Location>,
+    /// Those of them that are a test suite's definition and composites.
+    pub models: Vec<Location>,
     pub components: Vec<Component>,
     pub wires: Vec<Wire>,
     pub scenarios: Vec<Scenario>,
@@ -69,6 +71,9 @@ pub struct Scenario {
     pub name: String,
     pub place: Place,
     pub table: Arc<Table>,
+    /// The number in each row's id, unless that is its position. A class of an XML suite is a
+    /// scenario for each shape of its samples, and these share a name.
+    pub numbers: Option<Vec<usize>>,
     /// Calls that set state.
     pub given: Vec<Arc<Call>>,
     pub steps: Vec<Step>,
@@ -136,7 +141,8 @@ pub struct Call {
 
 impl Project {
     pub fn id(&self, sample: Sample) -> String {
-        format!("{}/{}", self.scenarios[sample.scenario].name, sample.row + 1)
+        let scenario = &self.scenarios[sample.scenario];
+        format!("{}/{}", scenario.name, scenario.number(sample.row))
     }
 
     /// What a server must refuse: commands, and addresses that its guard does not allow.
@@ -173,14 +179,16 @@ impl Project {
 
     /// The selected samples, by scenario.
     pub fn outline(&self) -> Vec<ScenarioOutline> {
+        let name = |sample: &Sample| &self.scenarios[sample.scenario].name;
+        let number = |sample: &Sample| self.scenarios[sample.scenario].number(sample.row);
         let outline = |samples: &[Sample]| {
-            let runs = samples.chunk_by(|one, next| one.row + 1 == next.row);
+            let runs = samples.chunk_by(|one, next| number(one) + 1 == number(next));
             ScenarioOutline {
-                name: self.scenarios[samples[0].scenario].name.clone(),
-                rows: runs.map(|run| (run[0].row + 1, run.len())).collect(),
+                name: name(&samples[0]).clone(),
+                rows: runs.map(|run| (number(&run[0]), run.len())).collect(),
             }
         };
-        self.samples.chunk_by(|one, next| one.scenario == next.scenario).map(outline).collect()
+        self.samples.chunk_by(|one, next| name(one) == name(next)).map(outline).collect()
     }
 }
 
@@ -191,6 +199,11 @@ impl Component {
 }
 
 impl Scenario {
+    /// What stands after the `/` in a row's id.
+    pub fn number(&self, row: usize) -> usize {
+        self.numbers.as_ref().map_or(row + 1, |numbers| numbers[row])
+    }
+
     /// Every call, at any depth, those that set and get state too.
     pub fn calls(&self) -> Vec<&Call> {
         let steps = self.steps.iter().chain(&self.finally);

@@ -123,6 +123,7 @@ impl Project {
             given.iter().all(|value| secret != value && secret.rsplit(' ').next() != Some(value))
         };
         let is_written = self.location == *file
+            || self.models.contains(file)
             || self.scenarios.iter().any(|scenario| scenario.place.file == file.name());
         in_rows
             || is_written && (self.defines_secrets || self.constant_secrets().iter().any(is_own))

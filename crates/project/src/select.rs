@@ -15,10 +15,11 @@ pub(crate) fn select(
     let rows = |scenario: usize| {
         (0..scenarios[scenario].table.rows()).map(move |row| Sample { scenario, row })
     };
-    if only.is_empty() {
-        return (0..scenarios.len()).flat_map(rows).collect();
-    }
     let mut selected: Vec<Sample> = Vec::new();
+    if only.is_empty() {
+        selected.extend((0..scenarios.len()).flat_map(rows));
+    }
+    let number_of = |sample: &Sample| scenarios[sample.scenario].number(sample.row);
     for wanted in only {
         let before = selected.len();
         let (name, number) = wanted.split_once('/').unwrap_or((wanted, "*"));
@@ -30,19 +31,22 @@ pub(crate) fn select(
         };
         let (is_name, is_number) = (matcher(name), matcher(number));
         let named = (0..scenarios.len()).filter(|&scenario| is_name(&scenarios[scenario].name));
-        selected
-            .extend(named.flat_map(rows).filter(|sample| is_number(&(sample.row + 1).to_string())));
+        selected.extend(
+            named.flat_map(rows).filter(|sample| is_number(&number_of(sample).to_string())),
+        );
         if selected.len() == before {
-            let help = match scenarios.iter().find(|scenario| scenario.name == name) {
-                Some(scenario) => {
-                    format!("its samples are {name}/1 to {name}/{}", scenario.table.rows())
-                }
-                None => did_you_mean(name, scenarios.iter().map(|scenario| scenario.name.as_str())),
+            let own = scenarios.iter().filter(|scenario| scenario.name == name);
+            let help = match own.map(|scenario| scenario.table.rows()).sum::<usize>() {
+                0 => did_you_mean(name, scenarios.iter().map(|scenario| scenario.name.as_str())),
+                count => format!("its samples are {name}/1 to {name}/{count}"),
             };
             problems.push(place.error(format!("--only {wanted} selects no sample")).help(help));
         }
     }
-    selected.sort_unstable_by_key(|sample| (sample.scenario, sample.row));
+    // Scenarios that share a name are neighbours, and their samples take turns by number.
+    let groups = scenarios.chunk_by(|one, next| one.name == next.name).enumerate();
+    let group: Vec<usize> = groups.flat_map(|(at, group)| vec![at; group.len()]).collect();
+    selected.sort_unstable_by_key(|sample| (group[sample.scenario], number_of(sample)));
     selected.dedup();
     selected
 }

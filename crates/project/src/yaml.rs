@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
+use soapstone_template::Table;
 
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
@@ -23,6 +24,29 @@ pub(crate) enum Data {
     Text(Rc<str>),
     List(Rc<[Yaml]>),
     Map(Rc<[Entry]>),
+    /// Only the XML models give these two.
+    Payload(Rc<Payload>),
+    Rows(Rc<Rows>),
+}
+
+/// A message of a test suite. As text, it is its XML.
+#[derive(Debug)]
+pub(crate) struct Payload {
+    /// Empty where there are only fragments.
+    pub(crate) xml: String,
+    pub(crate) exact: bool,
+    /// As a stimulus, it is held to the schema before the run.
+    pub(crate) checked: bool,
+    /// Items of `assert`, for a request.
+    pub(crate) fragments: Vec<Yaml>,
+}
+
+/// Those samples of a class that have the same skeleton.
+#[derive(Debug)]
+pub(crate) struct Rows {
+    pub(crate) table: Table,
+    /// Each row's number in its class.
+    pub(crate) numbers: Vec<usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -160,8 +184,8 @@ impl Yaml {
     fn expected(&self, what: &str, shape: &str) -> Problem {
         let found = match self.data {
             Data::Null => "nothing",
-            Data::Text(_) => "a single value",
-            Data::List(_) => "a list",
+            Data::Text(_) | Data::Payload(_) => "a single value",
+            Data::List(_) | Data::Rows(_) => "a list",
             Data::Map(_) => "a map",
         };
         self.place.error(format!("{what} must be {shape}, but it is {found}"))
@@ -170,6 +194,7 @@ impl Yaml {
     pub(crate) fn text(&self, what: &str) -> Result<&str, Problem> {
         match &self.data {
             Data::Text(text) => Ok(text),
+            Data::Payload(payload) => Ok(&payload.xml),
             _ => Err(self.expected(what, "a single value")),
         }
     }
@@ -188,6 +213,14 @@ impl Yaml {
             Data::Null => Ok(&[]),
             _ => Err(self.expected(what, "a map of names to values")),
         }
+    }
+
+    pub(crate) fn payload(&self) -> Option<&Payload> {
+        if let Data::Payload(payload) = &self.data { Some(payload) } else { None }
+    }
+
+    pub(crate) fn rows(&self) -> Option<&Rows> {
+        if let Data::Rows(rows) = &self.data { Some(rows) } else { None }
     }
 
     pub(crate) fn one_or_many(&self) -> &[Self] {
@@ -213,8 +246,12 @@ impl Yaml {
     /// Visits every key and every text.
     pub(crate) fn texts<'y>(&'y self, visit: &mut impl FnMut(&'y str)) {
         match &self.data {
-            Data::Null => {}
+            Data::Null | Data::Rows(_) => {}
             Data::Text(text) => visit(text),
+            Data::Payload(payload) => {
+                visit(&payload.xml);
+                payload.fragments.iter().for_each(|fragment| fragment.texts(visit));
+            }
             Data::List(items) => items.iter().for_each(|item| item.texts(visit)),
             Data::Map(entries) => {
                 for entry in entries.iter() {

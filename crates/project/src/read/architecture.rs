@@ -126,7 +126,10 @@ impl Reader<'_> {
 
     fn contract(&mut self, entry: &Entry, base: &Location) -> Option<Arc<Contract>> {
         let location = self.keep(|reader| {
-            base.join(&reader.setting(entry)?).map_err(|cause| entry.place.error(cause))
+            let written = reader.setting(entry)?;
+            let model = reader.origins.get(&entry.place.file);
+            let found = model.map_or_else(|| base.join(&written), |model| model.join_uri(&written));
+            found.map_err(|cause| entry.place.error(cause))
         })?;
         if !self.contracts.contains_key(&location) {
             let loaded = Contract::load(&location, self.documents, self.limits);

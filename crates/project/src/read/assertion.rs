@@ -6,13 +6,25 @@ use soapstone_source::{Place, Problem};
 
 use super::Reader;
 use super::spec::Role;
-use crate::yaml::{Data, Keys};
+use crate::yaml::{Data, Keys, Yaml};
 
 impl Reader<'_> {
     /// Adds them to the message that they are about.
     pub(super) fn assertions(&mut self, provider: usize, keys: Keys<'_>, spec: &mut Spec) {
+        let items = keys.get("assert").map(|entry| entry.value.one_or_many()).unwrap_or_default();
+        self.asserted(provider, items, spec);
+        for entry in keys.map("capture", &mut self.problems) {
+            let assertion =
+                self.keep(|reader| reader.assertion(provider, spec, entry.text()?, &entry.place));
+            let matcher = Some(Matcher(vec![Test::Capture(self.capture(&entry.key))]));
+            spec.assertions.extend(assertion.map(|assertion| Assertion { matcher, ..assertion }));
+        }
+    }
+
+    /// Adds the items of an `assert`, or the fragments of a payload.
+    pub(super) fn asserted(&mut self, provider: usize, items: &[Yaml], spec: &mut Spec) {
         let mut all = Vec::new();
-        for item in keys.get("assert").map(|entry| entry.value.one_or_many()).unwrap_or_default() {
+        for item in items {
             let Data::Map(entries) = &item.data else {
                 all.extend(self.keep(|reader| {
                     reader.assertion(provider, spec, item.text("an assertion")?, &item.place)
@@ -29,13 +41,7 @@ impl Reader<'_> {
                 }));
             }
         }
-        for entry in keys.map("capture", &mut self.problems) {
-            let assertion =
-                self.keep(|reader| reader.assertion(provider, spec, entry.text()?, &entry.place));
-            let matcher = Some(Matcher(vec![Test::Capture(self.capture(&entry.key))]));
-            all.extend(assertion.map(|assertion| Assertion { matcher, ..assertion }));
-        }
-        spec.assertions = all;
+        spec.assertions.extend(all);
     }
 
     fn assertion(

@@ -23,6 +23,7 @@ use soapstone_source::{
 };
 use soapstone_template::{Definition, Scope, Text, mentions};
 
+use crate::models::{self, Origins};
 use crate::yaml::{self, Data, Entry, Keys, Yaml};
 use crate::{Component, Project, Scenario, Secrets, Wire, check, select};
 
@@ -41,7 +42,7 @@ const KEYS: &[&str] = &[
     "include",
 ];
 /// The most that a project file or a file of samples may hold.
-const LARGEST_FILE: usize = 1 << 30;
+pub(crate) const LARGEST_FILE: usize = 1 << 30;
 
 /// What the command line adds to a project.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -71,6 +72,8 @@ struct Reader<'a> {
     namespaces: Prefixes,
     limits: Limits,
     timeout: Duration,
+    /// The XML models, each of which names contracts from where it is itself.
+    origins: Origins,
     contracts: HashMap<Location, Option<Arc<Contract>>>,
     components: Vec<Component>,
     /// For each component, what only reading needs.
@@ -119,6 +122,7 @@ pub fn load(
         namespaces: Prefixes::new(),
         limits: Limits::default(),
         timeout: Duration::from_secs(10),
+        origins: Origins::new(),
         contracts: HashMap::new(),
         components: Vec::new(),
         extras: Vec::new(),
@@ -128,7 +132,7 @@ pub fn load(
         captures: 0,
     };
     let whole = Place::new(location.name(), 0);
-    let root = reader.yaml(location, &whole).ok_or_else(|| reader.problems.clone())?;
+    let root = reader.entry(location, &whole).ok_or_else(|| reader.problems.clone())?;
     reader.problems.keep(root.map("a project")).ok_or_else(|| reader.problems.clone())?;
     let keys = root.keys("a project", KEYS, &mut reader.problems);
     reader.settings(keys, &whole);
@@ -146,7 +150,15 @@ pub fn load(
         reader.misspelt(&given, &defaults.collect::<Vec<_>>());
     }
     let Reader {
-        mut problems, components, wires, limits, timeout, mentioned, defines_secrets, ..
+        mut problems,
+        components,
+        wires,
+        limits,
+        timeout,
+        mentioned,
+        defines_secrets,
+        origins,
+        ..
     } = reader;
     for (name, _) in options.defines.iter().filter(|(name, _)| !mentioned.contains(name)) {
         let help = did_you_mean(name, mentioned.iter().map(String::as_str));
@@ -164,6 +176,7 @@ pub fn load(
         name: name.unwrap_or_else(|| "soapstone".into()),
         location: location.clone(),
         files: documents.read.take(),
+        models: origins.into_values().collect(),
         components,
         wires,
         scenarios,
@@ -185,18 +198,38 @@ pub fn load(
 }
 
 impl Reader<'_> {
-    /// Reads a file as text. `from` is the place that names it.
-    fn text(&self, location: &Location, from: &Place) -> Result<String, Problem> {
+    /// `from` is the place that names it.
+    fn document(&self, location: &Location, from: &Place) -> Result<Document, Problem> {
         let document = self.documents.read(location, LARGEST_FILE);
-        let document =
-            document.map_err(|cause| from.error(format!("cannot read `{location}`: {cause}")))?;
-        Ok(document.text()?.into_owned())
+        document.map_err(|cause| from.error(format!("cannot read `{location}`: {cause}")))
+    }
+
+    fn text(&self, location: &Location, from: &Place) -> Result<String, Problem> {
+        Ok(self.document(location, from)?.text()?.into_owned())
+    }
+
+    /// Reads the project's own file, which is YAML or an XML test suite.
+    fn entry(&mut self, location: &Location, whole: &Place) -> Option<Yaml> {
+        let parsed = self.document(location, whole).and_then(|document| {
+            if !models::is_xml(&document) {
+                return yaml::parse(&document.text()?, location.name(), &mut self.problems);
+            }
+            let (root, origins) =
+                models::translate(&document, self.documents, self.options, &mut self.problems)?;
+            self.origins = origins;
+            Ok(root)
+        });
+        self.noted(parsed)
     }
 
     fn yaml(&mut self, location: &Location, from: &Place) -> Option<Yaml> {
         let parsed = self
             .text(location, from)
             .and_then(|text| yaml::parse(&text, location.name(), &mut self.problems));
+        self.noted(parsed)
+    }
+
+    fn noted(&mut self, parsed: Result<Yaml, Problem>) -> Option<Yaml> {
         let root = self.problems.keep(parsed)?;
         root.texts(&mut |text| self.mentioned.extend(mentions(text).map(str::to_owned)));
         Some(root)
@@ -313,7 +346,7 @@ impl Reader<'_> {
         let (mut scenarios, mut places) = (Vec::new(), BTreeMap::new());
         for (file, entries) in &files {
             for entry in entries {
-                match places.insert(&entry.key, &entry.place) {
+                match places.insert(&entry.key, &entry.place).filter(|_| self.origins.is_empty()) {
                     Some(first) => self.problems.push(
                         entry
                             .place

@@ -27,6 +27,7 @@ impl Reader<'_> {
                 table
             }
             Some((entry, Data::List(rows))) => self.inline(rows, &entry.place, defaults)?,
+            Some((_, Data::Rows(rows))) => rows.table.clone(),
             Some((entry, Data::Text(_))) => self.file(entry, base, wanted, room)?,
             Some((entry, _)) => {
                 self.problems.push(

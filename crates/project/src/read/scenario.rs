@@ -68,10 +68,12 @@ impl Reader<'_> {
             );
             self.problems.push(entry.place.error(message));
         }
+        let rows = keys.get("samples").and_then(|samples| samples.value.rows());
         let mut scenario = Scenario {
             name: entry.key.to_string(),
             place: entry.place.clone(),
             table: Arc::default(),
+            numbers: rows.map(|rows| rows.numbers.clone()),
             given,
             steps,
             finally,
@@ -82,7 +84,10 @@ impl Reader<'_> {
         scenario.reach = self.reach(&scenario);
         scenario.secrets = self.secrets(&scenario, &wanted);
         let mut table = table.filter(|_| !plan.incomplete)?;
-        self.problems.keep(table.respell(&uses(&scenario)))?;
+        // What a suite holds is XML's own spelling, not a spreadsheet's.
+        if rows.is_none() {
+            self.problems.keep(table.respell(&uses(&scenario)))?;
+        }
         scenario.table = Arc::new(table);
         Some(scenario)
     }

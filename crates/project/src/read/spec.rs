@@ -51,14 +51,22 @@ impl Reader<'_> {
             && keys.get("fault").is_some();
         spec.validate = self.optional(keys, "validate", Self::flag).unwrap_or(!provokes);
 
+        let detail = fault.and_then(|fault| Keys(fault.map().ok()?).get("detail"));
+        let payload = keys.get(body).or(detail).and_then(|entry| entry.value.payload());
+        spec.exact |= payload.is_some_and(|payload| payload.exact && !payload.xml.is_empty());
+
         spec.fault = fault.and_then(|entry| self.fault(provider, &spec, role, entry));
         match (keys.get(body), fault.filter(|_| spec.fault.is_some())) {
             (Some(_), Some(fault)) => {
                 self.problems.push(fault.place.error("a step has `response` or `fault`, not both"))
             }
+            (Some(_), None) if payload.is_some_and(|payload| payload.xml.is_empty()) => {}
             (Some(entry), None) => self.body(provider, &mut spec, role, entry),
             (None, None) if role == Role::Stimulus => self.default_body(provider, &mut spec),
             (None, _) => {}
+        }
+        if let Some(payload) = payload {
+            self.asserted(provider, &payload.fragments, &mut spec);
         }
         if let (Some(entry), Some(message)) = (keys.get(headers), spec.message()) {
             let header =
@@ -112,6 +120,19 @@ impl Reader<'_> {
                     true => Literal::Envelope(text),
                     false => Literal::Content(text, undeclared(xml, &prefixes)),
                 });
+                // A suite has no other way to write a stimulus, so there a slip must be found.
+                if spec.validate && entry.value.payload().is_some_and(|payload| payload.checked) {
+                    let read = self.keep(|reader| reader.xml(xml, &entry.value.place, &prefixes));
+                    spec.body = read.map(|Xml { body, prefixes, .. }| {
+                        spec.contract.bind(
+                            "Body",
+                            &message.body,
+                            body,
+                            &prefixes,
+                            &mut self.problems,
+                        )
+                    });
+                }
             }
             (Some(xml), Role::Oracle) => {
                 let Some(Xml { header, body, prefixes }) =
