@@ -7,6 +7,7 @@ use expect_test::expect;
 use serde_json::{Value, json};
 use soapstone_bank::{Bank, FAULTS, FILES, Ports};
 
+use crate::support::services::together;
 use crate::support::{
     Done, Lab, Message, Server, ask, fault, items, relay, send, shop, state, total,
 };
@@ -410,4 +411,20 @@ fn each_mistake_has_its_file_and_line() {
     write_models(&lab, &sample("a", &active("a"), "1"));
     lab.soapstone(&["check", "m"]).exits(2).says("store.xml:2").says("-D store-front.endpoint=URL");
     lab.soapstone(&["check", "m/shop.composite"]).exits(2).says("not a `testSuite`");
+}
+
+#[test]
+fn a_server_runs_a_suite_as_a_local_run_does() {
+    let (lab, _shop) = Lab::of(|request| total(request.field("id").len()));
+    lab.scenarios(
+        r#"
+s:
+  samples: [{id: a, count: 1}, {id: bb, count: ""}, {id: c, count: 2}]
+  steps: [{call: shop.ask, request: {id: "${id}", count: "${count}"}, response: {total: 1}}]"#,
+    );
+    export(&lab, &[]).passes();
+    let server = together(&lab, &[]);
+    let remote = server.run(&lab, &["xml"]);
+    assert_eq!(remote.exits(1).json["samples"][1]["id"], "s/2");
+    assert_eq!(findings(&remote), findings(&same_both_ways(&lab, &[])));
 }
