@@ -317,3 +317,16 @@ fn a_task_ends_when_a_service_stays_away_and_a_client_does_not_wait_for_no_serve
     let mut server = Process::new(&["--scheduler", &away, "--patience", "1s"]);
     server.start(&lab).run(&lab, &[]).exits(3).says("the scheduler cannot be reached");
 }
+
+#[test]
+fn fifty_sessions_at_once_all_finish() {
+    let (lab, _) = Lab::of(|_| total(1));
+    let server = together(lab.scenarios(THREE), &[]);
+    let invocation = json!({"run": server.upload("", &lab)});
+    let session = || server.outcome("", &server.api("", "invokeTestTask", invocation.clone()).1);
+    thread::scope(|scope| {
+        for session in [(); 50].map(|()| scope.spawn(session)) {
+            assert_eq!(session.join().unwrap()["outcome"]["summary"], "2 passed, 1 failed");
+        }
+    });
+}

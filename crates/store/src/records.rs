@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 
 use crate::{Store, StoreError, Stored, at};
 
@@ -19,6 +21,8 @@ pub(crate) struct Database {
     sled: sled::Db,
     /// What the keys of this tenant start with.
     prefix: String,
+    /// sled can deadlock when it is asked for many flushes at once.
+    flushing: Arc<Mutex<()>>,
 }
 
 fn now() -> u64 {
@@ -65,7 +69,7 @@ impl Store {
                 true => at(&store.root)("another service is using this store"),
                 false => at(&path)(error),
             })?;
-        store.database = Some(Database { sled, prefix: String::new() });
+        store.database = Some(Database { sled, prefix: String::new(), flushing: Arc::default() });
         Ok(store)
     }
 
@@ -77,7 +81,7 @@ impl Store {
         let database = self
             .database
             .as_ref()
-            .map(|own| Database { sled: own.sled.clone(), prefix: format!("{name}/") });
+            .map(|own| Database { prefix: format!("{name}/"), ..own.clone() });
         Ok(Self { root: self.root.join("tenants").join(name), locks: self.locks.clone(), database })
     }
 
@@ -118,8 +122,12 @@ impl Store {
     }
 
     pub async fn flush(&self) -> Stored<()> {
-        let Some((sled, _)) = self.tree() else { return Ok(()) };
-        sled.flush_async().await.map(drop).map_err(|error| self.failed(error))
+        let Some(Database { sled, flushing, .. }) = self.database.clone() else { return Ok(()) };
+        let _in_turn = flushing.lock().await;
+        let flushed = tokio::task::spawn_blocking(move || sled.flush())
+            .await
+            .map_err(|error| self.failed(error))?;
+        flushed.map(drop).map_err(|error| self.failed(error))
     }
 
     fn scan(&self, start: &str) -> impl Iterator<Item = Stored<(sled::IVec, sled::IVec)>> {
