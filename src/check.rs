@@ -19,7 +19,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn execute(self) -> Done {
-        let (loaded, mut out) = (self.project.load(&[]), std::io::stdout());
+        let (loaded, mut out) = (self.project.load(Default::default()), std::io::stdout());
         if self.json {
             let problems =
                 loaded.as_ref().map_or_else(|problems| problems, |project| &project.warnings);

@@ -62,7 +62,7 @@ impl Demo {
         }
         let options = Options {
             defines: bank.variables(),
-            only: self.session.only.clone(),
+            selection: self.session.selection(),
             ..Options::default()
         };
         let project = soapstone_project::load(
@@ -72,8 +72,10 @@ impl Demo {
         )?;
         let state = tempfile::tempdir()?;
         let command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
-        let (summary, exit) =
-            self.session.run(project, Store::create(state.path())?, command).await?;
+        let (summary, exit) = self
+            .session
+            .run(project, Store::create(state.path())?, self.session.input(command))
+            .await?;
         let is_guilty = |fault: &&Fault| {
             summary.suspects.iter().all(|suspect| *suspect.sender.component == *fault.component)
         };

@@ -72,6 +72,9 @@ impl Trouble {
         }
         match self {
             Self::Input(_) | Self::Mistakes(_) | Self::Usage(_) => Exit::BadInput,
+            Self::Service(error) if error.trouble == soapstone_protocol::Trouble::Input => {
+                Exit::BadInput
+            }
             Self::Io(_) | Self::Store(_) | Self::Service(_) => Exit::Undecided,
         }
     }

@@ -29,7 +29,7 @@ impl Export {
         let Models { files, samples, left_out, secrets } = soapstone_project::export(
             &location,
             &self.project.reader(),
-            &self.project.options(&[]),
+            &self.project.options(Default::default()),
         )?;
         left_out.iter().for_each(|problem| say(&problem.to_string()));
         if files.is_empty() {

@@ -12,6 +12,7 @@ mod remote;
 mod report;
 mod run;
 mod sample;
+mod schedule;
 mod serve;
 mod shared;
 mod signals;
@@ -34,9 +35,9 @@ const STACK: usize = 64 << 20;
 #[command(version, after_help = exit::HELP)]
 enum Command {
     /// Start the example bank with a planted fault, test it, and show the blame
-    Demo(demo::Demo),
+    Demo(Box<demo::Demo>),
     /// Run a project's samples
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Find every mistake in a project; nothing is sent or executed
     Check(check::Check),
     /// Write a project as XML models: composites, a test suite definition and a test suite
@@ -51,6 +52,8 @@ enum Command {
     Call(call::Call),
     /// Check a document or an envelope against an XSD or a WSDL
     Validate(validate::Validate),
+    /// Use the Scheduler alone: each line of JSON on standard input gets one back
+    Schedule(schedule::Schedule),
     /// Serve the Gateway and the other services, together or one by one
     Serve(Box<serve::Serve>),
     /// Make and remove API keys, and set quotas
@@ -71,6 +74,7 @@ impl Command {
             Self::Sample(sample) => sample.execute(),
             Self::Call(call) => on_runtime(call.execute()),
             Self::Validate(validate) => validate.execute(),
+            Self::Schedule(schedule) => schedule.execute(),
             Self::Serve(serve) => on_runtime(serve.execute()),
             Self::Keys(keys) => keys.execute(),
             Self::Health(health) => on_runtime(health.execute()),

@@ -23,20 +23,18 @@ impl Run {
         let (reader, client) = (self.project.reader(), Client::new(server, self.key.read()?));
         let (documents, options) = (
             Recorder::new(&reader),
-            Options { unchecked: true, ..self.project.options(&self.session.only) },
+            Options { unchecked: true, ..self.project.options(self.session.selection()) },
         );
         // The server checks the samples. With a mistake elsewhere, all of them are shown from here.
         let project = soapstone_project::load(&self.project.location(), &documents, &options);
-        let project = project.or_else(|_| self.project.load(&self.session.only))?;
+        let project = project.or_else(|_| self.project.load(self.session.selection()))?;
         say(&project.warnings.to_string());
-        let (store, command) = (self.store()?, self.command(&project));
+        let store = self.store()?;
+        let input = self.input(&project, &store)?;
         let (mut view, interrupt) = View::open(&self.session.reports, &project)?;
         let input = RunInput {
             project: client.upload(&project, documents, options).await.map_err(refused)?,
-            policy: Some(self.session.policy.to_string()),
-            halt: Some(self.session.halt.to_string()),
-            jobs: Some(self.session.jobs),
-            command,
+            ..input
         };
         client.invoke(input).await.map_err(refused)?;
         let run = store.run(client.task);

@@ -10,7 +10,7 @@ use soapstone_source::Location;
 use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble};
-use crate::shared::{ProjectPath, ReportArgs};
+use crate::shared::{ProjectPath, ReportArgs, kept_run};
 
 #[derive(Args)]
 pub(crate) struct Report {
@@ -31,14 +31,8 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) async fn execute(self) -> Done {
-        let folder = self.path.state(self.state.as_deref());
-        let store = Store::at(&folder);
-        let session = store
-            .sessions()
-            .into_iter()
-            .rfind(|&kept| self.session.is_none_or(|wanted| wanted == kept));
-        let session = session
-            .ok_or_else(|| Trouble::Usage(format!("{} holds no such run", folder.display())))?;
+        let store = Store::at(self.path.state(self.state.as_deref()));
+        let session = kept_run(&store, self.session)?;
         let (run, mut out) = (store.run(session), anstream::stdout());
         let (summary, blobs) = (Summary::of(run.events()?)?, |blob: &_| run.text(blob).ok());
         match &self.show {
@@ -55,12 +49,13 @@ impl Report {
         }
         let (files, reporter) =
             (self.reports.create(&[Location::File(self.path.file())])?, ReporterService { store });
+        let is_saved = files.save_image(&reporter.store, &run, &summary);
         let written = files
             .write(
                 async |format| reporter.request(RequestTestReport { session, format }).await,
                 &run,
             )
             .await;
-        Ok(if written { summary.outcome().into() } else { Exit::Undecided })
+        Ok(if written && is_saved { summary.outcome().into() } else { Exit::Undecided })
     }
 }

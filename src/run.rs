@@ -7,9 +7,9 @@ use std::sync::Arc;
 use clap::Args;
 use http::Uri;
 use soapstone_executor::ExecutorService;
-use soapstone_project::{Project, Shelf};
-use soapstone_protocol::wire::ProjectSource;
-use soapstone_protocol::{Event, Format, Halt, Locator, Outcome, Policy, Uuid};
+use soapstone_project::{Project, Selection, Shelf};
+use soapstone_protocol::wire::{ProjectSource, RunInput};
+use soapstone_protocol::{Event, Format, Locator, Outcome, Uuid};
 use soapstone_report::{Progress, Summary, write_summary};
 use soapstone_reporter::ReporterService;
 use soapstone_runner::{Runner, Task};
@@ -19,7 +19,8 @@ use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::keys::KeyArgs;
-use crate::shared::{ProjectArgs, ReportArgs, ReportFiles};
+use crate::schedule::StrategyArgs;
+use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
 use crate::signals::Signals;
 
 /// How many runs the store keeps.
@@ -29,34 +30,45 @@ const RUNS_KEPT: usize = 20;
 pub(crate) struct Run {
     #[command(flatten)]
     pub(crate) project: ProjectArgs,
-    #[command(flatten)]
-    pub(crate) session: SessionArgs,
     /// Keep runs here, not in .soapstone beside the project
     #[arg(long, value_name = "DIR", env = "SOAPSTONE_STATE")]
     state: Option<PathBuf>,
     /// Run it on this Gateway, and not in this process
-    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_SERVER")]
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_SERVER", conflicts_with = "image")]
     server: Option<Uri>,
     #[command(flatten)]
     pub(crate) key: KeyArgs,
+    /// Go on with the latest run, or with this one: its passes and failures stand
+    #[arg(long, value_name = "UUID", require_equals = true)]
+    resume: Option<Option<Uuid>>,
+    /// Resume, but run again all that reaches this component
+    #[arg(long, value_name = "COMPONENT", value_delimiter = ',')]
+    fixed: Vec<String>,
+    #[command(flatten)]
+    pub(crate) session: SessionArgs,
 }
 
 #[derive(Args)]
 pub(crate) struct SessionArgs {
     /// Run only this scenario or sample; `*` stands for any text
     #[arg(long, value_name = "ID")]
-    pub(crate) only: Vec<String>,
+    only: Vec<String>,
+    /// Run only the scenarios with this tag
+    #[arg(long, value_delimiter = ',')]
+    tag: Vec<String>,
+    /// Leave out the scenarios with this tag
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    skip_tag: Vec<String>,
+    /// Run this scenario or sample first, whatever the halt or the budget
+    #[arg(long, value_name = "ID")]
+    must: Vec<String>,
     /// Run up to this many samples at once
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub(crate) jobs: u16,
-    /// What runs first: max-fitness, max-entropy, min-fitness or file-order
-    #[arg(long, default_value_t)]
-    pub(crate) policy: Policy,
-    /// When to stop: no-halt, n-fit:N, n-misfit:N or entropy-threshold:BITS[:GROUP]
-    #[arg(long, default_value_t)]
-    pub(crate) halt: Halt,
+    jobs: u16,
     #[command(flatten)]
     pub(crate) reports: ReportArgs,
+    #[command(flatten)]
+    strategy: StrategyArgs,
 }
 
 impl Run {
@@ -64,10 +76,25 @@ impl Run {
         if let Some(server) = &self.server {
             return self.execute_at(server).await;
         }
-        let project = self.project.load(&self.session.only)?;
+        let project = self.project.load(self.session.selection())?;
         say(&project.warnings.to_string());
-        let (store, command) = (self.store()?, self.command(&project));
-        Ok(self.session.run(project, store, command).await?.1)
+        let store = self.store()?;
+        let input = self.input(&project, &store)?;
+        Ok(self.session.run(project, store, input).await?.1)
+    }
+
+    pub(crate) fn input(&self, project: &Project, store: &Store) -> Result<RunInput, Trouble> {
+        let wanted = self.resume.or((!self.fixed.is_empty()).then_some(None));
+        let resume = wanted
+            .map(|wanted| kept_run(store, wanted))
+            .transpose()?
+            .map(|run| run.urn().to_string());
+        let input = self.session.input(self.command(project));
+        let project = ProjectSource {
+            environment: self.project.options(Selection::default()).environment,
+            ..ProjectSource::default()
+        };
+        Ok(RunInput { project, resume, fixed: self.fixed.clone(), ..input })
     }
 
     pub(crate) fn store(&self) -> Result<Store, Trouble> {
@@ -79,7 +106,7 @@ impl Run {
     }
 
     /// The words that run the project again in the same way.
-    pub(crate) fn command(&self, project: &Project) -> Vec<String> {
+    fn command(&self, project: &Project) -> Vec<String> {
         let state = self
             .state
             .iter()
@@ -96,24 +123,33 @@ impl Run {
 }
 
 impl SessionArgs {
+    pub(crate) fn selection(&self) -> Selection {
+        Selection {
+            only: self.only.clone(),
+            tags: self.tag.clone(),
+            skip_tags: self.skip_tag.clone(),
+            must: self.must.clone(),
+        }
+    }
+
+    pub(crate) fn input(&self, command: Vec<String>) -> RunInput {
+        RunInput {
+            strategy: Some(self.strategy.strategy()),
+            jobs: Some(self.jobs),
+            command,
+            ..RunInput::default()
+        }
+    }
+
     pub(crate) async fn run(
         &self,
         project: Project,
         store: Store,
-        command: Vec<String>,
+        input: RunInput,
     ) -> Result<(Summary, Exit), Trouble> {
+        let task = Task::new(Uuid::now_v7(), input, &project)?;
         let ((mut view, interrupt), shelf) =
             (View::open(&self.reports, &project)?, Shelf(Arc::new(project)));
-        let task = Task {
-            session: Uuid::now_v7(),
-            project: ProjectSource::default(),
-            name: shelf.0.name.clone(),
-            command,
-            scenarios: shelf.0.outline(),
-            policy: self.policy,
-            halt: self.halt,
-            jobs: self.jobs.into(),
-        };
         let runner = Runner {
             scheduler: SchedulerService::new(shelf.clone(), store.clone()),
             executor: ExecutorService::new(shelf, store.clone()),
@@ -180,8 +216,9 @@ impl View {
             .and_then(|()| self.out.flush())
             .ok();
         journalled.as_ref().inspect_err(|error| say(&format!("error: {error}"))).ok();
+        let is_saved = self.reports.save_image(store, run, &summary);
         let (is_whole, exit) = (
-            self.reports.write(report, run).await && journalled.is_ok(),
+            self.reports.write(report, run).await && is_saved && journalled.is_ok(),
             Exit::from(summary.outcome()),
         );
         (summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit })

@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use clap::Args;
 use soapstone_contract::{Contract, Messages, Operation, Selector};
-use soapstone_project::{Options, Project};
-use soapstone_protocol::{Format, Locator, Outcome};
+use soapstone_project::{Options, Project, Selection};
+use soapstone_protocol::{Format, Locator, Outcome, Uuid};
+use soapstone_report::Summary;
+use soapstone_scheduler::save_image;
 use soapstone_soap::Version;
 use soapstone_source::{Limits, Location, Problems};
-use soapstone_store::Run;
+use soapstone_store::{Run, Store};
 use soapstone_transport::Reader;
 
 use crate::exit::{Trouble, say};
@@ -113,9 +115,9 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
 }
 
 impl ProjectArgs {
-    pub(crate) fn options(&self, only: &[String]) -> Options {
+    pub(crate) fn options(&self, selection: Selection) -> Options {
         let (environment, defines) = (self.env.clone(), self.defines.clone());
-        Options { environment, defines, only: only.to_vec(), ..Options::default() }
+        Options { environment, defines, selection, ..Options::default() }
     }
 
     pub(crate) fn location(&self) -> Location {
@@ -126,8 +128,8 @@ impl ProjectArgs {
         Reader { offline: self.offline, guard: None }
     }
 
-    pub(crate) fn load(&self, only: &[String]) -> Result<Project, Problems> {
-        soapstone_project::load(&self.location(), &self.reader(), &self.options(only))
+    pub(crate) fn load(&self, selection: Selection) -> Result<Project, Problems> {
+        soapstone_project::load(&self.location(), &self.reader(), &self.options(selection))
     }
 
     /// The words that say the same again, without secrets.
@@ -156,10 +158,16 @@ pub(crate) struct ReportArgs {
     /// Write the JUnit report
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Export the image with its verdicts, for `schedule`; as XML if the name ends in .xml
+    #[arg(long, value_name = "FILE")]
+    image: Option<PathBuf>,
 }
 
 /// The report files, made before a run so that a path which cannot be written is known at once.
-pub(crate) struct ReportFiles(Vec<(Format, PathBuf, File)>);
+pub(crate) struct ReportFiles {
+    files: Vec<(Format, PathBuf, File)>,
+    image: Option<PathBuf>,
+}
 
 impl ReportArgs {
     /// Empties the files, so that an earlier run's report is never taken for this one's. `inputs`
@@ -184,11 +192,25 @@ impl ReportArgs {
             taken.extend(fs::canonicalize(path));
             files.push((format, path.clone(), file));
         }
-        Ok(ReportFiles(files))
+        Ok(ReportFiles { files, image: self.image.clone() })
     }
 }
 
 impl ReportFiles {
+    /// Gives whether it was saved, if it is wanted.
+    pub(crate) fn save_image(&self, store: &Store, run: &Run, summary: &Summary) -> bool {
+        let save = |path: &PathBuf| {
+            let verdicts =
+                summary.results(run.events()?).map(|result| result.map(|result| (&result).into()));
+            save_image(store, &summary.image, verdicts.collect::<Result<_, _>>()?, path)
+        };
+        self.image
+            .iter()
+            .try_for_each(save)
+            .inspect_err(|error| say(&format!("error: {error}")))
+            .is_ok()
+    }
+
     /// Gives whether all were written. One that fails does not stop the others.
     pub(crate) async fn write(
         self,
@@ -196,7 +218,7 @@ impl ReportFiles {
         run: &Run,
     ) -> bool {
         let mut all = true;
-        for (format, path, mut file) in self.0 {
+        for (format, path, mut file) in self.files {
             let report = report(format).await.map_err(Trouble::from);
             if let Err(trouble) =
                 report.and_then(|report| Ok(io::copy(&mut run.open(&report)?, &mut file)?))
@@ -207,4 +229,11 @@ impl ReportFiles {
         }
         all
     }
+}
+
+/// The run that is wanted, or the latest.
+pub(crate) fn kept_run(store: &Store, wanted: Option<Uuid>) -> Result<Uuid, Trouble> {
+    let found =
+        store.sessions().into_iter().rfind(|&kept| wanted.is_none_or(|wanted| wanted == kept));
+    found.ok_or_else(|| Trouble::Usage(format!("{} holds no such run", store.root().display())))
 }

@@ -87,8 +87,8 @@ def test_zeep_runs_a_whole_task_through_the_gateway(soapstone, serve, start, lis
     gateway, (header, take) = client.service, notifications(client, listen)
     [method] = gateway.listTestMethods()
     assert etree.XMLSchema(etree.fromstring(method.inputSchema.encode())) is not None
-    run = {"project": project(gateway.uploadFile), "policy": "max-entropy"}
-    declined = gateway.invokeTestTask(run={**run, "policy": "best"})
+    run = {"project": project(gateway.uploadFile), "strategy": {"policy": "max-entropy"}}
+    declined = gateway.invokeTestTask(run={**run, "strategy": {"policy": "best"}})
     assert declined.reqStatus == "decline" and "`best`" in declined.reqDeclineMsg[0]
 
     task = gateway.invokeTestTask(methodId=method.id, run=run, _soapheaders=header).taskId
@@ -114,8 +114,8 @@ def test_zeep_drives_the_scheduler_alone_with_its_own_listener(serve, listen):
         assert acknowledged.reqStatus == "undertake"
         return take()
 
-    def request(cycle, *verdicts, count=50):
-        infoset = {"cycle": cycle, "count": count, "verdict": list(verdicts)}
+    def request(cycle, *verdicts, count=50, **more):
+        infoset = {"cycle": cycle, "count": count, "verdict": list(verdicts), **more}
         acknowledged = scheduler.requestTestSched(**head, testSchedInputInfoset=infoset)
         return take() if acknowledged.reqStatus == "undertake" else acknowledged.reqStatus
 
@@ -137,12 +137,24 @@ def test_zeep_drives_the_scheduler_alone_with_its_own_listener(serve, listen):
     assert [(one.component, one.type) for one in outcome.suspect] == [("accounts", "debit.output")]
     assert request(1) == "drop"
 
-    assert init(image=ready.image, halt="n-fit:1").initTestSchedOutputInfoset.reused
-    assert request(1).testSchedOutputInfoset.sample[0].endswith("/1")
+    assert init(image=ready.image, strategy={"halt": "n-fit:1"}).initTestSchedOutputInfoset.reused
+    assert "has not been tried" in request(1).testSchedOutputInfoset.reason[0].text
     halted = request(2, {"sample": "balance/1", "value": "fail"}).testSchedOutputInfoset
     assert (halted.halt, halted.suspect[0].component) == ("n-fit:1", "atm")
     polled = scheduler.pollTestSchedOutcome(head["taskId"], "requestTestSched")
     assert polled.NotifyTestSchedOutcomeIn.testSchedOutputInfoset.halt == "n-fit:1"
+    stranger = {"component": "nobody", "port": "atm", "type": "balance.output"}
+    declined = request(3, {"sample": "balance/2", "value": "fail", "failure": [stranger]})
+    assert "no such interaction" in declined.testSchedDeclineInfoset.message
+
+    # An exported image goes on where it stood, and a fix makes its failure wait again.
+    exported = request(4, belief=[{"of": "gate", "value": 0.9}], posteriors=True, export="xml")
+    exported = exported.testSchedOutputInfoset
+    assert init(context=scheduler.uploadFile(exported.exported)).taskStatus == "done"
+    resumed = request(1, posteriors=True).testSchedOutputInfoset
+    assert (resumed.halt, resumed.left, resumed.faulty) == ("n-fit:1", 309, exported.faulty)
+    mended = request(2, fixed=["atm"]).testSchedOutputInfoset
+    assert (mended.halt, mended.left, mended.sample[0]) == (None, 310, "balance/1")
     assert scheduler.abortTestSched(**head).reqStatus == "undertake"
     assert take().taskStatus == "done"
     assert request(3).taskStatus == "declined"

@@ -33,6 +33,10 @@ impl File {
         Ok(Self { location: document.location, name, parsed, lines: OnceLock::new() })
     }
 
+    pub(crate) fn text(&self) -> &str {
+        self.parsed.borrow_owner()
+    }
+
     pub(crate) fn tree(&self) -> &Tree<'_> {
         self.parsed.borrow_dependent()
     }

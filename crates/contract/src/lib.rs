@@ -58,6 +58,11 @@ impl Contract {
         }
     }
 
+    /// The text of each of its documents.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.schemas.files.iter().map(|file| file.text())
+    }
+
     /// The entry document as a whole.
     pub fn place(&self) -> Place {
         Place::new(self.schemas.files[0].name.clone(), 0)

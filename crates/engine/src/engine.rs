@@ -14,6 +14,7 @@ use soapstone_transport::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
+use crate::chain::Chains;
 use crate::late::Past;
 use crate::sample::Run;
 use crate::server::{self, Inbound};
@@ -54,6 +55,7 @@ pub(crate) struct Stage {
     /// For each scenario, how long its next sample waits for calls that should not come.
     pub(crate) vigils: Vec<Cell<Duration>>,
     pub(crate) turns: RefCell<Turns>,
+    pub(crate) chains: RefCell<Chains>,
     pub(crate) past: RefCell<Past>,
     pub(crate) aborted: watch::Sender<bool>,
 }
@@ -78,6 +80,7 @@ impl Engine {
             fresh: RefCell::default(),
             vigils: vec![Cell::new(project.settle / 10); project.scenarios.len()],
             turns: RefCell::new(Turns::new(&project, jobs)),
+            chains: RefCell::new(Chains::of(&project)),
             past: RefCell::default(),
             aborted: watch::Sender::new(false),
             project,
@@ -96,7 +99,11 @@ impl Engine {
 
     /// Whether a sample may start beside those that are running.
     pub fn is_free(&self, sample: usize) -> bool {
-        self.stage.turns.borrow().is_free(&self.stage.project, sample)
+        let chains = self.stage.chains.borrow();
+        self.stage
+            .turns
+            .borrow()
+            .is_free(&self.stage.project, sample, |sample| chains.link(sample).is_some())
     }
 
     /// Starts a sample, which counts as running from this call on.
@@ -126,8 +133,12 @@ impl Engine {
         self.stage.past.borrow_mut().take_late()
     }
 
-    /// Waits for the last sample's late calls, and frees the wires.
+    /// Resets a chain that was left half done, waits for the last sample's late calls, and frees the wires.
     pub async fn stop(&self) {
+        let open = self.stage.chains.borrow_mut().open.take();
+        if let Some(sample) = open {
+            Run::new(self.stage.clone(), sample, None).tidy().await;
+        }
         if let Some(server) = &self.server {
             if self.stage.past.borrow().is_watchful() && !self.is_aborted() {
                 tokio::time::sleep(self.stage.project.settle).await;

@@ -6,6 +6,7 @@
 
 mod board;
 mod candidates;
+mod chain;
 mod clock;
 mod command;
 mod doubts;

@@ -131,6 +131,7 @@ impl Run {
     /// Only resets the state that the sample could have left behind.
     pub(crate) async fn tidy(mut self) {
         self.inbox = None;
+        self.update(|board| board.tearing_down = true);
         self.reset().await;
         self.stage.turns.borrow_mut().end(self.sample);
     }
@@ -153,8 +154,18 @@ impl Run {
                 format!("has no wire from {from} to {to}: {cause}"),
             );
         }
-        if !self.reset().await {
-            return;
+        let link = self.stage.chains.borrow().link(self.sample);
+        let open = self.stage.chains.borrow_mut().open.take();
+        match link.and_then(|link| link.before) {
+            Some(before) if open != Some(before) => {
+                let summary = format!(
+                    "did not run this, since the state that {} leaves for it is not there",
+                    project.id(project.samples[before])
+                );
+                return self.own_trouble("chain", &scenario.place, Cause::NotJudged, summary);
+            }
+            None if !self.reset().await => return,
+            _ => {}
         }
         let touched = self.touched();
         self.stage.fresh.borrow_mut().retain(|component| !touched.contains(component));
@@ -180,12 +191,22 @@ impl Run {
             self.step(step).await;
             self.drain().await;
         }
-        self.reset().await;
+        if link.is_some_and(|link| !link.is_last) {
+            self.stage.chains.borrow_mut().open = Some(self.sample);
+        } else {
+            self.reset().await;
+        }
     }
 
-    /// The components whose state this sample may change.
+    /// The components whose state this sample, or its chain, may change.
     fn touched(&self) -> Vec<usize> {
-        self.scenario().reach.union(&self.stage.turns.borrow().unwired).copied().collect()
+        let chains = self.stage.chains.borrow();
+        chains
+            .reach(self.sample)
+            .unwrap_or(&self.scenario().reach)
+            .union(&self.stage.turns.borrow().unwired)
+            .copied()
+            .collect()
     }
 
     /// Resets each component that may hold state. Gives whether all could be.
@@ -341,6 +362,7 @@ impl Run {
         }
         let mut result = SampleResult::new(self.sample, project.id(which), interactions);
         (result.micros, result.notes) = (took.as_micros() as u64, std::mem::take(&mut board.notes));
+        self.stage.chains.borrow_mut().weigh(&mut result);
         let passed = result.verdict == Verdict::Pass;
         if self.stage.listens {
             let unfinished = self.unfinished.take();

@@ -92,8 +92,15 @@ impl Turns {
         self.running.retain(|running| running.sample != sample);
     }
 
-    pub(crate) fn is_free(&self, project: &Project, sample: usize) -> bool {
-        self.running.iter().all(|running| self.may_overlap(project, [sample, running.sample]))
+    /// A sample of a chain runs alone.
+    pub(crate) fn is_free(
+        &self,
+        project: &Project,
+        sample: usize,
+        is_chained: impl Fn(usize) -> bool,
+    ) -> bool {
+        let mut pairs = self.running.iter().map(|running| [sample, running.sample]);
+        pairs.all(|pair| !pair.into_iter().any(&is_chained) && self.may_overlap(project, pair))
     }
 
     fn may_overlap(&self, project: &Project, samples: [usize; 2]) -> bool {

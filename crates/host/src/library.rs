@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use soapstone_project::{Options, Project, Projects};
+use soapstone_project::{Options, Project, Projects, Selection};
 use soapstone_protocol::wire::{File, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
 use soapstone_source::{Document, Documents, Guard, Location, matching};
@@ -103,7 +103,12 @@ impl Library {
         let options = Options {
             environment: source.environment.clone(),
             defines: defines.collect(),
-            only: source.only.clone(),
+            selection: Selection {
+                only: source.only.clone(),
+                tags: source.tag.clone(),
+                skip_tags: source.skip_tag.clone(),
+                must: source.must.clone(),
+            },
             on_server: true,
             unchecked,
         };

@@ -187,6 +187,13 @@ impl Peer {
         }
         let trouble =
             response.headers().get(TROUBLE).and_then(|name| name.to_str().ok()).map(Trouble::named);
+        if trouble == Some(Trouble::Unauthenticated) && self.host.is_some() {
+            let help = "start the services with a --key-file that holds a service key";
+            return Err(ServiceError::of(format!(
+                "the {} refused another service's key; {help}",
+                self.name
+            )));
+        }
         let text = String::from_utf8_lossy(response.body());
         let in_json = || {
             Some(

@@ -1,18 +1,35 @@
-//! The Bayesian network of an architecture's faults, its arithmetic circuit, and the policies that
-//! schedule samples by it.
+//! The Bayesian networks of an architecture's faults, their arithmetic circuits, and the policies
+//! that schedule samples by them.
 //!
-//! Interactions are the network's roots. Message types, ports, components and the system are ORs
-//! in a tree above them, and the system is assumed faulty. A sample is an OR across that tree. It
-//! carries no evidence of its own, so it stays out of the circuit, which keeps the circuit linear
-//! in size: a sample's fitness comes from asking what would happen if its interactions passed.
+//! A [`Model`] lists samples and their interactions. It compiles to a [`Network`]: a tree of message
+//! kinds, ports and components, over either the interactions themselves (`or`) or the triggers
+//! that a defect may have (`causal`). Samples stay out of the circuit, which keeps it linear in
+//! size. The evidence that ties its branches together is worked out beside it.
 
 mod blame;
+mod causal;
+mod chooser;
 mod circuit;
+mod evidence;
+mod features;
+mod history;
+mod ledger;
 mod model;
 mod network;
+mod or;
+mod policy;
 mod schedule;
+mod shared;
+mod spread;
+mod strings;
+mod tree;
 mod weight;
 
-pub use model::{Class, Model, Token};
-pub use network::{Evidence, Network, Posterior};
-pub use schedule::{Schedule, UnknownSample};
+#[cfg(test)]
+mod exactness;
+
+pub use circuit::Gate;
+pub use history::{Hints, History, Risk};
+pub use model::{Builder, Draft, Interaction, Model};
+pub use network::Network;
+pub use schedule::Schedule;

@@ -1,34 +1,32 @@
-//! [`Schedule`]: one session's evidence, and the policies that choose and halt by it.
+//! [`Schedule`]: one session's evidence, and what may be asked of it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use soapstone_protocol::{Halt, Policy, SampleVerdicts, Suspect, Verdict};
+use soapstone_protocol::{Group, Halt, NetworkKind, Posteriors, Strategy, Suspect, Update};
+use soapstone_source::did_you_mean;
 
-use crate::blame::Blame;
-use crate::{Evidence, Model, Network, Token};
+use crate::blame::Case;
+use crate::evidence::Evidence;
+use crate::history::Risk;
+use crate::ledger::{Ledger, Page, Standing};
+use crate::policy::Queue;
+use crate::{Hints, History, Model, Network};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the model has no sample {0}, or that sample lacks an interaction that has a verdict")]
-pub struct UnknownSample(pub usize);
+/// A region is opened once it is this likely to be faulty.
+const SUSPICIOUS: f64 = 0.5;
 
 pub struct Schedule {
-    model: Model,
-    /// The first sample and the first interaction of each class.
-    starts: Vec<(usize, usize)>,
-    policy: Policy,
-    halt: Halt,
-    /// The verdicts as they are.
-    truth: Evidence,
-    /// The verdicts with each failure entered as a pass. A found fault would otherwise explain the
-    /// assumption that the system is faulty, and the search for others would lose its guide.
-    search: Evidence,
-    /// Samples with the same priors have the same fitness, and wait in one queue.
-    queues: Vec<VecDeque<usize>>,
-    has_run: Vec<bool>,
-    passed: usize,
-    failed: usize,
-    blame: Blame,
+    pub model: Arc<Model>,
+    pub network: Network,
+    pub strategy: Strategy,
+    pub hints: Hints,
+    pub(crate) ledger: Ledger,
+    pub(crate) evidence: Box<dyn Evidence>,
+    pub(crate) queue: Queue,
+    elements: HashMap<String, usize>,
+    /// The regions whose insides are shown.
+    opened: BTreeSet<usize>,
 }
 
 fn entropy(chance: f64) -> f64 {
@@ -36,239 +34,373 @@ fn entropy(chance: f64) -> f64 {
 }
 
 impl Schedule {
-    /// The network must have been compiled from this model.
-    pub fn new(model: Model, network: Arc<Network>, policy: Policy, halt: Halt) -> Self {
-        let (mut starts, mut next) = (Vec::new(), (0, 0));
-        let mut queues: BTreeMap<Vec<u64>, Vec<(usize, usize)>> = BTreeMap::new();
-        for class in &model.classes {
-            let observable =
-                class.tokens.iter().filter(|token| token.observable && policy != Policy::FileOrder);
-            let mut priors: Vec<u64> = observable.map(|token| token.prior.to_bits()).collect();
-            priors.sort_unstable();
-            // Equally fit scenarios take turns, row by row.
-            let turn = |row: usize| if policy == Policy::FileOrder { 0 } else { row };
-            queues
-                .entry(priors)
-                .or_default()
-                .extend((0..class.samples).map(|row| (turn(row), next.0 + row)));
-            starts.push(next);
-            next = (next.0 + class.samples, next.1 + class.samples * class.tokens.len());
+    /// The network must have been compiled from this model. The error names a changed component that it lacks.
+    pub fn new(
+        model: Arc<Model>,
+        network: Network,
+        mut hints: Hints,
+        strategy: Strategy,
+    ) -> Result<Self, String> {
+        hints.changed.extend(strategy.changed.iter().cloned());
+        let mut elements = HashMap::new();
+        if let Some((_, twin)) = network
+            .tree
+            .elements
+            .iter()
+            .enumerate()
+            .find(|(at, one)| elements.insert(one.name.clone(), *at).is_some())
+        {
+            return Err(format!(
+                "two regions, components, ports or types are called `{}`",
+                twin.name
+            ));
         }
-        let queue = |mut samples: Vec<(usize, usize)>| {
-            samples.sort_unstable();
-            samples.into_iter().map(|(_, sample)| sample).collect()
-        };
-        let truth = Evidence::new(network, &model);
-        Self {
+        let (ledger, evidence) =
+            (Ledger::new(&model), network.evidence(&model, &hints, strategy.spread));
+        let queue = Queue::new(&model, &hints);
+        let schedule = Self {
             model,
-            starts,
-            policy,
-            halt,
-            search: truth.clone(),
-            truth,
-            queues: queues.into_values().map(queue).collect(),
-            has_run: vec![false; next.0],
-            passed: 0,
-            failed: 0,
-            blame: Blame::default(),
-        }
+            network,
+            strategy,
+            hints,
+            ledger,
+            evidence,
+            queue,
+            elements,
+            opened: BTreeSet::new(),
+        };
+        let unknown = schedule
+            .hints
+            .changed
+            .iter()
+            .filter(|name| !schedule.model.contracts.contains_key(*name));
+        unknown
+            .map(|name| schedule.element(name, Some(Group::Components)))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(schedule)
     }
 
-    /// A sample's class, and the number of its first interaction.
-    fn locate(&self, sample: usize) -> (usize, usize) {
-        let class = self.starts.partition_point(|start| start.0 <= sample) - 1;
-        let (first_sample, first_interaction) = self.starts[class];
-        (
-            class,
-            first_interaction + (sample - first_sample) * self.model.classes[class].tokens.len(),
+    fn element(&self, name: &str, group: Option<Group>) -> Result<usize, String> {
+        let elements = &self.network.tree.elements;
+        self.elements.get(name).copied().filter(|&at| elements[at].group == group).ok_or_else(
+            || {
+                let help = did_you_mean(
+                    name,
+                    elements.iter().filter(|one| one.group == group).map(|one| &*one.name),
+                );
+                format!(
+                    "there is no {} `{name}`; {help}",
+                    if group.is_some() { "component" } else { "region" }
+                )
+            },
         )
     }
 
-    /// A sample's planned interactions. Empty for a sample that the model lacks.
-    pub fn tokens(&self, sample: usize) -> &[Token] {
-        if sample < self.has_run.len() {
-            &self.model.classes[self.locate(sample).0].tokens
-        } else {
-            &[]
-        }
+    fn rebuild(&mut self) {
+        self.evidence = self.network.evidence(&self.model, &self.hints, self.strategy.spread);
+        self.ledger.enter(&self.model, &self.hints.flaky, &mut *self.evidence);
+        self.queue = Queue::new(&self.model, &self.hints);
+        (0..self.model.samples())
+            .filter(|&sample| !self.ledger.is_waiting(sample))
+            .for_each(|sample| self.queue.note_run(&self.model, &self.hints, sample));
     }
 
-    /// The interactions that have a verdict, each with whether it failed.
-    fn slots(&self, verdicts: &SampleVerdicts) -> Vec<(usize, bool)> {
-        let tokens = self.tokens(verdicts.sample);
-        let all = (0..tokens.len())
-            .filter(|&slot| verdicts.verdict == Verdict::Pass && tokens[slot].observable);
-        let failed = verdicts.failed.iter().filter_map(|failure| Some((failure.0?, true)));
-        all.chain(verdicts.passed.iter().copied()).map(|slot| (slot, false)).chain(failed).collect()
-    }
-
-    /// Enters the verdicts of any samples, suggested or not. With a wrong one among them, none is.
-    pub fn record(&mut self, verdicts: &[SampleVerdicts]) -> Result<(), UnknownSample> {
-        let is_known = |verdicts: &SampleVerdicts| {
-            let count = self.tokens(verdicts.sample).len();
-            verdicts.sample < self.has_run.len()
-                && self.slots(verdicts).iter().all(|(slot, _)| *slot < count)
-        };
-        if let Some(unknown) = verdicts.iter().find(|verdicts| !is_known(verdicts)) {
-            return Err(UnknownSample(unknown.sample));
-        }
-        for verdicts in verdicts {
-            if std::mem::replace(&mut self.has_run[verdicts.sample], true) {
-                continue;
+    /// Takes in fixes, and then verdicts and beliefs. If any of it is wrong, nothing changes.
+    pub fn update(&mut self, update: &Update) -> Result<(), String> {
+        let (model, tree) = (self.model.clone(), self.network.tree.clone());
+        let opened: Vec<usize> =
+            update.open.iter().map(|name| self.element(name, None)).collect::<Result<_, _>>()?;
+        let fixed: Vec<usize> = update
+            .fixed
+            .iter()
+            .map(|name| self.element(name, Some(Group::Components)))
+            .collect::<Result<_, _>>()?;
+        let (mut pages, mut opinions) =
+            (BTreeMap::<usize, Page>::new(), self.ledger.opinions.clone());
+        opinions.retain(|&element, _| !tree.path(element).any(|above| fixed.contains(&above)));
+        for sample in (0..model.samples()).take_while(|_| !fixed.is_empty()) {
+            if model
+                .senders(sample)
+                .any(|sender| update.fixed.iter().any(|name| **name == *sender.component))
+            {
+                pages.insert(
+                    sample,
+                    Page { seen: vec![None; model.span(sample).len()], ..Page::default() },
+                );
             }
-            let (_, first) = self.locate(verdicts.sample);
-            for (slot, failed) in self.slots(verdicts) {
-                self.truth.observe(first + slot, failed);
-                self.search.observe(first + slot, false);
+        }
+        for chain in model
+            .chains
+            .iter()
+            .filter(|chain| chain.iter().any(|sample| pages.contains_key(sample)))
+            .collect::<Vec<_>>()
+        {
+            pages.extend(chain.iter().map(|&sample| {
+                (sample, Page { seen: vec![None; model.span(sample).len()], ..Page::default() })
+            }));
+        }
+        for verdicts in &update.verdicts {
+            let sample = Some(verdicts.sample).filter(|&sample| sample < model.samples());
+            let sample = sample.ok_or_else(|| format!("there is no sample {}", verdicts.sample))?;
+            pages
+                .entry(sample)
+                .or_insert_with(|| self.ledger.page(&model, sample))
+                .add(&model, verdicts)?;
+        }
+        for (name, belief) in &update.beliefs {
+            match (self.elements.get(name), model.find_sample(name)) {
+                _ if !(0.0..=1.0).contains(belief) => {
+                    return Err(format!(
+                        "the belief about `{name}` is {belief}, and must be from 0 to 1"
+                    ));
+                }
+                (Some(_), Some(_)) => {
+                    return Err(format!("`{name}` is both an element and a sample"));
+                }
+                (Some(&element), None) => _ = opinions.insert(element, *belief),
+                (None, Some(sample)) => {
+                    pages.entry(sample).or_insert_with(|| self.ledger.page(&model, sample)).belief =
+                        Some(*belief)
+                }
+                (None, None) => {
+                    return Err(format!(
+                        "there is no element or sample `{name}`; {}",
+                        did_you_mean(name, tree.elements.iter().map(|one| &*one.name))
+                    ));
+                }
             }
-            self.passed += usize::from(verdicts.verdict == Verdict::Pass);
-            self.failed += usize::from(verdicts.verdict == Verdict::Fail);
-            verdicts.failed.iter().for_each(|(_, sender, doubts)| self.blame.add(sender, doubts));
         }
-        for queue in &mut self.queues {
-            while queue.pop_front_if(|sample| self.has_run[*sample]).is_some() {}
+        let hints = (!fixed.is_empty()).then(|| self.hints.clone());
+        if !fixed.is_empty() {
+            self.hints.changed.extend(update.fixed.iter().cloned());
+            self.hints.risks.resize(model.samples(), Risk::Usual);
+            self.ledger
+                .failures
+                .keys()
+                .for_each(|&sample| self.hints.risks[sample] = Risk::FailedLast);
         }
-        self.queues.retain(|queue| !queue.is_empty());
+        if let Err(cause) = self.apply(pages, opinions, !fixed.is_empty(), update) {
+            self.hints = hints.unwrap_or_else(|| std::mem::take(&mut self.hints));
+            self.rebuild();
+            return Err(cause);
+        }
+        self.opened.extend(opened);
         Ok(())
     }
 
-    /// Why the session should stop, though samples are left.
-    pub fn halt(&mut self) -> Option<String> {
-        let met = match self.halt {
+    /// After an error the ledger is as it was, and the evidence is spoilt.
+    fn apply(
+        &mut self,
+        pages: BTreeMap<usize, Page>,
+        opinions: BTreeMap<usize, f64>,
+        forgets: bool,
+        update: &Update,
+    ) -> Result<(), String> {
+        let (model, mut impossible) = (self.model.clone(), None);
+        let before: Vec<(usize, Page)> =
+            pages.keys().map(|&sample| (sample, self.ledger.page(&model, sample))).collect();
+        let old_opinions = std::mem::replace(&mut self.ledger.opinions, opinions);
+        pages.into_iter().for_each(|(sample, page)| self.ledger.write(&model, sample, page));
+        // What a sure spread has ruled out cannot be weighed in again.
+        let is_afresh = forgets
+            || self.strategy.spread == Some(1.0)
+                && before.iter().any(|(sample, page)| {
+                    page.standing != Standing::Waiting && !model.class(*sample).links.is_empty()
+                });
+        if is_afresh {
+            self.rebuild();
+        }
+        for (&element, &belief) in self
+            .ledger
+            .opinions
+            .iter()
+            .filter(|(element, belief)| old_opinions.get(element) != Some(belief))
+        {
+            self.evidence.base().believe(element, belief);
+        }
+        for (sample, page) in &before {
+            let (seen, belief) =
+                (&self.ledger.seen[model.span(*sample)], self.ledger.beliefs.get(sample).copied());
+            if !self.hints.flaky.contains(sample) && !self.evidence.change(*sample, seen, belief) {
+                impossible.get_or_insert(*sample);
+            }
+            if !is_afresh && page.standing == Standing::Waiting && !self.ledger.is_waiting(*sample)
+            {
+                self.evidence.retire(*sample);
+                self.queue.note_run(&model, &self.hints, *sample);
+            }
+        }
+        if !update.beliefs.is_empty() {
+            self.queue.reconsider();
+        }
+        let is_sure = self
+            .ledger
+            .opinions
+            .values()
+            .chain(self.ledger.beliefs.values())
+            .any(|&belief| belief == 0.0 || belief == 1.0);
+        if impossible.is_none() && (!is_sure || self.evidence.is_possible()) {
+            return Ok(());
+        }
+        let sure = self
+            .ledger
+            .opinions
+            .iter()
+            .map(|(&at, belief)| (&*self.network.tree.elements[at].name, belief));
+        let sure = sure
+            .chain(self.ledger.beliefs.iter().map(|(&sample, belief)| (model.id(sample), belief)))
+            .filter(|(_, belief)| [0.0, 1.0].contains(belief));
+        let cause = match impossible {
+            Some(sample) => format!(
+                "the verdicts of `{}` contradict its priors, or the belief about it",
+                model.id(sample)
+            ),
+            None => format!(
+                "the evidence contradicts itself, with these beliefs: {}",
+                sure.map(|(name, belief)| format!("`{name}` = {belief}"))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            ),
+        };
+        before.into_iter().for_each(|(sample, page)| self.ledger.write(&model, sample, page));
+        self.ledger.opinions = old_opinions;
+        Err(cause)
+    }
+
+    /// All the evidence, as one update that would give it to a new session.
+    pub fn evidence(&self) -> Update {
+        let name = |&at: &usize| self.network.tree.elements[at].name.clone();
+        let opinions = self.ledger.opinions.iter().map(|(at, &belief)| (name(at), belief));
+        let beliefs = self
+            .ledger
+            .beliefs
+            .iter()
+            .map(|(&sample, &belief)| (self.model.id(sample).to_owned(), belief));
+        Update {
+            verdicts: self.ledger.verdicts(&self.model).collect(),
+            beliefs: opinions.chain(beliefs).collect(),
+            fixed: Vec::new(),
+            open: self.opened.iter().map(name).collect(),
+        }
+    }
+
+    pub fn left(&self) -> usize {
+        self.ledger.count(Standing::Waiting)
+    }
+
+    /// Why the session should stop, though samples are left. `spent` is in seconds, and is
+    /// otherwise the cost of the samples that have run.
+    pub fn halt(&mut self, spent: Option<f64>) -> Option<String> {
+        if self.left() == 0 || self.queue.is_bound(&self.model, &self.ledger) {
+            return None;
+        }
+        if let Some(budget) = self
+            .strategy
+            .budget
+            .filter(|budget| spent.unwrap_or(self.queue.spent) >= budget.as_secs_f64())
+        {
+            return Some(format!("budget:{}", humantime::format_duration(budget)));
+        }
+        let (passed, failed) =
+            (self.ledger.count(Standing::Passed), self.ledger.count(Standing::Failed));
+        let is_met = match self.strategy.halt {
             // Priors alone are no reason to stop.
-            _ if self.queues.is_empty() || self.passed + self.failed == 0 => false,
+            _ if self.left() == self.model.samples() => false,
             Halt::Never => false,
-            Halt::Fit(count) => self.failed >= count,
-            Halt::Misfit(count) => self.passed >= count,
+            Halt::Fit(count) => failed >= count,
+            Halt::Misfit(count) => passed >= count,
+            Halt::Confidence(least) => self.confidence() >= least,
             Halt::Entropy(bits, group) => {
-                let posteriors = self.truth.posteriors();
-                posteriors
-                    .iter()
-                    .filter(|one| one.group == group)
-                    .all(|one| entropy(one.faulty) < bits)
+                let elements = self.network.tree.elements.iter().zip(self.evidence.posteriors().0);
+                elements
+                    .filter(|(element, _)| element.group == Some(group))
+                    .all(|(_, faulty)| entropy(faulty) < bits)
             }
         };
-        met.then(|| self.halt.to_string())
+        is_met.then(|| self.strategy.halt.to_string())
     }
 
-    /// Up to `count` samples that have not run, best first. Fewer where a halt may come sooner.
-    pub fn next(&mut self, count: usize) -> Vec<usize> {
-        let count = match self.halt {
-            Halt::Misfit(most) => count.min(most.saturating_sub(self.passed)),
-            Halt::Entropy(..) => count.min(1),
-            Halt::Never | Halt::Fit(_) => count,
+    /// The chance that the samples which are left would find no further fault.
+    pub fn confidence(&mut self) -> f64 {
+        if self.left() == 0 { 1.0 } else { self.evidence.base().confidence() }
+    }
+
+    pub fn is_exact(&mut self) -> bool {
+        self.evidence.is_exact()
+    }
+
+    /// Those of every element outside the closed regions, and of every sample whose verdict is open.
+    pub fn posteriors(&mut self) -> Posteriors {
+        let (model, tree, ledger) = (&self.model, &self.network.tree, &self.ledger);
+        let is_open = |&sample: &usize| {
+            matches!(ledger.standings[sample], Standing::Waiting | Standing::Undecided)
         };
-        let mut ranked: Vec<(f64, usize)> =
-            (0..self.queues.len()).map(|queue| (self.merit(queue), queue)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let samples = ranked.iter().flat_map(|(_, queue)| &self.queues[*queue]).copied();
-        samples.filter(|&sample| !self.has_run[sample]).take(count).collect()
-    }
-
-    fn merit(&mut self, queue: usize) -> f64 {
-        let Some(&sample) = self.queues[queue].front() else { return 0.0 };
-        let (class, first) = self.locate(sample);
-        let tokens = self.model.classes[class].tokens.iter().zip(first..);
-        let fitness =
-            self.search.fitness(tokens.filter(|(token, _)| token.observable).map(|(_, at)| at));
-        match self.policy {
-            Policy::MaxEntropy => entropy(fitness),
-            Policy::MaxFitness | Policy::FileOrder => fitness,
-            Policy::MinFitness => -fitness,
+        let samples: Vec<usize> = (0..model.samples()).filter(is_open).collect();
+        let is_unsure = self.strategy.spread.is_none()
+            && model.classes.iter().any(|class| !class.links.is_empty());
+        let (faulty, fitness, exact) = match self.network.kind() {
+            NetworkKind::Causal if is_unsure => {
+                self.averaged(&self.network, &self.hints.flaky, &samples)
+            }
+            _ => self.evidence.estimates(&samples),
+        };
+        let has_run = self.left() < model.samples() || !ledger.opinions.is_empty();
+        self.opened.extend(
+            (0..faulty.len()).filter(|&at| {
+                has_run && tree.elements[at].group.is_none() && faulty[at] > SUSPICIOUS
+            }),
+        );
+        let is_shown = |&at: &usize| {
+            Some(tree.top(at))
+                .filter(|&top| top != at && tree.elements[top].group.is_none())
+                .is_none_or(|top| self.opened.contains(&top))
+        };
+        Posteriors {
+            faulty: (0..faulty.len())
+                .rev()
+                .filter(is_shown)
+                .map(|at| (tree.elements[at].name.clone(), faulty[at]))
+                .collect(),
+            fitness: samples.into_iter().zip(fitness).collect(),
+            exact,
         }
     }
 
-    pub fn suspects(&self) -> Vec<Suspect> {
-        self.blame.suspects()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use soapstone_protocol::{Group, Sender};
-
-    use super::*;
-    use crate::Class;
-
-    fn sender(component: usize) -> Sender {
-        Sender { component: format!("c{component}").into(), port: "p".into(), kind: "t".into() }
+    /// Adds this session to a history. Gives the samples that are flaky now.
+    pub fn teach(&self, history: &mut History) -> BTreeSet<usize> {
+        history.learn(&self.model, &self.hints.changed, &self.ledger.judged(&self.model))
     }
 
-    /// Runs classes of (samples, interactions), in which the samples in `failing` fail.
-    fn run(
-        classes: &[(usize, usize)],
-        policy: Policy,
-        halt: Halt,
-        failing: &[usize],
-    ) -> Vec<usize> {
-        let token = |component| Token { sender: sender(component), prior: 0.01, observable: true };
-        let class = |&(samples, size): &(usize, usize)| Class {
-            samples,
-            tokens: (0..size).map(token).collect(),
-        };
-        let model = Model { classes: classes.iter().map(class).collect() };
-        let network = Network::compile(&model).unwrap().into();
-        let (mut schedule, mut order) = (Schedule::new(model, network, policy, halt), Vec::new());
-        while let (None, Some(&sample)) = (schedule.halt(), schedule.next(5).first()) {
-            let size = classes[schedule.locate(sample).0].1;
-            let mut verdicts = SampleVerdicts {
-                sample,
-                verdict: Verdict::Pass,
-                passed: (0..size).collect(),
-                failed: Vec::new(),
-            };
-            if failing.contains(&sample) {
-                (verdicts.verdict, verdicts.failed) =
-                    (Verdict::Fail, vec![(Some(0), sender(0), Vec::new())]);
-            }
-            schedule.record(&[verdicts]).unwrap();
-            order.push(sample);
+    /// Most likely first. They are weighed by the causal network, whichever one chooses the samples.
+    pub fn suspects(&self, flaky: &BTreeSet<usize>) -> Vec<Suspect> {
+        let (model, ledger) = (&self.model, &self.ledger);
+        if ledger.failures.is_empty() {
+            return Vec::new();
         }
-        order
-    }
-
-    #[test]
-    fn each_policy_has_its_order() {
-        let order = |policy| run(&[(1, 1), (1, 12), (1, 6), (1, 2)], policy, Halt::Never, &[1]);
-        assert_eq!(order(Policy::FileOrder), [0, 1, 2, 3]);
-        assert_eq!(order(Policy::MaxFitness), [1, 2, 3, 0]);
-        assert_eq!(order(Policy::MinFitness), [0, 3, 2, 1]);
-        // The longest sample is all but sure to fail, so it would tell least.
-        assert_eq!(run(&[(1, 30), (2, 1), (1, 9)], Policy::MaxEntropy, Halt::Never, &[])[0], 3);
-    }
-
-    #[test]
-    fn equally_fit_scenarios_take_turns() {
-        assert_eq!(run(&[(3, 2), (2, 2)], Policy::MaxFitness, Halt::Never, &[]), [0, 3, 1, 4, 2]);
-    }
-
-    #[test]
-    fn each_halting_policy_stops_where_it_says() {
-        let count = |halt| run(&[(10, 1), (10, 2)], Policy::FileOrder, halt, &[2, 5]).len();
-        assert_eq!(count(Halt::Never), 20);
-        assert_eq!(count(Halt::Fit(2)), 6);
-        assert_eq!(count(Halt::Misfit(3)), 4);
-        // The second component is in doubt until few of its interactions are left.
-        assert_eq!(count(Halt::Entropy(0.1, Group::Components)), 19);
-    }
-
-    #[test]
-    fn a_verdict_for_an_unknown_sample_changes_nothing() {
-        let model = Model {
-            classes: vec![Class {
-                samples: 1,
-                tokens: vec![Token { sender: sender(0), prior: 0.5, observable: true }],
-            }],
+        let flaky = flaky | &self.hints.flaky;
+        let is_plain = ledger.failures.keys().all(|&sample| model.class(sample).links.is_empty());
+        let defective = if is_plain {
+            Vec::new()
+        } else {
+            let is_causal = self.network.kind() == NetworkKind::Causal;
+            self.averaged(
+                &if is_causal {
+                    self.network.clone()
+                } else {
+                    Network::compile(model, NetworkKind::Causal)
+                },
+                &flaky,
+                &[],
+            )
+            .0
         };
-        let network = Network::compile(&model).unwrap().into();
-        let mut schedule = Schedule::new(model, network, Policy::MaxFitness, Halt::Never);
-        let passed = |sample| SampleVerdicts {
-            sample,
-            verdict: Verdict::Pass,
-            passed: vec![0],
-            failed: Vec::new(),
-        };
-        assert_eq!(schedule.record(&[passed(0), passed(1)]), Err(UnknownSample(1)));
-        assert_eq!(schedule.next(1), [0]);
+        Case {
+            model,
+            seen: &ledger.seen,
+            failures: &ledger.failures,
+            flaky: &flaky,
+            defective: &defective,
+        }
+        .suspects()
     }
 }

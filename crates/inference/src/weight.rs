@@ -21,7 +21,7 @@ impl Weight {
     }
 
     fn scaled(mut fraction: f64, mut steps: i64) -> Self {
-        if fraction == 0.0 {
+        if fraction <= 0.0 {
             return Self::ZERO;
         }
         while fraction < 1.0 / STEP {
@@ -37,9 +37,29 @@ impl Weight {
         self.fraction == 0.0
     }
 
-    /// This weight as a share of another, which is not zero.
+    /// Zero if it is too small to matter beside any ordinary number.
+    pub(crate) fn plain(self) -> f64 {
+        if self.steps == 0 { self.fraction } else { 0.0 }
+    }
+
+    pub(crate) fn order(self, other: Self) -> std::cmp::Ordering {
+        let by_size = other.is_zero().cmp(&self.is_zero()).then(other.steps.cmp(&self.steps));
+        by_size.then(self.fraction.total_cmp(&other.fraction))
+    }
+
+    /// The logarithm of its share of itself and another.
+    pub(crate) fn ln_share(self, other: Self) -> f64 {
+        let ln = |weight: Self| weight.fraction.ln() - weight.steps as f64 * STEP.ln();
+        if ln(other) < ln(self) { -other.over(self).ln_1p() } else { ln(self) - ln(self + other) }
+    }
+
+    /// This weight as a share of another. Nothing has a share of zero.
     pub(crate) fn over(self, whole: Self) -> f64 {
-        (self.fraction / whole.fraction) * STEP.powi((whole.steps - self.steps).clamp(-5, 3) as i32)
+        match whole.steps - self.steps {
+            _ if whole.is_zero() => 0.0,
+            0 => self.fraction / whole.fraction,
+            steps => (self.fraction / whole.fraction) * STEP.powi(steps.clamp(-5, 2) as i32),
+        }
     }
 }
 

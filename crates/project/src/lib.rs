@@ -16,4 +16,5 @@ pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenar
 pub use models::{Export, SUITE, export};
 pub use read::{Options, load};
 pub use secrets::Secrets;
+pub use select::Selection;
 pub use shelf::{Projects, Shelf};

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Uri};
-use soapstone_arbiter::Spec;
+use soapstone_arbiter::{Literal, Spec};
 use soapstone_contract::{Contract, Operation};
 use soapstone_protocol::{ScenarioOutline, Sender};
-use soapstone_source::{Guard, Limits, Location, Place, Problems};
+use soapstone_source::{Guard, Limits, Location, Place, Problems, did_you_mean};
 use soapstone_template::{Slot, Table, Text, Values};
 
 use crate::Secrets;
@@ -27,6 +27,10 @@ pub struct Project {
     pub scenarios: Vec<Scenario>,
     /// The samples that were selected, in file order.
     pub samples: Vec<Sample>,
+    /// The samples of scenarios that `after` joins. They run in this order, with no reset between.
+    pub chains: Vec<Vec<usize>>,
+    /// The samples that no halt and no budget leaves out.
+    pub must: BTreeSet<usize>,
     pub limits: Limits,
     pub timeout: Duration,
     /// How long a call may come after its caller has answered.
@@ -49,6 +53,7 @@ pub struct Component {
     /// It has `state:`, so samples that reach it take turns.
     pub stateful: bool,
     pub reset: Option<Arc<Call>>,
+    pub region: Option<String>,
 }
 
 pub struct Wire {
@@ -83,12 +88,19 @@ pub struct Scenario {
     /// The components that its samples can reach.
     pub reach: BTreeSet<usize>,
     pub secrets: Secrets,
+    pub tags: Vec<String>,
+    pub after: Vec<(String, Place)>,
+    pub must: bool,
+    /// A hash of what the files say of it, but for its rows.
+    pub digest: u64,
 }
 
 #[derive(Debug, Clone)]
 pub struct Planned {
     pub sender: Sender,
     pub observable: bool,
+    /// The positions in the plan of those that follow from it.
+    pub next: Vec<usize>,
 }
 
 pub enum Step {
@@ -169,6 +181,15 @@ impl Project {
         problems
     }
 
+    /// The error names one that is no component.
+    pub fn check_components(&self, names: &[String]) -> Result<(), String> {
+        let known = || self.components.iter().map(|component| &*component.name);
+        let unknown = names.iter().find(|name| known().all(|known| known != *name));
+        unknown.map_or(Ok(()), |name| {
+            Err(format!("there is no component `{name}`; {}", did_you_mean(name, known())))
+        })
+    }
+
     pub fn values(&self, sample: Sample) -> Values {
         Values::new(self.scenarios[sample.scenario].table.clone(), sample.row)
     }
@@ -202,6 +223,47 @@ impl Scenario {
     /// What stands after the `/` in a row's id.
     pub fn number(&self, row: usize) -> usize {
         self.numbers.as_ref().map_or(row + 1, |numbers| numbers[row])
+    }
+
+    /// The columns that hold no secret, each with whether a stimulus uses it.
+    pub fn open_columns(&self, project: &Project) -> Vec<(usize, bool)> {
+        let is_ours =
+            |sender: Option<usize>| sender.is_none_or(|at| project.components[at].is_virtual());
+        let mut sent = BTreeSet::new();
+        for call in self.calls() {
+            for (spec, _) in [(&call.request, call.caller), (&call.response, Some(call.provider))]
+                .into_iter()
+                .filter(|(_, sender)| is_ours(*sender))
+            {
+                spec.shapes().for_each(|shape| {
+                    shape.leaves(&mut |matcher, _, _| {
+                        sent.extend(matcher.value().into_iter().flat_map(Text::slots))
+                    })
+                });
+                sent.extend(
+                    spec.http_headers
+                        .iter()
+                        .filter_map(|(_, matcher)| matcher.value())
+                        .flat_map(Text::slots),
+                );
+                if let Some(Literal::Content(xml, _) | Literal::Envelope(xml)) = &spec.literal {
+                    sent.extend(xml.slots());
+                }
+            }
+        }
+        let secret: BTreeSet<Slot> = self.secrets.texts.iter().flat_map(Text::slots).collect();
+        let is_open = |(at, name): &(usize, &String)| {
+            !name.is_empty()
+                && !Secrets::is_secret_name(name)
+                && !secret.contains(&Slot::Column(*at))
+        };
+        self.table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(is_open)
+            .map(|(at, _)| (at, sent.contains(&Slot::Column(at))))
+            .collect()
     }
 
     /// Every call, at any depth, those that set and get state too.

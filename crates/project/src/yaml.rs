@@ -1,6 +1,7 @@
 //! [`Yaml`]: a document in which each node knows its line, and every scalar is text.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -221,6 +222,23 @@ impl Yaml {
 
     pub(crate) fn rows(&self) -> Option<&Rows> {
         if let Data::Rows(rows) = &self.data { Some(rows) } else { None }
+    }
+
+    /// Hashes what it says, whatever its layout.
+    pub(crate) fn digest(&self, hasher: &mut impl Hasher) {
+        match &self.data {
+            Data::Null | Data::Rows(_) => {}
+            Data::Text(text) => hasher.write(text.as_bytes()),
+            Data::Payload(payload) => hasher.write(payload.xml.as_bytes()),
+            Data::List(items) => items.iter().for_each(|item| item.digest(hasher)),
+            Data::Map(entries) => {
+                entries.iter().filter(|entry| &*entry.key != "description").for_each(|entry| {
+                    hasher.write(entry.key.as_bytes());
+                    entry.value.digest(hasher);
+                })
+            }
+        }
+        hasher.write_u8(0);
     }
 
     pub(crate) fn one_or_many(&self) -> &[Self] {

@@ -31,10 +31,16 @@ pub enum Event {
     Resumed {
         cycle: u64,
     },
+    /// The verdicts so far are those of an earlier session, which this one goes on with.
+    Carried {
+        from: Uuid,
+    },
     /// These samples are about to be sent. This is on disk before any of them is.
     Planned {
         cycle: u64,
         samples: Vec<usize>,
+        /// Why they were chosen: each sentence with how many in a row it is for.
+        reasons: Vec<(usize, String)>,
     },
     Judged(SampleResult),
     /// The batch is over. Its samples that were not judged were never started.
@@ -47,6 +53,10 @@ pub enum Event {
         ending: Ending,
         micros: u64,
         suspects: Vec<Suspect>,
+        /// The samples whose verdicts flip with nothing changed.
+        flaky: Vec<usize>,
+        /// The chance that the samples which did not run would have found no further fault.
+        confidence: Option<f64>,
     },
 }
 
@@ -61,14 +71,6 @@ pub struct ScenarioOutline {
 impl ScenarioOutline {
     pub fn count(&self) -> usize {
         self.rows.iter().map(|(_, count)| count).sum()
-    }
-
-    /// The position among the selected samples of the one with this id.
-    pub fn position(&self, id: &str) -> Option<usize> {
-        let row: usize = id.strip_prefix(&self.name)?.strip_prefix('/')?.parse().ok()?;
-        let at =
-            self.rows.iter().position(|&(first, count)| (first..first + count).contains(&row))?;
-        Some(self.rows[..at].iter().map(|(_, count)| count).sum::<usize>() + row - self.rows[at].0)
     }
 
     /// The id of the sample at this position among the selected ones.
@@ -105,6 +107,14 @@ pub struct Suspect {
     pub probability: f64,
     /// How many of its own messages failed. With none, it is suspect only through others' failures.
     pub failures: usize,
+    /// In how many samples it passed.
+    pub passes: usize,
+    /// The first few of the samples that accuse it.
+    pub samples: Vec<String>,
+    /// What those samples share and the others do not, such as `currency = JPY`.
+    pub shared: Vec<String>,
+    /// Only flaky samples accuse it.
+    pub flaky: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

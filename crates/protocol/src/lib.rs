@@ -5,6 +5,7 @@
 
 mod error;
 mod event;
+mod order;
 mod policy;
 mod service;
 mod verdict;
@@ -12,11 +13,12 @@ pub mod wire;
 
 pub use error::{ServiceError, Trouble};
 pub use event::{Counts, Ending, Event, ScenarioOutline, Suspect};
-pub use policy::{Group, Halt, Policy};
+pub use order::{chains, in_order};
+pub use policy::{Group, Halt, NetworkKind, Policy, Strategy};
 pub use service::{
-    Executor, Format, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator, ModelSource,
-    Outcome, Reporter, RequestTestExec, RequestTestReport, RequestTestSched, SampleVerdicts,
-    Scheduler, TestExecOutcome, TestSchedOutcome,
+    Executor, Format, ImageForm, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator,
+    ModelSource, Outcome, Posteriors, Reporter, RequestTestExec, RequestTestReport,
+    RequestTestSched, SampleVerdicts, Scheduler, TestExecOutcome, TestSchedOutcome, Update,
 };
 pub use uuid::Uuid;
 pub use verdict::{

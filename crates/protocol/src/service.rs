@@ -7,8 +7,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::wire::ProjectSource;
-use crate::{Doubt, Halt, Late, Policy, SampleResult, Sender, ServiceError, Suspect, Verdict};
+use crate::wire::{self, ProjectSource};
+use crate::{Doubt, Late, SampleResult, Sender, ServiceError, Suspect, Verdict};
 
 /// Names a blob by the hash of its content.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub type Outcome<T> = Result<T, ServiceError>;
 pub enum ModelSource {
     Project(ProjectSource),
     Image(String),
+    /// An uploaded context, or an image that was exported with its evidence.
+    Context(Locator),
 }
 
 #[derive(Debug, Clone)]
@@ -36,8 +38,7 @@ pub struct InitTestSched {
     /// Without one, a session that exists starts afresh.
     pub cycle: Option<u64>,
     pub model: ModelSource,
-    pub policy: Policy,
-    pub halt: Halt,
+    pub strategy: wire::Strategy,
 }
 
 #[derive(Debug, Clone)]
@@ -54,12 +55,22 @@ pub struct InitTestSchedOutcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SampleVerdicts {
     pub sample: usize,
+    /// With `None`, it follows from those of the interactions, which may come one by one.
     pub verdict: Verdict,
     /// The slots of the planned interactions that passed. In a sample that passed, all that can be
     /// observed did, and none is listed.
     pub passed: Vec<usize>,
     /// Each failure, with its slot and the messages that it may follow from.
     pub failed: Vec<(Option<usize>, Sender, Vec<Doubt>)>,
+    /// How long it took. Zero if that is not known.
+    pub micros: u32,
+}
+
+impl SampleVerdicts {
+    /// With no word of any interaction.
+    pub fn new(sample: usize, verdict: Verdict) -> Self {
+        Self { sample, verdict, passed: Vec::new(), failed: Vec::new(), micros: 0 }
+    }
 }
 
 impl From<&SampleResult> for SampleVerdicts {
@@ -68,6 +79,7 @@ impl From<&SampleResult> for SampleVerdicts {
             |verdict: Verdict| result.interactions.iter().filter(move |i| i.verdict == verdict);
         Self {
             sample: result.index,
+            micros: result.micros.try_into().unwrap_or(u32::MAX),
             verdict: result.verdict,
             passed: with(Verdict::Pass)
                 .filter(|_| result.verdict != Verdict::Pass)
@@ -80,24 +92,64 @@ impl From<&SampleResult> for SampleVerdicts {
     }
 }
 
-#[derive(Debug, Clone)]
+/// New evidence.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Update {
+    /// Samples that were suggested before and are not here did not run, and may come again.
+    pub verdicts: Vec<SampleVerdicts>,
+    /// By an element's name or a sample's id.
+    pub beliefs: Vec<(String, f64)>,
+    /// Components that were repaired, so that all that was seen of them is forgotten.
+    pub fixed: Vec<String>,
+    /// Regions whose insides are to be shown.
+    pub open: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ImageForm {
+    Json,
+    Xml,
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct RequestTestSched {
     pub session: Uuid,
     pub cycle: u64,
-    /// Samples that were suggested before and are not here did not run, and may come again.
-    pub verdicts: Vec<SampleVerdicts>,
+    pub update: Update,
     /// How many samples to suggest.
     pub count: usize,
+    /// Seconds of the budget. Without it, the costs of the samples that have run count.
+    pub spent: Option<f64>,
+    pub posteriors: bool,
+    /// Asks for the suspects before the end.
+    pub suspects: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Posteriors {
+    /// By element.
+    pub faulty: Vec<(String, f64)>,
+    /// By sample.
+    pub fitness: Vec<(usize, f64)>,
+    pub exact: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct TestSchedOutcome {
     /// Best first. Empty when nothing is left, or on a halt.
     pub next: Vec<usize>,
+    /// Why they were chosen: each sentence with how many in a row it is for.
+    pub reasons: Vec<(usize, String)>,
     /// Why the session should stop with samples left.
     pub halt: Option<String>,
-    /// Most likely first. They come with the last outcome, in which `next` is empty.
+    /// How many samples have not run, and the chance that they would find no further fault.
+    pub left: usize,
+    pub confidence: f64,
+    pub exact: bool,
+    pub posteriors: Option<Posteriors>,
+    /// Most likely first. Like `flaky`, they come with the last outcome, in which `next` is empty.
     pub suspects: Vec<Suspect>,
+    pub flaky: Vec<usize>,
 }
 
 pub trait Scheduler {
@@ -106,7 +158,7 @@ pub trait Scheduler {
     fn request(&self, request: RequestTestSched)
     -> impl Future<Output = Outcome<TestSchedOutcome>>;
 
-    /// Ends a session, and forgets its evidence.
+    /// Ends a session. Its verdicts go into its project's history, and its evidence is forgotten.
     fn abort(&self, session: Uuid) -> impl Future<Output = Outcome<()>>;
 }
 

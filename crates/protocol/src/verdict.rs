@@ -120,6 +120,11 @@ pub struct Sender {
 }
 
 impl Sender {
+    /// Its name as an element of a network.
+    pub fn path(&self) -> String {
+        format!("{}/{}/{}", self.component, self.port, self.kind)
+    }
+
     /// Soapstone itself, for trouble that concerns no component.
     pub fn own(kind: &str) -> Self {
         Self { component: "soapstone".into(), port: "soapstone".into(), kind: kind.into() }
@@ -214,6 +219,9 @@ pub struct SampleResult {
     /// What a reader should know, though it changes no verdict.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// Why the Scheduler chose it. A journal has that with its batch.
+    #[serde(skip)]
+    pub reason: Option<Arc<str>>,
 }
 
 impl SampleResult {
@@ -228,6 +236,7 @@ impl SampleResult {
             values: Vec::new(),
             messages: Vec::new(),
             notes: Vec::new(),
+            reason: None,
         }
     }
 

@@ -15,6 +15,7 @@ struct SampleView<'a> {
     id: &'a str,
     verdict: Verdict,
     seconds: f64,
+    reason: Option<&'a str>,
     interactions: Vec<InteractionView<'a>>,
     #[serde(flatten)]
     evidence: Option<Evidence<'a>>,
@@ -75,6 +76,7 @@ fn sample<'a>(summary: &Summary, result: &'a SampleResult) -> SampleView<'a> {
         id: &result.id,
         verdict: result.verdict,
         seconds: result.micros as f64 / 1e6,
+        reason: result.reason.as_deref(),
         interactions: result.interactions.iter().map(interaction).collect(),
         evidence: (result.verdict != Verdict::Pass).then(|| Evidence {
             row: &result.row,
@@ -104,8 +106,13 @@ pub fn write_json(
     field(out, "session", &summary.session)?;
     field(out, "seconds", &(summary.micros as f64 / 1e6))?;
     field(out, "stopped", &summary.cut_short())?;
+    field(out, "complete", &(summary.cut_short().is_none() && summary.counts.skipped == 0))?;
+    field(out, "confidence", &summary.confidence)?;
+    field(out, "resumed", &summary.carried.as_ref().map(|(session, _)| session))?;
     field(out, "counts", &summary.counts)?;
     field(out, "suspects", &summary.suspects)?;
+    field(out, "flaky", &summary.flaky)?;
+    field(out, "discovery", &summary.tally.discovery())?;
     write!(out, " \"samples\": [")?;
     let mut line = Vec::new();
     for (position, result) in results.enumerate() {

@@ -1,12 +1,15 @@
 //! [`Summary`]: the counts of a session, and its findings grouped by cause.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use soapstone_protocol::{
     Cause, Counts, Ending, Event, Interaction, Late, SampleResult, ScenarioOutline, Sender,
     Suspect, Verdict,
 };
 use soapstone_source::Place;
+
+use crate::discovery::Tally;
 
 /// How many further samples of a group are named.
 const NAMED: usize = 5;
@@ -42,6 +45,19 @@ pub(crate) struct Group {
 /// Who sent what, what was wrong, where in the message, and which line expected otherwise.
 type GroupKey = (Sender, Cause, String, Option<Place>);
 
+/// Why the samples of the last batch were chosen.
+#[derive(Debug, Default)]
+struct Reasons(HashMap<usize, Arc<str>>);
+
+impl Reasons {
+    fn of(samples: &[usize], reasons: &[(usize, String)]) -> Self {
+        let each = reasons
+            .iter()
+            .flat_map(|(count, reason)| std::iter::repeat_n(Arc::from(reason.as_str()), *count));
+        Self(samples.iter().copied().zip(each).collect())
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Summary {
     pub project: String,
@@ -56,6 +72,14 @@ pub struct Summary {
     keys: BTreeMap<GroupKey, usize>,
     pub(crate) notes: BTreeSet<String>,
     pub suspects: Vec<Suspect>,
+    pub(crate) flaky: Vec<String>,
+    pub(crate) confidence: Option<f64>,
+    /// The id of its circuit.
+    pub image: String,
+    /// The session that it went on with, and how many verdicts it took from that.
+    pub(crate) carried: Option<(String, usize)>,
+    pub(crate) tally: Tally,
+    reasons: Reasons,
     /// `None` if the session crashed, or is still running.
     pub ending: Option<Ending>,
     pub(crate) micros: u64,
@@ -92,7 +116,14 @@ impl Summary {
                 }
                 self.judged = vec![false; self.counts.skipped];
             }
-            Event::Planned { samples, .. } => self.in_flight.clone_from(samples),
+            Event::Planned { samples, reasons, .. } => {
+                (self.in_flight, self.reasons) = (samples.clone(), Reasons::of(samples, reasons))
+            }
+            Event::Compiled { image, .. } => self.image.clone_from(image),
+            Event::Carried { from } => {
+                (self.carried, self.tally) =
+                    (Some((from.to_string(), self.counts.judged())), Tally::default())
+            }
             Event::Settled { .. } => self.in_flight.clear(),
             Event::Judged(result) => self.judge(result),
             Event::Late(Late { index, id, interaction }) => {
@@ -102,11 +133,13 @@ impl Summary {
                     self.group(&SampleResult::new(*index, id.clone(), vec![interaction.clone()]));
                 }
             }
-            Event::Finished { ending, micros, suspects } => {
+            Event::Finished { ending, micros, suspects, flaky, confidence } => {
+                (self.flaky, self.confidence) =
+                    (flaky.iter().map(|&sample| self.id(sample)).collect(), *confidence);
                 (self.ending, self.micros, self.suspects) =
                     (Some(ending.clone()), *micros, suspects.clone());
             }
-            Event::Compiled { .. } | Event::Resumed { .. } | Event::Waiting { .. } => {}
+            Event::Resumed { .. } | Event::Waiting { .. } => {}
         }
     }
 
@@ -149,6 +182,7 @@ impl Summary {
             self.notes.extend(
                 result.notes.iter().take(100usize.saturating_sub(self.notes.len())).cloned(),
             );
+            self.tally.add(result);
             self.group(result);
         }
     }
@@ -175,7 +209,10 @@ impl Summary {
                     group.others.extend((group.others.len() < NAMED).then(|| result.id.clone()));
                 }
                 None => self.groups.push(Group {
-                    first: result.clone(),
+                    first: SampleResult {
+                        reason: self.reasons.0.get(&result.index).cloned(),
+                        ..result.clone()
+                    },
                     interaction: interaction.clone(),
                     others: Vec::new(),
                     count: 1,
@@ -189,8 +226,14 @@ impl Summary {
         &'s self,
         events: impl Iterator<Item = Result<Event, E>> + 's,
     ) -> impl Iterator<Item = Result<SampleResult, E>> + 's {
-        let judged = events.filter_map(|event| match event {
+        let mut reasons = Reasons::default();
+        let judged = events.filter_map(move |event| match event {
+            Ok(Event::Planned { samples, reasons: given, .. }) => {
+                reasons = Reasons::of(&samples, &given);
+                None
+            }
             Ok(Event::Judged(mut result)) => {
+                result.reason = reasons.0.remove(&result.index);
                 if let Some(late) = self.late.get(&result.index) {
                     result.verdict = result.verdict.max(late.verdict);
                     result.interactions.push(late.clone());
@@ -215,9 +258,10 @@ impl Summary {
     pub(crate) fn cut_short(&self) -> Option<String> {
         match &self.ending {
             Some(Ending::Complete) => None,
-            Some(Ending::Halted(policy)) => {
-                Some(format!("was stopped by the halting policy {policy}"))
-            }
+            Some(Ending::Halted(policy)) => Some(match policy.strip_prefix("budget:") {
+                Some(budget) => format!("was stopped by its budget of {budget}"),
+                None => format!("was stopped by the halting policy {policy}"),
+            }),
             Some(Ending::Interrupted) => Some("was interrupted".into()),
             Some(Ending::Broken(cause)) => Some(format!("could not go on: {cause}")),
             None => Some("has no end: it crashed, or is still running".into()),

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use soapstone_protocol::{Captured, Counts, Locator, SampleResult, Verdict};
+use soapstone_protocol::{Captured, Counts, Locator, SampleResult, Suspect, Verdict};
 use soapstone_soap::{Tree, indented};
 use soapstone_source::{Limits, excerpt};
 
+use crate::discovery::{Discovery, Effort};
 use crate::explain::{details, headline};
 use crate::summary::Group;
 use crate::{Summary, printable};
@@ -80,15 +81,71 @@ fn group(
         lines.push((if at == 0 { "message" } else { "" }, line));
     }
     if !others.is_empty() {
-        let more = if *count > others.len() + 1 {
-            format!(" and {} more", count - others.len() - 1)
-        } else {
-            String::new()
-        };
-        lines.push(("also", printable(&format!("{}{more}", others.join(", ")))));
+        lines.push(("also", some_of(others, count - 1)));
     }
+    lines.extend(first.reason.iter().map(|reason| ("chosen", printable(reason))));
     lines.push(("repeat", printable(&summary.repeat(&first.id))));
     lines.iter().try_for_each(|(label, line)| writeln!(out, "  {DIM}{label:<9}{DIM:#} {line}"))
+}
+
+/// The first few, of so many.
+fn some_of(ids: &[String], count: usize) -> String {
+    let named = &ids[..ids.len().min(5)];
+    let more = Some(count.saturating_sub(named.len())).filter(|more| *more > 0);
+    printable(&(named.join(", ") + &more.map_or(String::new(), |more| format!(" and {more} more"))))
+}
+
+fn suspect(suspect: &Suspect, out: &mut dyn Write) -> io::Result<()> {
+    let Suspect { sender, probability, failures, passes, samples, shared, flaky } = suspect;
+    let why = match failures {
+        0 => "not wholly checked, and failures follow it".into(),
+        _ => format!("{failures} failed, {passes} passed{}", if *flaky { "; flaky" } else { "" }),
+    };
+    let (component, kind) = (printable(&sender.component), printable(&sender.kind));
+    writeln!(out, "  {:>3.0}%  {BOLD}{component}{BOLD:#} {kind}  ({why})", probability * 100.0)?;
+    if !shared.is_empty() {
+        writeln!(out, "        only when {}", printable(&excerpt(&shared.join(" and "), 200)))?;
+    }
+    writeln!(out, "        {DIM}in {}{DIM:#}", some_of(samples, samples.len().max(*failures)))
+}
+
+/// What the order of the samples came to.
+fn scheduling(summary: &Summary) -> Vec<String> {
+    let effort = |Effort { samples, seconds }: Effort| {
+        format!("{} ({:.2?})", counted(samples, "sample"), Duration::from_secs_f64(seconds))
+    };
+    let found = |Discovery { own, file_order, at_most }: Discovery| {
+        format!(
+            "Found after {}. File order would have taken {}{}.",
+            effort(own),
+            if at_most { "at most " } else { "" },
+            effort(file_order)
+        )
+    };
+    let left = |confidence: f64| {
+        format!(
+            "The chance that the samples which did not run hold no further fault is {:.0}%.",
+            (confidence * 100.0).floor().min(99.0)
+        )
+    };
+    let lines = [
+        summary.carried.as_ref().map(|(session, count)| {
+            format!("{} carried over from the run {session}.", counted(*count, "verdict"))
+        }),
+        (!summary.flaky.is_empty()).then(|| {
+            format!(
+                "Flaky, since their verdicts flip with nothing changed: {}.",
+                some_of(&summary.flaky, summary.flaky.len())
+            )
+        }),
+        summary
+            .tally
+            .discovery()
+            .filter(|_| summary.counts.judged() + summary.counts.skipped > 1)
+            .map(found),
+        summary.confidence.map(left),
+    ];
+    lines.into_iter().flatten().collect()
 }
 
 pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -121,24 +178,15 @@ pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -
     if !summary.suspects.is_empty() {
         writeln!(out, "\n{BOLD}Suspects{BOLD:#}")?;
     }
-    for suspect in summary.suspects.iter().take(GROUPS) {
-        let why = match suspect.failures {
-            0 => "not wholly checked, and failures follow it".into(),
-            count => counted(count, "failure"),
-        };
-        let (component, kind) =
-            (printable(&suspect.sender.component), printable(&suspect.sender.kind));
-        writeln!(
-            out,
-            "  {:>3.0}%  {BOLD}{component}{BOLD:#} {kind}  ({why})",
-            suspect.probability * 100.0
-        )?;
+    summary.suspects.iter().take(GROUPS).try_for_each(|one| suspect(one, out))?;
+    for (at, line) in scheduling(summary).into_iter().enumerate() {
+        writeln!(out, "{}{line}", if at == 0 { "\n" } else { "" })?;
     }
     let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
     let style = style(match summary.outcome() {
-        crate::Outcome::Passed => Verdict::Pass,
+        crate::Outcome::Passed if counts.skipped == 0 => Verdict::Pass,
         crate::Outcome::Failed => Verdict::Fail,
-        crate::Outcome::Undecided => Verdict::Error,
+        _ => Verdict::Error,
     });
     let why = summary
         .cut_short()
@@ -159,6 +207,7 @@ pub fn write_conversation(
 ) -> io::Result<()> {
     let style = style(result.verdict);
     writeln!(out, "{style}{}{style:#} {}", result.verdict, printable(&result.id))?;
+    result.reason.iter().try_for_each(|reason| writeln!(out, "chosen: {}", printable(reason)))?;
     if result.messages.is_empty() {
         writeln!(
             out,

@@ -5,6 +5,7 @@
 //! so is a local run's damaged database.
 
 use std::fs;
+use std::io::BufWriter;
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ const MOST_IMAGES: usize = 64;
 /// The hash of a value's content.
 pub fn content_key(value: &impl Serialize) -> String {
     let mut hasher = blake3::Hasher::new();
-    hasher.update(FORMAT).update(&postcard::to_stdvec(value).unwrap_or_default());
+    postcard::to_io(value, BufWriter::new(hasher.update(FORMAT))).ok();
     hasher.finalize().to_hex().to_string()
 }
 

@@ -145,7 +145,7 @@ mod tests {
     fn a_journal_that_a_crash_cut_short_still_reads_and_goes_on() {
         let folder = tempfile::tempdir().unwrap();
         let run = Store::create(folder.path()).unwrap().run(Uuid::now_v7());
-        let event = Event::Planned { cycle: 1, samples: vec![3] };
+        let event = Event::Planned { cycle: 1, samples: vec![3], reasons: Vec::new() };
         let mut journal = run.journal().unwrap();
         journal.append(&event).unwrap();
         journal.out.write_all(br#"{"event":"jud"#).unwrap();

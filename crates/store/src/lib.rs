@@ -1,7 +1,8 @@
-//! What stays on disk between runs: circuit images, journals, captured messages and locks.
+//! What stays on disk between runs: circuit images, history, journals, captured messages and locks.
 //!
 //! Any number of local runs may use one [`Store`] at once. A service has its own.
 
+mod history;
 mod images;
 mod journal;
 mod records;
@@ -69,6 +70,10 @@ impl Store {
             fs::write(store.root.join(".gitignore"), "*\n").map_err(at(&store.root))?;
         }
         Ok(store)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     fn lock_file(&self, name: &str) -> Stored<(File, PathBuf)> {

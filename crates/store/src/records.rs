@@ -185,7 +185,11 @@ impl Store {
         {
             run.remove_if_over()?;
         }
-        let files = fs::read_dir(self.files().folder).into_iter().flatten().flatten();
+        let files = [self.files().folder, self.histories()]
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
         files
             .map(|file| file.path())
             .filter(is_old)

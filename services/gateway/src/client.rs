@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use soapstone_host::{Peer, decode, encode};
 use soapstone_project::{Options, Project};
 use soapstone_protocol::wire::{File, ProjectSource, RunInput, Variable};
-use soapstone_protocol::{Event, Format, Locator, Outcome, ServiceError, Uuid};
+use soapstone_protocol::{Event, Format, Locator, Outcome, ServiceError, Trouble, Uuid};
 use soapstone_source::{Document, Documents, Location};
 use soapstone_store::{Run, locator_of};
 
@@ -100,7 +100,11 @@ impl Client {
                 true => File { content: Some(encode(&bytes)), ..named },
                 false => {
                     let id = locator_of(&bytes);
-                    self.peer.give(TENANT, &id, || Ok(bytes)).await?;
+                    let given = self.peer.give(TENANT, &id, || Ok(bytes)).await;
+                    given.map_err(|error| match error.trouble {
+                        Trouble::TooLarge => error.trouble.because(format!("{location}: {error}")),
+                        _ => error,
+                    })?;
                     File { id: Some(id.0), ..named }
                 }
             });
@@ -114,7 +118,10 @@ impl Client {
             file,
             define,
             secret,
-            only: options.only,
+            only: options.selection.only,
+            tag: options.selection.tags,
+            skip_tag: options.selection.skip_tags,
+            must: options.selection.must,
         })
     }
 

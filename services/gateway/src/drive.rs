@@ -11,7 +11,7 @@ use opentelemetry::trace::SpanKind;
 use serde_json::json;
 use soapstone_host::{Peer, count, decode, encode, extract, span_below};
 use soapstone_protocol::wire::{AbortRun, Head, Nothing, RequestRun, RunIn, RunOut, carriable};
-use soapstone_protocol::{Event, Locator, Outcome, ServiceError, Uuid};
+use soapstone_protocol::{Ending, Event, Locator, Outcome, ServiceError, Uuid};
 use soapstone_report::Summary;
 use soapstone_store::{Mirror, Run};
 
@@ -189,18 +189,21 @@ impl Served {
                         tenant,
                         task,
                         RunIn {
-                            run: Some(run),
+                            run: Some(*run),
                             secrets_lost: secrets_lost.then_some(true),
                             ..RunIn::default()
                         },
                     )
                     .await
                 }
-                Input::Document(document) => self.delegate(tenant, task, &document).await,
+                Input::Document(document) => {
+                    Ok((self.delegate(tenant, task, &document).await?, true))
+                }
             }
         };
         let (state, (outcome, reports)) = match running.await {
-            Ok(ended) => (State::Done, ended),
+            Ok((ended, true)) => (State::Done, ended),
+            Ok((ended, false)) => (State::Failed, ended),
             Err(error) => {
                 let result = if task.borrow().counts.fail > 0 { "failed" } else { "undecided" };
                 (
@@ -226,12 +229,13 @@ impl Served {
         tenant.change(task, end).await.inspect_err(|_| task.send_modify(end)).and(metered)
     }
 
+    /// Also gives whether the task could be carried out.
     async fn run(
         &self,
         tenant: &Tenant,
         task: &Task,
         input: RunIn,
-    ) -> Outcome<(messages::Outcome, Vec<Locator>)> {
+    ) -> Outcome<((messages::Outcome, Vec<Locator>), bool)> {
         let (id, mut following) = (task.borrow().id, Following::open(&self.runner, tenant, task)?);
         if let Some(run) = &input.run {
             self.runner.give_all(&tenant.name, &run.project, &tenant.store.files()).await?;
@@ -248,7 +252,7 @@ impl Served {
         task.send_modify(|record| record.counts = summary.counts.into());
         let (mut outcome, reports) = self.collect(ended, &run, Some((tenant, id))).await?;
         outcome.suspect = summary.suspects.into_iter().map(Into::into).collect();
-        Ok((outcome, reports))
+        Ok(((outcome, reports), !matches!(summary.ending, Some(Ending::Broken(_)))))
     }
 
     /// Has an outside method run a task. It is not told whose that is.

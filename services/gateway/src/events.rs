@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use soapstone_host::{Body, Request, Response, parameter};
-use soapstone_protocol::Outcome;
+use soapstone_protocol::{Outcome, ServiceError};
 use tokio::sync::mpsc;
 
 use crate::tasks::Tenant;
@@ -18,8 +18,11 @@ pub(crate) const HEARTBEAT: Duration = Duration::from_secs(15);
 pub(crate) fn stream(tenant: &Tenant, task_id: &str, request: &Request) -> Outcome<Response> {
     let task = tenant.task(task_id)?;
     let last = request.headers().get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
-    let (mut offset, run) =
+    let (mut offset, run): (u64, _) =
         (last.or(parameter(request, "from")).unwrap_or(0), tenant.store.run(task.borrow().id));
+    if offset > 0 && run.journal_lines(offset - 1, 1) != b"\n" {
+        return Err(ServiceError::input(format!("no event has the id {offset}")));
+    }
     let (sender, pieces) = mpsc::channel::<Bytes>(2);
     tokio::task::spawn_local(async move {
         let mut changes = task.subscribe();

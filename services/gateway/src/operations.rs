@@ -40,9 +40,22 @@ impl Served {
 
     /// Checks a project, and gives it as the other services are to have it, with its number of samples.
     async fn prepare(&self, mut run: RunInput, call: &Call) -> Outcome<(RunInput, u64)> {
-        run.settings()?;
+        run.checked_jobs()?;
         let Opened { project, fetched } =
             self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?;
+        let changed = run.strategy.iter().flat_map(|strategy| &strategy.changed).chain(&run.fixed);
+        project
+            .check_components(&changed.cloned().collect::<Vec<_>>())
+            .map_err(ServiceError::input)?;
+        match run.resume.as_ref().map(|earlier| self.task(earlier, call)).transpose()? {
+            Some(earlier) if !earlier.borrow().has_ended() => {
+                return Err(ServiceError::input("the task to resume has not ended"));
+            }
+            None if !run.fixed.is_empty() => {
+                return Err(ServiceError::input("`fixed` needs a task to `resume`"));
+            }
+            _ => {}
+        }
         // A contract that changed during the run would give each service another project.
         for (file, content) in fetched {
             let id = self.station.upload(&call.caller, content.into(), None).await?;
@@ -97,21 +110,30 @@ impl Served {
             input.task_id.as_deref().map_or_else(Uuid::now_v7, Head::session),
         );
         let task_id = id.urn().to_string();
-        let is_known = || tenant.task(&task_id).is_ok();
+        let plain =
+            input.run.clone().map(|run| RunInput { project: run.project.without_secrets(), ..run });
+        let digest = soapstone_store::content_key(&(&input.method_id, plain, &input.document));
+        let is_known = || match tenant.task(&task_id) {
+            Ok(task) if task.borrow().digest != digest => {
+                Err(ServiceError::input("a task with this id was invoked with other input"))
+            }
+            found => Ok(found.is_ok()),
+        };
         let undertaken = Invoked {
             req_status: "undertake".into(),
             task_id: Some(task_id.clone()),
             req_decline_msg: Vec::new(),
         };
-        if is_known() {
+        if is_known()? {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, 0)?;
         let method = input.method_id.unwrap_or_else(|| RUN_METHOD.into());
         let (input, samples) = match (method == RUN_METHOD, input.run, input.document) {
-            (true, Some(run), _) => {
-                self.prepare(run, call).await.map(|(run, samples)| (Input::Run(run), samples))?
-            }
+            (true, Some(run), _) => self
+                .prepare(run, call)
+                .await
+                .map(|(run, samples)| (Input::Run(run.into()), samples))?,
             (true, None, _) => {
                 return Err(ServiceError::input(format!("the method {RUN_METHOD} takes a `run`")));
             }
@@ -128,14 +150,14 @@ impl Served {
             }
         };
         // Others may have come while this one was checked.
-        if is_known() {
+        if is_known()? {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, samples)?;
         let context = span_below(&call.trace, "task", SpanKind::Server, &tenant.name, id);
         let stored = match input.clone() {
             Input::Run(run) => {
-                Input::Run(RunInput { project: run.project.without_secrets(), ..run })
+                Input::Run(Box::new(RunInput { project: run.project.without_secrets(), ..*run }))
             }
             document => document,
         };
@@ -146,6 +168,7 @@ impl Served {
             created: SystemTime::now(),
             counts: Counts { skipped: samples, ..Counts::default() },
             input: Some(stored),
+            digest,
             has_secrets: matches!(&input, Input::Run(run) if run.project.has_secrets()),
             is_aborted: false,
             reply_to: call.reply_to.clone(),
@@ -184,7 +207,7 @@ impl Served {
             Trouble::NotFound.because(format!(
                 "the task has no report `{}`; it has: {}",
                 query.format,
-                formats.join(", ")
+                if formats.is_empty() { "none".into() } else { formats.join(", ") }
             ))
         })?;
         Ok(Content {

@@ -28,7 +28,7 @@ pub(crate) enum State {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Input {
-    Run(RunInput),
+    Run(Box<RunInput>),
     Document(Locator),
 }
 
@@ -42,6 +42,8 @@ pub(crate) struct Record {
     pub(crate) counts: Counts,
     /// `None` once it has ended.
     pub(crate) input: Option<Input>,
+    /// A hash of its input without the secrets, by which a repeated invocation is known.
+    pub(crate) digest: String,
     pub(crate) has_secrets: bool,
     pub(crate) is_aborted: bool,
     pub(crate) reply_to: Option<ReplyTo>,

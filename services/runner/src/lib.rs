@@ -4,38 +4,30 @@
 mod recall;
 mod remote;
 mod served;
+mod task;
 
-use std::cell::Cell;
+use std::mem::take;
 use std::time::{Duration, Instant, SystemTime};
 
-use soapstone_protocol::wire::ProjectSource;
 use soapstone_protocol::{
-    Ending, Event, Executor, Format, Halt, InitTestExec, InitTestSched, Locator, ModelSource,
-    Outcome, Policy, Reporter, RequestTestExec, RequestTestReport, RequestTestSched,
-    SampleVerdicts, ScenarioOutline, Scheduler, Suspect, TestSchedOutcome, Trouble, Uuid, Verdict,
+    Ending, Event, Executor, Format, InitTestExec, InitTestSched, Locator, ModelSource, Outcome,
+    Reporter, RequestTestExec, RequestTestReport, RequestTestSched, SampleVerdicts, Scheduler,
+    TestSchedOutcome, Trouble, Update, Uuid, Verdict,
 };
 use soapstone_store::{Journal, Store};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use recall::Recalled;
 pub use served::Served;
+pub use task::Task;
 
 /// The work that one cycle should carry.
 const BATCH: Duration = Duration::from_millis(50);
+/// How long a service may take to initialise before that is said, and an interrupt gives it up.
+const GRACE: Duration = Duration::from_secs(3);
 /// How often in a row a service may lose a session before any more of it is judged.
 const MOST_RESUMPTIONS: usize = 50;
-
-#[derive(Debug, Clone)]
-pub struct Task {
-    pub session: Uuid,
-    pub project: ProjectSource,
-    pub name: String,
-    /// The command that runs this project again, for reports to quote.
-    pub command: Vec<String>,
-    pub scenarios: Vec<ScenarioOutline>,
-    pub policy: Policy,
-    pub halt: Halt,
-    pub jobs: usize,
-}
 
 pub struct Runner<S, E, R> {
     pub scheduler: S,
@@ -49,9 +41,12 @@ struct Session<'s> {
     task: &'s Task,
     journal: Journal,
     watch: &'s mut dyn FnMut(&Event),
-    interrupted: &'s Cell<bool>,
+    interrupted: &'s watch::Sender<bool>,
     cycle: u64,
-    suspects: Vec<Suspect>,
+    /// When it would have begun, had it never been stopped.
+    started: Instant,
+    /// The Scheduler's latest word.
+    last: Option<TestSchedOutcome>,
 }
 
 impl Session<'_> {
@@ -63,6 +58,22 @@ impl Session<'_> {
         }
         (self.watch)(event);
         Ok(written?)
+    }
+
+    /// Waits for a service that may be down. Gives `None` if the session was interrupted meanwhile.
+    async fn await_service<T>(
+        &mut self,
+        name: &str,
+        answer: impl Future<Output = Outcome<T>>,
+    ) -> Outcome<Option<T>> {
+        let mut interrupted = self.interrupted.subscribe();
+        let giving_up = async {
+            sleep(GRACE).await;
+            self.emit(&Event::Waiting { reason: format!("the {name} has not answered yet") })?;
+            drop(interrupted.wait_for(|interrupted| *interrupted).await);
+            Ok(None)
+        };
+        tokio::select! { biased; answer = answer => answer.map(Some), none = giving_up => none }
     }
 
     fn next_cycle(&mut self) -> u64 {
@@ -81,22 +92,23 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         interrupt: impl Future<Output = ()>,
         watch: &mut dyn FnMut(&Event),
     ) -> Outcome<()> {
-        let (started, interrupted, run) =
-            (Instant::now(), Cell::new(false), self.store.run(task.session));
+        let (interrupted, run) = (watch::Sender::new(false), self.store.run(task.session));
         let (journal, recalled) = (run.journal()?, Recalled::of(&run)?);
         if recalled.is_finished {
             return Ok(());
         }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let before = Duration::from_secs(now.saturating_sub(recalled.started.unwrap_or(now)));
+        let started = Instant::now().checked_sub(before).unwrap_or_else(Instant::now);
         let mut session = Session {
             task,
             journal,
             watch,
             interrupted: &interrupted,
             cycle: 0,
-            suspects: Vec::new(),
+            started,
+            last: None,
         };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let before = Duration::from_secs(now.saturating_sub(recalled.started.unwrap_or(now)));
         if recalled.started.is_none() {
             session.emit(&Event::Started {
                 session: task.session,
@@ -108,7 +120,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         }
         let aborting = async {
             interrupt.await;
-            interrupted.set(true);
+            interrupted.send_replace(true);
             // An Executor that is not initialised yet has nothing to abort.
             self.executor.abort(task.session).await.ok();
             std::future::pending().await
@@ -118,11 +130,16 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             never = aborting => never,
             ending = self.persevere(&mut session, recalled) => ending.unwrap_or_else(|error| Ending::Broken(error.message)),
         };
-        let (micros, suspects) = (
-            (before + started.elapsed()).as_micros() as u64,
-            std::mem::take(&mut session.suspects),
-        );
-        session.emit(&Event::Finished { ending, micros, suspects })
+        let confidence =
+            session.last.as_ref().filter(|last| last.left > 0).map(|last| last.confidence);
+        let TestSchedOutcome { suspects, flaky, .. } = session.last.take().unwrap_or_default();
+        session.emit(&Event::Finished {
+            ending,
+            micros: started.elapsed().as_micros() as u64,
+            suspects,
+            flaky,
+            confidence,
+        })
     }
 
     pub async fn report(&self, session: Uuid, format: Format) -> Outcome<Locator> {
@@ -148,22 +165,30 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         }
     }
 
-    async fn drive(&self, session: &mut Session<'_>, recalled: Recalled) -> Outcome<Ending> {
-        let Task { session: id, project, policy, halt, .. } = session.task.clone();
+    async fn drive(&self, session: &mut Session<'_>, mut recalled: Recalled) -> Outcome<Ending> {
+        let Task { session: id, project, strategy, .. } = session.task.clone();
         if recalled.started.is_some() {
             // The journal has no word of the cycle that was being scheduled.
             session.cycle = session.cycle.max(recalled.cycle) + 2;
             session.emit(&Event::Resumed { cycle: session.cycle })?;
         }
         let (cycle, model) = (Some(session.cycle), ModelSource::Project(project));
-        let ready =
-            self.scheduler.init(InitTestSched { session: id, cycle, model, policy, halt }).await?;
+        let ready = self.scheduler.init(InitTestSched { session: id, cycle, model, strategy });
+        let Some(ready) = session.await_service("Scheduler", ready).await? else {
+            return Ok(Ending::Interrupted);
+        };
         session.emit(&Event::Compiled {
-            image: ready.image,
+            image: ready.image.clone(),
             interactions: ready.interactions,
             reused: ready.reused,
         })?;
-        let ending = match self.wait_for_wires(session).await {
+        let carried = self.carry(session, &mut recalled, &ready.image);
+        let ending = match async {
+            carried?;
+            self.wait_for_wires(session).await
+        }
+        .await
+        {
             Ok(true) => match self.cycles(session, recalled).await {
                 Err(error) if error.trouble == Trouble::Uninitialised => return Err(error),
                 ending => {
@@ -184,18 +209,41 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         ending
     }
 
+    /// Takes over the verdicts of the session that this one goes on with, and their messages.
+    fn carry(
+        &self,
+        session: &mut Session<'_>,
+        recalled: &mut Recalled,
+        image: &str,
+    ) -> Outcome<()> {
+        let Some(earlier) = session.task.earlier.as_ref().filter(|_| !recalled.has_carried) else {
+            return Ok(());
+        };
+        let [old, new] = [earlier.session, session.task.session].map(|id| self.store.run(id));
+        for result in earlier.results(&self.store, image)?.into_iter().skip(recalled.verdicts.len())
+        {
+            result
+                .messages
+                .iter()
+                .try_for_each(|message| new.put_bytes(&old.read(&message.blob)?).map(drop))?;
+            recalled.verdicts.push((&result).into());
+            session.emit(&Event::Judged(result))?;
+        }
+        session.emit(&Event::Carried { from: earlier.session })
+    }
+
     /// Gives `false` if the session was interrupted first.
     async fn wait_for_wires(&self, session: &mut Session<'_>) -> Outcome<bool> {
         let Task { session: id, project, jobs, .. } = session.task.clone();
         let (request, mut has_said) =
             (InitTestExec { session: id, cycle: Some(session.cycle), project, jobs }, false);
         loop {
-            match self.executor.init(request.clone()).await {
+            match session.await_service("Executor", self.executor.init(request.clone())).await {
                 Err(error) if error.trouble != Trouble::Busy => return Err(error),
-                Err(_) if session.interrupted.get() => return Ok(false),
+                Err(_) if *session.interrupted.borrow() => return Ok(false),
                 Err(_) if std::mem::replace(&mut has_said, true) => {}
                 Err(error) => session.emit(&Event::Waiting { reason: error.message })?,
-                Ok(()) => return Ok(true),
+                Ok(ready) => return Ok(ready.is_some()),
             }
         }
     }
@@ -216,12 +264,22 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             // Lets an interrupt be noticed, even if no sample has had anything to wait for.
             tokio::task::yield_now().await;
             let (cycle, count) =
-                (session.next_cycle(), if session.interrupted.get() { 0 } else { size });
-            let TestSchedOutcome { next, halt, suspects } = self
-                .scheduler
-                .request(RequestTestSched { session: id, cycle, verdicts, count })
-                .await?;
-            session.suspects = suspects;
+                (session.next_cycle(), if *session.interrupted.borrow() { 0 } else { size });
+            let (update, spent) = (
+                Update { verdicts, ..Update::default() },
+                Some(session.started.elapsed().as_secs_f64()),
+            );
+            let request = RequestTestSched {
+                session: id,
+                cycle,
+                update,
+                count,
+                spent,
+                ..RequestTestSched::default()
+            };
+            let last = session.last.insert(self.scheduler.request(request).await?);
+            let (next, reasons, halt) =
+                (take(&mut last.next), take(&mut last.reasons), last.halt.take());
             if next.is_empty() {
                 return Ok(if count == 0 {
                     Ending::Interrupted
@@ -229,7 +287,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                     halt.map_or(Ending::Complete, Ending::Halted)
                 });
             }
-            session.emit(&Event::Planned { cycle, samples: next.clone() })?;
+            session.emit(&Event::Planned { cycle, samples: next.clone(), reasons })?;
             let started = Instant::now();
             verdicts = self
                 .execute(

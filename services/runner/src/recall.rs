@@ -11,6 +11,7 @@ pub(crate) struct Recalled {
     pub(crate) verdicts: Vec<SampleVerdicts>,
     /// The cycle and the samples of a batch that may have been sent.
     pub(crate) unsettled: Option<(u64, Vec<usize>)>,
+    pub(crate) has_carried: bool,
     pub(crate) is_finished: bool,
 }
 
@@ -21,10 +22,11 @@ impl Recalled {
             match event? {
                 Event::Started { time, .. } => recalled.started = Some(time),
                 Event::Resumed { cycle } => recalled.cycle = cycle,
-                Event::Planned { cycle, samples } => {
+                Event::Planned { cycle, samples, .. } => {
                     (recalled.cycle, recalled.unsettled) = (cycle, Some((cycle, samples)))
                 }
                 Event::Judged(result) => recalled.verdicts.push((&result).into()),
+                Event::Carried { .. } => recalled.has_carried = true,
                 Event::Settled { .. } => recalled.unsettled = None,
                 Event::Finished { .. } => recalled.is_finished = true,
                 Event::Compiled { .. } | Event::Waiting { .. } | Event::Late(_) => {}

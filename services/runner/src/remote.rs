@@ -5,7 +5,7 @@ use std::sync::Arc;
 use soapstone_host::Peer;
 use soapstone_protocol::wire::{
     AbortExec, AbortSched, ExecIn, ExecInitIn, Head, InitExec, InitSched, Nothing, ProjectSource,
-    ReportIn, RequestExec, RequestReport, RequestSched, numbers, numbers_in,
+    ReportIn, RequestExec, RequestReport, RequestSched, numbers,
 };
 use soapstone_protocol::{
     Executor, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator, ModelSource, Outcome,
@@ -54,12 +54,7 @@ impl Scheduler for Remote {
                 || request.clone().into(),
             )
             .await?;
-        let suspects = outcome.suspect.into_iter().map(Into::into).collect();
-        Ok(TestSchedOutcome {
-            next: numbers_in(outcome.next.as_deref())?,
-            halt: outcome.halt,
-            suspects,
-        })
+        outcome.outcome()
     }
 
     async fn abort(&self, session: Uuid) -> Outcome<()> {

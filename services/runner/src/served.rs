@@ -15,8 +15,8 @@ use soapstone_protocol::wire::{
     AbortRun, Exchange, Head, Nothing, Report, RequestRun, RunIn, RunOut, describe_method,
 };
 use soapstone_protocol::{
-    Ending, Event, Executor, Format, Outcome, RequestTestExec, Scheduler, ServiceError, Trouble,
-    Uuid,
+    Ending, Event, Executor, Format, Outcome, RequestTestExec, RequestTestSched, Scheduler,
+    ServiceError, Trouble, Update, Uuid,
 };
 use soapstone_report::Summary;
 use soapstone_store::Store;
@@ -70,18 +70,8 @@ impl Served {
         let run = input
             .run
             .ok_or_else(|| ServiceError::input("this method takes a `run`, and no document"))?;
-        let ((policy, halt, jobs), project) =
-            (run.settings()?, self.station.library(tenant)?.open(&run.project).await?);
-        Ok(Task {
-            session,
-            project: run.project,
-            name: project.name.clone(),
-            command: run.command,
-            scenarios: project.outline(),
-            policy,
-            halt,
-            jobs,
-        })
+        let project = self.station.library(tenant)?.open(&run.project).await?;
+        Task::new(session, run, &project)
     }
 
     async fn run(&self, tenant: Arc<str>, session: Uuid, input: RunIn) -> Outcome<RunOut> {
@@ -145,11 +135,23 @@ impl Runner<Remote, Remote, Remote> {
             .filter(|recalled| recalled.started.is_some())
             .ok_or_else(|| error.clone())?;
         if !recalled.is_finished {
+            // The Scheduler may still have the session, and can then name the suspects so far.
+            let update = Update { verdicts: recalled.verdicts, ..Update::default() };
+            let request = RequestTestSched {
+                session,
+                cycle: recalled.cycle + 2,
+                update,
+                ..RequestTestSched::default()
+            };
+            let suspects =
+                Scheduler::request(&self.scheduler, request).await.unwrap_or_default().suspects;
             let mut journal = run.journal()?;
             journal.append(&Event::Finished {
                 ending: Ending::Broken(error.message),
                 micros: 0,
-                suspects: Vec::new(),
+                suspects,
+                flaky: Vec::new(),
+                confidence: None,
             })?;
             journal.flush()?;
             let release = RequestTestExec {

@@ -1,29 +1,35 @@
-//! [`Image`]: a compiled network, with all that a session needs beside it.
+//! [`Image`]: a model with its compiled network, as the store keeps them.
 
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use fnv::FnvHasher;
 use serde::{Deserialize, Serialize};
-use soapstone_inference::{Class, Model, Network, Token};
-use soapstone_project::{Planned, Project, Sample};
-use soapstone_protocol::{Outcome, ScenarioOutline, ServiceError, Trouble};
+use soapstone_inference::{Builder, Draft, Interaction, Model, Network};
+use soapstone_project::{Planned, Project};
+use soapstone_protocol::{NetworkKind, Outcome, ServiceError, Trouble};
 use soapstone_store::{Store, content_key};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Image {
-    pub(crate) model: Model,
-    pub(crate) scenarios: Vec<ScenarioOutline>,
+    pub(crate) model: Arc<Model>,
     pub(crate) network: Network,
 }
 
+/// An image, its id, and whether it was in the store.
+pub(crate) type Found = (Image, String, bool);
+
 impl Image {
-    /// Gives its id too, and whether it was in the store.
-    pub(crate) fn of(project: &Project, store: &Store) -> Outcome<(String, Self, bool)> {
-        let (model, scenarios) = (model(project), project.outline());
-        let (id, size) = (content_key(&(&model, &scenarios)), model.interactions());
-        let stored = store
-            .image(&id, || Some(Self { network: Network::compile(&model)?, model, scenarios }))?;
-        let (image, reused) = stored.ok_or_else(|| {
-            ServiceError::input(format!("no network can hold {size} interactions"))
-        })?;
-        Ok((id, image, reused))
+    pub(crate) fn compile(model: Arc<Model>, kind: NetworkKind) -> Self {
+        Self { network: Network::compile(&model, kind), model }
+    }
+
+    pub(crate) fn of(model: Arc<Model>, kind: NetworkKind, store: &Store) -> Outcome<Found> {
+        let id = content_key(&(&model, kind.to_string()));
+        let found = store.image(&id, || Some(Self::compile(model, kind)))?;
+        found
+            .map(|(image, reused)| (image, id, reused))
+            .ok_or_else(|| ServiceError::of("the image was lost"))
     }
 
     pub(crate) fn stored(id: &str, store: &Store) -> Outcome<Self> {
@@ -32,26 +38,58 @@ impl Image {
     }
 }
 
-/// Each interaction has the same prior, which makes about one failure expected in the whole suite.
-/// A fixed prior would make every component of a large suite look certainly faulty.
-fn model(project: &Project) -> Model {
-    let planned = |sample: &Sample| &project.scenarios[sample.scenario].planned;
-    let prior = 1.0
-        / (1 + project.samples.iter().map(|sample| planned(sample).len()).sum::<usize>()) as f64;
-    let token = |planned: &Planned| Token {
-        sender: planned.sender.clone(),
-        prior,
-        observable: planned.observable,
+fn hashed<'a>(mut hasher: FnvHasher, texts: impl Iterator<Item = &'a str>) -> u64 {
+    texts.flat_map(|text| [text.as_bytes(), &[0]]).for_each(|bytes| hasher.write(bytes));
+    hasher.finish()
+}
+
+/// Its values are those that the stimuli carry, but for secrets.
+pub(crate) fn model(project: &Project) -> Result<Model, String> {
+    let interaction = |Planned { sender, observable, next }: &Planned| Interaction {
+        id: String::new(),
+        sender: sender.clone(),
+        prior: None,
+        observable: *observable,
+        next: next.clone(),
     };
-    let class = |samples: &[Sample]| Class {
-        samples: samples.len(),
-        tokens: planned(&samples[0]).iter().map(token).collect(),
-    };
-    Model {
-        classes: project
-            .samples
-            .chunk_by(|one, next| one.scenario == next.scenario)
-            .map(class)
-            .collect(),
+    let shapes: Vec<(Vec<Interaction>, _)> = project
+        .scenarios
+        .iter()
+        .map(|one| (one.planned.iter().map(interaction).collect(), one.open_columns(project)))
+        .collect();
+    let mut builder = Builder::default();
+    for (at, &sample) in project.samples.iter().enumerate() {
+        let (scenario, (interactions, columns)) =
+            (&project.scenarios[sample.scenario], &shapes[sample.scenario]);
+        let cell = |column: usize| scenario.table.cell(sample.row, column);
+
+        builder.add(&Draft {
+            id: &project.id(sample),
+            scenario: &scenario.name,
+
+            digest: hashed(
+                FnvHasher::with_key(scenario.digest),
+                columns.iter().map(|column| cell(column.0)),
+            ) as u32,
+            must: project.must.contains(&at),
+            values: columns
+                .iter()
+                .filter(|column| column.1)
+                .map(|&(column, _)| (&*scenario.table.columns[column], cell(column)))
+                .collect(),
+            interactions: interactions.into(),
+        })?;
     }
+    let mut model = builder.finish()?;
+    model.chains.clone_from(&project.chains);
+    for component in &project.components {
+        model.contracts.insert(
+            component.name.to_string(),
+            hashed(FnvHasher::default(), component.contract.texts()),
+        );
+        component.region.iter().for_each(|region| {
+            model.regions.entry(region.clone()).or_default().push(component.name.to_string())
+        });
+    }
+    Ok(model)
 }

@@ -4,16 +4,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use soapstone_host::{Call, Host, Library, PerTenant, Service, Station, decode};
+use soapstone_host::{Call, Host, Library, PerTenant, Service, Station, decode, encode};
 use soapstone_protocol::wire::{
-    AbortSched, Exchange, Failure, InitSched, Nothing, RequestSched, SampleVerdict, SchedIn,
-    SchedInitOut, SchedOut, Upload, from_xml, numbers, numbers_in,
+    AbortSched, Chance, Exchange, InitSched, Nothing, RequestSched, SampleVerdict, SchedIn,
+    SchedInitOut, SchedOut, Upload, from_xml, numbers_in,
 };
 use soapstone_protocol::{
-    Outcome, RequestTestSched, SampleVerdicts, Scheduler, Sender, ServiceError, Uuid, Verdict,
+    ImageForm, Outcome, Posteriors, RequestTestSched, SampleVerdicts, Scheduler, ServiceError,
+    Update, Uuid, Verdict,
 };
 
-use crate::{SchedulerService, Session};
+use crate::session::verdicts;
+use crate::{Open, SchedulerService};
 
 /// A session that is not used for so long leaves memory. Its evidence is in the store.
 const IDLE: Duration = Duration::from_secs(600);
@@ -29,102 +31,47 @@ impl Served {
     }
 }
 
-impl Session {
-    fn number(&self, sample: &str) -> Outcome<usize> {
-        let mut first = 0;
-        let by_id = self.scenarios.iter().find_map(|scenario| {
-            first += scenario.count();
-            Some(first - scenario.count() + scenario.position(sample)?)
-        });
-        by_id
-            .or(sample.trim().parse().ok())
-            .ok_or_else(|| ServiceError::input(format!("the suite has no sample `{sample}`")))
-    }
-
-    fn ids(&self, samples: &[usize]) -> Vec<String> {
-        let ends: Vec<usize> = self
-            .scenarios
-            .iter()
-            .scan(0, |end, scenario| {
-                *end += scenario.count();
-                Some(*end)
-            })
-            .collect();
-        let id = |&sample: &usize| {
-            let at = ends.partition_point(|&end| end <= sample);
-            self.scenarios[at].id(sample - at.checked_sub(1).map_or(0, |before| ends[before]))
-        };
-        samples.iter().map(id).collect()
-    }
-
-    /// A failure may give its slot, or say which message it is. A failed sample that lists none has
-    /// failed in its last interaction.
-    fn verdicts(&self, given: SampleVerdict) -> Outcome<SampleVerdicts> {
-        let sample = self.number(&given.sample)?;
-        let tokens = self.schedule.tokens(sample);
-        let verdict = [Verdict::Pass, Verdict::Fail, Verdict::Error]
-            .into_iter()
-            .find(|verdict| verdict.to_string() == given.value.trim());
-        let unlisted =
-            (verdict == Some(Verdict::Fail) && given.failure.is_empty()).then(Failure::default);
-        let failure = |Failure { slot, component, port, kind, follows }: Failure| {
-            let fits =
-                |name: &Option<String>, known: &str| name.as_ref().is_none_or(|name| name == known);
-            let found = tokens.iter().rposition(|token| {
-                fits(&component, &token.sender.component)
-                    && fits(&port, &token.sender.port)
-                    && fits(&kind, &token.sender.kind)
-            });
-            let slot = slot.map(|slot| slot as usize).or(found);
-            let sender = match (component, port, kind) {
-                (Some(component), Some(port), Some(kind)) => Some(Sender {
-                    component: component.into(),
-                    port: port.into(),
-                    kind: kind.into(),
-                }),
-                _ => slot.and_then(|slot| tokens.get(slot)).map(|token| token.sender.clone()),
-            };
-            let sender = sender.ok_or_else(|| {
-                ServiceError::input(format!(
-                    "the sample `{}` has no such interaction",
-                    given.sample
-                ))
-            })?;
-            Ok((slot, sender, follows.into_iter().map(Into::into).collect()))
-        };
+fn request(
+    Open { session, progress, .. }: &Open,
+    id: Uuid,
+    input: SchedIn,
+) -> Outcome<RequestTestSched> {
+    let (model, micros) = (&session.schedule.model, numbers_in(input.micros.as_deref())?);
+    let passed = numbers_in(input.passed.as_deref())?
+        .into_iter()
+        .zip(micros.into_iter().chain(std::iter::repeat(0)));
+    let passed = passed.map(|(sample, micros)| {
         Ok(SampleVerdicts {
-            sample,
-            verdict: verdict.unwrap_or(Verdict::Inconclusive),
-            passed: numbers_in(given.passed.as_deref())?,
-            failed: given
-                .failure
-                .into_iter()
-                .chain(unlisted)
-                .map(failure)
-                .collect::<Outcome<_>>()?,
+            micros: micros.try_into().unwrap_or(u32::MAX),
+            ..SampleVerdicts::new(sample, Verdict::Pass)
         })
-    }
-
-    fn request(&self, session: Uuid, input: SchedIn) -> Outcome<RequestTestSched> {
-        let passed = numbers_in(input.passed.as_deref())?.into_iter();
-        let passed = passed.map(|sample| {
-            Ok(SampleVerdicts {
-                sample,
-                verdict: Verdict::Pass,
-                passed: Vec::new(),
-                failed: Vec::new(),
-            })
-        });
-        let verdicts = passed
-            .chain(input.verdict.into_iter().map(|given| self.verdicts(given)))
-            .collect::<Outcome<_>>()?;
-        Ok(RequestTestSched {
-            session,
-            cycle: input.cycle.unwrap_or(self.record.cycle),
-            verdicts,
-            count: input.count.unwrap_or(1) as usize,
-        })
-    }
+    });
+    let other = |given: SampleVerdict| {
+        // The Runner gives numbers, and then no index of the ids is ever made.
+        let number = given.sample.trim().parse().ok().filter(|&sample| sample < model.samples());
+        let sample = number
+            .filter(|_| input.numbers_only == Some(true))
+            .or_else(|| model.find_sample(&given.sample))
+            .or(number);
+        verdicts(
+            model,
+            sample.ok_or_else(|| {
+                ServiceError::input(format!("the suite has no sample `{}`", given.sample))
+            })?,
+            given,
+        )
+    };
+    let verdicts = passed.chain(input.verdict.into_iter().map(other)).collect::<Outcome<_>>()?;
+    let beliefs = input.belief.into_iter().map(|belief| (belief.of, belief.value)).collect();
+    Ok(RequestTestSched {
+        session: id,
+        cycle: input.cycle.unwrap_or(progress.cycle),
+        update: Update { verdicts, beliefs, fixed: input.fixed, open: input.open },
+        count: input.count.unwrap_or(1) as usize,
+        spent: input.spent,
+        posteriors: input.posteriors == Some(true),
+        suspects: input.suspects == Some(true),
+    })
 }
 
 async fn schedule(
@@ -132,13 +79,31 @@ async fn schedule(
     id: Uuid,
     input: SchedIn,
 ) -> Outcome<SchedOut> {
-    let (session, cycle, has_ids) =
-        (scheduler.session(id)?, input.cycle, input.numbers_only != Some(true));
-    let request = session.borrow().request(id, input)?;
-    let outcome = scheduler.request(request).await?;
-    let sample = if has_ids { session.borrow().ids(&outcome.next) } else { Vec::new() };
-    let suspect = outcome.suspects.into_iter().map(Into::into).collect();
-    Ok(SchedOut { cycle, next: numbers(outcome.next), sample, halt: outcome.halt, suspect })
+    let (open, cycle, has_ids) =
+        (scheduler.open(id)?, input.cycle, input.numbers_only != Some(true));
+    let form = input
+        .export
+        .as_ref()
+        .map(|form| if form == "xml" { ImageForm::Xml } else { ImageForm::Json });
+    let request = request(&open.borrow(), id, input)?;
+    let mut outcome = scheduler.request(request).await?;
+    let (session, Posteriors { faulty, fitness, .. }) =
+        (&open.borrow().session, outcome.posteriors.take().unwrap_or_default());
+    let name = |sample: usize| session.schedule.model.id(sample).to_owned();
+    let exported = form.map(|form| {
+        let mut file = Vec::new();
+        session.export(form, &mut file).map(|()| encode(&file)).map_err(ServiceError::of)
+    });
+    Ok(SchedOut {
+        sample: outcome.next.iter().copied().filter(|_| has_ids).map(name).collect(),
+        faulty: faulty.into_iter().map(|(of, value)| Chance { of, value }).collect(),
+        fitness: fitness
+            .into_iter()
+            .map(|(sample, value)| Chance { of: name(sample), value })
+            .collect(),
+        exported: exported.transpose()?,
+        ..SchedOut::of(cycle, outcome)
+    })
 }
 
 #[async_trait(?Send)]

@@ -8,7 +8,7 @@ use super::composite::{Assembly, Part, Port};
 use super::definition::Definition;
 use super::keys::{entry, keys, list, map, merge, plain, text};
 use crate::Options;
-use crate::yaml::{Entry, Yaml};
+use crate::yaml::{Entry, Keys, Yaml};
 
 /// Table 6 of the paper: each category of view has one more of these than the last.
 const USUAL: [(&str, &str); 3] =
@@ -44,6 +44,8 @@ pub(super) fn architecture(
             entries.extend(state(part, definition.category(index))?);
         }
         merge(&mut entries, part.keys.iter().cloned())?;
+        let region = part.region.as_ref().filter(|_| Keys(&entries).get("region").is_none());
+        entries.extend(region.map(|region| entry("region", plain(place, region))));
         components.push(entry(name, map(place, entries)));
     }
     let is_component = |part: &Part| components.iter().any(|one| *one.key == part.name);

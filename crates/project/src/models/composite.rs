@@ -23,6 +23,8 @@ pub(super) struct Part {
     pub(super) place: Place,
     pub(super) is_virtual: bool,
     pub(super) is_initiator: bool,
+    /// The outermost compound component that it is in.
+    pub(super) region: Option<String>,
     /// The state views that its participant defines, and the names of those that it uses.
     pub(super) views: Vec<Node>,
     pub(super) chosen_views: Vec<(String, Place)>,
@@ -264,6 +266,9 @@ impl Flattener<'_, '_> {
         let paths = offered.iter().map(|(name, ports)| (format!("{path}{name}"), ports.clone()));
         self.assembly.by_path.extend(paths);
         let parts = first..self.assembly.parts.len();
+        if parts.len() > 1 {
+            self.assembly.parts[first..].iter_mut().for_each(|part| part.region = Some(flat(path)));
+        }
         self.assembly.components.insert(path.trim_end_matches('/').to_owned(), parts);
         Ok(offered)
     }
@@ -279,6 +284,7 @@ impl Flattener<'_, '_> {
             place: node.place.clone(),
             is_virtual: false,
             is_initiator: false,
+            region: None,
             views: Vec::new(),
             chosen_views: Vec::new(),
             keys: Vec::new(),

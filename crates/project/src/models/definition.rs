@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use soapstone_source::{Place, Problem, did_you_mean};
 
 use super::composite::Assembly;
+use super::keys::keys;
 use super::lattice::{self, Call, Message, Origin};
 use super::node::Node;
+use crate::yaml::Entry;
 
 /// The categories of state view, by how many operations each needs.
 pub(super) const CATEGORIES: [&str; 4] = ["empty", "stateless", "statebefore", "stateafter"];
@@ -27,6 +29,7 @@ pub(super) struct Class {
     /// For each message, what the lattice does not need.
     pub(super) nodes: Vec<PathNode>,
     pub(super) steps: Vec<Call>,
+    pub(super) keys: Vec<Entry>,
 }
 
 pub(super) struct PathNode {
@@ -147,7 +150,7 @@ fn class(
 ) -> Result<Class, Problem> {
     const KIND: &str = "interactionPathNode";
     const CLASS: &[&str] = &["interactionClass", "class", "id"];
-    node.allow(&["name"], &[KIND, "stateView"])?;
+    node.allow(&["name"], &[KIND, "stateView", "key"])?;
     let (name, mut positions) = (node.need(&["name"])?, 0..);
     let positions = by_name(node, KIND, |_| Ok(positions.next().unwrap_or_default()))?;
     let (mut messages, mut nodes) = (Vec::new(), Vec::new());
@@ -182,5 +185,5 @@ fn class(
     let steps = lattice::steps(&messages).map_err(|(at, cause)| {
         nodes[at].element.place.error(format!("`{name}` is not a tree of calls: {cause}"))
     })?;
-    Ok(Class { name: name.to_owned(), messages, nodes, steps })
+    Ok(Class { name: name.to_owned(), messages, nodes, steps, keys: keys(node)? })
 }

@@ -62,13 +62,14 @@ pub(super) fn scenario(
     let secret = rows.table.columns.iter().filter(|name| Secrets::is_secret_name(name));
     let secret: String = secret.map(|name| format!("${{{name}}}")).collect();
     let [steps, finally] = sample.steps()?;
-    let entries = vec![
+    let mut entries = vec![
         entry("x-secrets", text(place, &secret)),
         entry("samples", Yaml { place: place.clone(), data: Data::Rows(Rc::new(rows)) }),
         entry("given", map(place, sample.given(node)?)),
         entry("steps", list(place, steps)),
         entry("finally", list(place, finally)),
     ];
+    merge(&mut entries, class.keys.iter().cloned())?;
     Ok(entry(&class.name, map(place, entries)))
 }
 

@@ -10,7 +10,7 @@ use soapstone_source::{Location, Place, Problem, did_you_mean, endpoint};
 use super::Reader;
 use super::setting::{header_name, plain_name};
 use crate::yaml::{Data, Entry, Keys, Yaml};
-use crate::{Component, Wire};
+use crate::{Component, Secrets, Wire};
 
 const COMPONENT_KEYS: &[&str] = &[
     "wsdl",
@@ -21,6 +21,7 @@ const COMPONENT_KEYS: &[&str] = &[
     "soap",
     "httpHeaders",
     "state",
+    "region",
     "description",
 ];
 
@@ -36,6 +37,19 @@ impl Reader<'_> {
         for entry in keys.map("components", &mut self.problems) {
             if self.component(entry, base).is_none() {
                 self.unreadable.insert(entry.key.to_string());
+            }
+        }
+        for component in &self.components {
+            if let Some(region) = component
+                .region
+                .as_ref()
+                .filter(|region| self.components.iter().any(|other| *other.name == ***region))
+            {
+                self.problems.push(
+                    component
+                        .place
+                        .error(format!("the region `{region}` has the name of a component")),
+                );
             }
         }
         for wire in keys.list("wires", &mut self.problems) {
@@ -78,6 +92,9 @@ impl Reader<'_> {
         }
         let mut http_headers = HeaderMap::new();
         for header in keys.map("httpHeaders", &mut self.problems) {
+            let text = header.text().ok().filter(|_| Secrets::is_secret_name(&header.key));
+            let text = text.and_then(|text| self.scope.compile(text, &header.place).ok());
+            self.secrets.extend(text.into_iter().flat_map(|text| text.split().1));
             http_headers.extend(self.keep(|reader| {
                 let value = HeaderValue::from_bytes(reader.setting(header)?.as_bytes());
                 let value = value
@@ -102,6 +119,7 @@ impl Reader<'_> {
         prefixes.extend(self.namespaces.clone());
         // A component that is virtual in one environment has no state there.
         let state = keys.get("state").filter(|_| !is_virtual);
+        let region = self.optional(keys, "region", Self::setting);
         self.extras.push(Extras { prefixes: prefixes.into(), set: None, get: None });
         self.components.push(Component {
             name: (**name).into(),
@@ -112,6 +130,7 @@ impl Reader<'_> {
             http_headers,
             stateful: state.is_some(),
             reset: None,
+            region,
         });
         state.into_iter().for_each(|state| self.state(self.components.len() - 1, &state.value));
         Some(())

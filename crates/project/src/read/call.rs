@@ -49,6 +49,22 @@ pub(super) struct Plan {
     pub(super) incomplete: bool,
 }
 
+impl Plan {
+    /// What a provider sends while it serves a call follows from what it has received by then.
+    fn link(&mut self, call: &Call) {
+        let (children, mut received) = (call.children(), Vec::from_iter(call.request_slot));
+        for together in children.chunk_by(|one, next| one.unordered && next.unordered) {
+            received.iter().for_each(|&from| {
+                self.planned[from]
+                    .next
+                    .extend(together.iter().filter_map(|child| child.request_slot))
+            });
+            received.extend(together.iter().filter_map(|child| child.response_slot));
+        }
+        received.into_iter().for_each(|from| self.planned[from].next.extend(call.response_slot));
+    }
+}
+
 impl Reader<'_> {
     /// `caller` is `None` for a step, which we send ourselves.
     pub(super) fn call(
@@ -219,6 +235,7 @@ impl Reader<'_> {
             ..self.plain_call(provider, place, request, response)
         };
         spread_unordered(call.calls.as_deref_mut().unwrap_or_default());
+        plan.link(&call);
         if caller.is_none() {
             pass_down(&mut call);
         }
@@ -297,6 +314,7 @@ impl Reader<'_> {
         plan.planned.push(Planned {
             sender: Sender { component, port, kind: spec.kind().into() },
             observable,
+            next: Vec::new(),
         });
         plan.planned.len() - 1
     }

@@ -25,7 +25,7 @@ use soapstone_template::{Definition, Scope, Text, mentions};
 
 use crate::models::{self, Origins};
 use crate::yaml::{self, Data, Entry, Keys, Yaml};
-use crate::{Component, Project, Scenario, Secrets, Wire, check, select};
+use crate::{Component, Project, Scenario, Secrets, Selection, Wire, check, select};
 
 const KEYS: &[&str] = &[
     "name",
@@ -49,7 +49,7 @@ pub(crate) const LARGEST_FILE: usize = 1 << 30;
 pub struct Options {
     pub environment: Option<String>,
     pub defines: Vec<(String, String)>,
-    pub only: Vec<String>,
+    pub selection: Selection,
     /// On a server, the project may lower the limits but not raise them.
     pub on_server: bool,
     /// Its samples are checked elsewhere, or will not be run.
@@ -68,7 +68,8 @@ struct Reader<'a> {
     mentioned: BTreeSet<String>,
     /// The project's own secret variables, which a service may echo in any scenario.
     secrets: Vec<Text>,
-    defines_secrets: bool,
+    /// The variables that its files give a value.
+    defined: BTreeSet<String>,
     namespaces: Prefixes,
     limits: Limits,
     timeout: Duration,
@@ -118,7 +119,7 @@ pub fn load(
         scope: Scope::default(),
         mentioned: BTreeSet::new(),
         secrets: Vec::new(),
-        defines_secrets: false,
+        defined: BTreeSet::new(),
         namespaces: Prefixes::new(),
         limits: Limits::default(),
         timeout: Duration::from_secs(10),
@@ -156,7 +157,7 @@ pub fn load(
         limits,
         timeout,
         mentioned,
-        defines_secrets,
+        defined,
         origins,
         ..
     } = reader;
@@ -170,8 +171,9 @@ pub fn load(
         problems.push(whole.error("the project has no scenario, so nothing would be tested"));
     }
     // A scenario that could not be read is not there to be selected.
-    let only = if problems.errors() == 0 { &options.only[..] } else { &[] };
-    let samples = select::select(&scenarios, only, &whole, &mut problems);
+    let selection = Some(&options.selection).filter(|_| problems.errors() == 0);
+    let select::Selected { samples, chains, must } =
+        select::select(&scenarios, selection, &whole, &mut problems);
     let mut project = Project {
         name: name.unwrap_or_else(|| "soapstone".into()),
         location: location.clone(),
@@ -181,12 +183,19 @@ pub fn load(
         wires,
         scenarios,
         samples,
+        chains,
+        must,
         limits,
         timeout,
         settle,
-        defines_secrets,
+        defines_secrets: defined.iter().any(|name| Secrets::is_secret_name(name)),
         warnings: Problems::default(),
     };
+    // A default that the command line overrides is as secret as what takes its place.
+    project.defines_secrets |= options
+        .defines
+        .iter()
+        .any(|(name, value)| defined.contains(name) && project.keeps_secret(name, value));
     if !options.unchecked {
         check::samples(&project, &mut problems);
     }
@@ -239,7 +248,7 @@ impl Reader<'_> {
         let definition = |entry: &Entry| {
             let text = if let Data::Null = entry.value.data { Ok("") } else { entry.text() };
             let text = self.problems.keep(text).unwrap_or_default();
-            self.defines_secrets |= !text.is_empty() && Secrets::is_secret_name(&entry.key);
+            self.defined.extend((!text.is_empty()).then(|| entry.key.to_string()));
             (entry.key.to_string(), Definition::Template(text.to_owned(), entry.place.clone()))
         };
         entries.iter().map(definition).collect()

@@ -1,8 +1,10 @@
 //! Reads a scenario: its variables, its state and its steps.
 
 use std::collections::BTreeSet;
+use std::hash::Hasher;
 use std::sync::Arc;
 
+use fnv::FnvHasher;
 use soapstone_source::{Location, Problem, Problems};
 use soapstone_template::{Definition, Scope, Slot, mentions};
 
@@ -13,7 +15,8 @@ use super::spelling::uses;
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Command, Scenario, Secrets, Step};
 
-const KEYS: &[&str] = &["description", "vars", "samples", "given", "steps", "finally"];
+const KEYS: &[&str] =
+    &["description", "vars", "samples", "given", "steps", "finally", "tags", "after", "must"];
 
 impl Reader<'_> {
     /// Gives `None` for a scenario with a mistake, whose samples are then not checked.
@@ -69,7 +72,28 @@ impl Reader<'_> {
             self.problems.push(entry.place.error(message));
         }
         let rows = keys.get("samples").and_then(|samples| samples.value.rows());
+        let [tags, after] = ["tags", "after"].map(|key| {
+            let names =
+                keys.get(key).map(|entry| entry.value.one_or_many()).unwrap_or_default().iter();
+            names
+                .filter_map(|name| {
+                    Some((self.problems.keep(name.text("a name"))?.to_owned(), name.place.clone()))
+                })
+                .collect::<Vec<_>>()
+        });
+        let mut digest = FnvHasher::default();
+        for entry in keys
+            .0
+            .iter()
+            .filter(|entry| matches!(&*entry.key, "vars" | "given" | "steps" | "finally"))
+        {
+            entry.value.digest(&mut digest);
+        }
         let mut scenario = Scenario {
+            tags: tags.into_iter().map(|(tag, _)| tag).collect(),
+            after,
+            must: self.optional(keys, "must", Self::flag).unwrap_or(false),
+            digest: digest.finish(),
             name: entry.key.to_string(),
             place: entry.place.clone(),
             table: Arc::default(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use yaserde::{YaDeserialize, YaSerialize};
 
-use crate::{Halt, Locator, Outcome, Policy, Sender, ServiceError, Trouble};
+use crate::{Locator, Outcome, Sender, ServiceError, Trouble};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, YaSerialize, YaDeserialize)]
 pub struct Decline {
@@ -71,6 +71,33 @@ pub struct ProjectSource {
     pub secret: Vec<Variable>,
     #[serde(default)]
     pub only: Vec<String>,
+    #[serde(default)]
+    pub tag: Vec<String>,
+    #[serde(default)]
+    #[yaserde(rename = "skipTag")]
+    pub skip_tag: Vec<String>,
+    #[serde(default)]
+    pub must: Vec<String>,
+}
+
+/// How samples are chosen, with the values that the command line takes.
+#[derive(
+    Debug, Clone, Default, PartialEq, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Strategy {
+    #[yaserde(attribute = true)]
+    pub model: Option<String>,
+    #[yaserde(attribute = true)]
+    pub policy: Option<String>,
+    #[yaserde(attribute = true)]
+    pub halt: Option<String>,
+    #[yaserde(attribute = true)]
+    pub budget: Option<String>,
+    #[yaserde(attribute = true)]
+    pub spread: Option<f64>,
+    #[serde(default)]
+    pub changed: Vec<String>,
 }
 
 /// The input of the method `urn:soapstone:method:run`.
@@ -80,9 +107,13 @@ pub struct ProjectSource {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RunInput {
     pub project: ProjectSource,
-    pub policy: Option<String>,
-    pub halt: Option<String>,
+    pub strategy: Option<Strategy>,
     pub jobs: Option<u16>,
+    /// An earlier task of the same project, whose verdicts stand.
+    pub resume: Option<String>,
+    /// Components that were repaired since that task. Their samples run again.
+    #[serde(default)]
+    pub fixed: Vec<String>,
     /// The words of the command that reports quote to repeat a sample.
     #[serde(default)]
     pub command: Vec<String>,
@@ -104,6 +135,16 @@ pub struct Suspect {
     pub probability: f64,
     #[yaserde(attribute = true)]
     pub failures: u64,
+    #[yaserde(attribute = true)]
+    pub passes: u64,
+    #[yaserde(attribute = true)]
+    pub flaky: bool,
+    /// The first few of the samples that accuse it.
+    #[serde(default)]
+    pub sample: Vec<String>,
+    /// What those samples share and the others do not.
+    #[serde(default)]
+    pub shared: Vec<String>,
 }
 
 #[derive(
@@ -143,7 +184,12 @@ impl ProjectSource {
     /// What may be stored of it.
     #[must_use]
     pub fn without_secrets(mut self) -> Self {
-        self.secret.clear();
+        if !std::mem::take(&mut self.secret).is_empty() {
+            // A secret may be part of an address. Without its secrets, the project is never read again.
+            for file in self.file.iter_mut().filter(|file| file.path.contains("://")) {
+                (file.path, file.origin) = ("***".into(), None);
+            }
+        }
         self.file.iter_mut().for_each(|file| file.content = None);
         self
     }
@@ -156,41 +202,91 @@ impl ProjectSource {
 impl RunInput {
     pub const MOST_JOBS: u16 = 1024;
 
-    /// The policies and the number of jobs, with their defaults.
-    pub fn settings(&self) -> Outcome<(Policy, Halt, usize)> {
+    /// The number of jobs. The error is any setting that is wrong.
+    pub fn checked_jobs(&self) -> Outcome<usize> {
+        self.strategy.clone().unwrap_or_default().read()?;
         let jobs = Some(self.jobs.unwrap_or(1)).filter(|jobs| (1..=Self::MOST_JOBS).contains(jobs));
-        let jobs = jobs
-            .ok_or_else(|| ServiceError::input(format!("jobs is from 1 to {}", Self::MOST_JOBS)))?;
-        Ok((
-            policy("policy", self.policy.as_deref())?,
-            policy("halt", self.halt.as_deref())?,
-            jobs.into(),
-        ))
+        jobs.map(usize::from)
+            .ok_or_else(|| ServiceError::input(format!("jobs is from 1 to {}", Self::MOST_JOBS)))
     }
 }
 
-pub(super) fn policy<T: Default + std::str::FromStr<Err = String>>(
+fn setting<T: std::str::FromStr<Err: std::fmt::Display>>(
     what: &str,
-    text: Option<&str>,
-) -> Outcome<T> {
-    let parse = |text: &str| {
+    text: Option<&String>,
+) -> Outcome<Option<T>> {
+    let parse = |text: &String| {
         text.parse().map_err(|help| ServiceError::input(format!("`{text}` is no {what}: {help}")))
     };
-    text.map_or_else(|| Ok(T::default()), parse)
+    text.map(parse).transpose()
+}
+
+impl Strategy {
+    /// Takes from another what it does not say itself.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            model: self.model.or(other.model),
+            policy: self.policy.or(other.policy),
+            halt: self.halt.or(other.halt),
+            budget: self.budget.or(other.budget),
+            spread: self.spread.or(other.spread),
+            changed: [self.changed, other.changed].concat(),
+        }
+    }
+
+    /// With the defaults put in.
+    pub fn read(&self) -> Outcome<crate::Strategy> {
+        if let Some(spread) = self.spread.filter(|spread| !(0.0..=1.0).contains(spread)) {
+            return Err(ServiceError::input(format!(
+                "the spread is {spread}, and must be from 0 to 1"
+            )));
+        }
+        Ok(crate::Strategy {
+            model: setting("model", self.model.as_ref())?.unwrap_or_default(),
+            policy: setting("policy", self.policy.as_ref())?.unwrap_or_default(),
+            halt: setting("halt", self.halt.as_ref())?.unwrap_or_default(),
+            budget: setting::<humantime::Duration>("budget", self.budget.as_ref())?.map(Into::into),
+            spread: self.spread,
+            changed: self.changed.clone(),
+        })
+    }
 }
 
 impl From<crate::Suspect> for Suspect {
-    fn from(crate::Suspect { sender, probability, failures }: crate::Suspect) -> Self {
+    fn from(suspect: crate::Suspect) -> Self {
+        let crate::Suspect { sender, probability, failures, passes, samples, shared, flaky } =
+            suspect;
         let [component, port, kind] =
             [sender.component, sender.port, sender.kind].map(|name| name.to_string());
-        Self { component, port, kind, probability, failures: failures as u64 }
+        Self {
+            component,
+            port,
+            kind,
+            probability,
+            failures: failures as u64,
+            passes: passes as u64,
+            flaky,
+            sample: samples,
+            shared: shared.iter().map(|text| super::carriable(text)).collect(),
+        }
     }
 }
 
 impl From<Suspect> for crate::Suspect {
-    fn from(Suspect { component, port, kind, probability, failures }: Suspect) -> Self {
+    fn from(suspect: Suspect) -> Self {
+        let Suspect { component, port, kind, probability, failures, passes, flaky, sample, shared } =
+            suspect;
         let sender = Sender { component: component.into(), port: port.into(), kind: kind.into() };
-        Self { sender, probability, failures: failures as usize }
+        Self {
+            sender,
+            probability,
+            failures: failures as usize,
+            passes: passes as usize,
+            samples: sample,
+            shared,
+            flaky,
+        }
     }
 }
 

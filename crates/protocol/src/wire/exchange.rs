@@ -273,6 +273,7 @@ pub fn described_method(xml: &str) -> Outcome<Method> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::Strategy;
     use crate::wire::{Failure, File, Origin, ProjectSource, SampleVerdict, Suspect, Variable};
 
     fn head() -> Head {
@@ -291,7 +292,11 @@ mod tests {
         let init = SchedInitIn {
             cycle: Some(3),
             project: Some(project),
-            halt: Some("no-halt".into()),
+            strategy: Some(Strategy {
+                spread: Some(0.5),
+                changed: vec!["a".into()],
+                ..Strategy::default()
+            }),
             ..SchedInitIn::default()
         };
         assert_eq!(
@@ -306,6 +311,7 @@ mod tests {
                 sample: "s/1".into(),
                 value: "fail".into(),
                 passed: None,
+                micros: Some(7),
                 failure: vec![failure; 2]
             };
             2

@@ -6,17 +6,22 @@
 mod common;
 mod exchange;
 mod infosets;
+mod scheduling;
 
-pub use common::{Counts, Decline, File, Method, ProjectSource, RunInput, Suspect, Variable};
+pub use common::{
+    Counts, Decline, File, Method, ProjectSource, RunInput, Strategy, Suspect, Variable,
+};
 pub use exchange::{
     AbortExec, AbortRun, AbortSched, Acknowledgement, DESCRIBE_METHOD, Exchange, Head, InitExec,
     InitSched, RequestExec, RequestReport, RequestRun, RequestSched, Upload, describe_method,
     described_method, from_xml, to_xml,
 };
 pub use infosets::{
-    ExecIn, ExecInitIn, ExecInitOut, ExecOut, Failure, Nothing, Origin, Report, ReportIn,
-    ReportOut, RunIn, RunOut, SampleVerdict, SchedIn, SchedInitIn, SchedInitOut, SchedOut, numbers,
-    numbers_in,
+    ExecIn, ExecInitIn, ExecInitOut, ExecOut, Nothing, Report, ReportIn, ReportOut, RunIn, RunOut,
+    numbers, numbers_in,
+};
+pub use scheduling::{
+    Chance, Failure, Origin, Reason, SampleVerdict, SchedIn, SchedInitIn, SchedInitOut, SchedOut,
 };
 
 /// The method that Soapstone's own services carry out.

@@ -166,6 +166,17 @@ impl<'p> Class<'p> {
 
     pub(super) fn define(&self, interactions: &mut Interactions, out: &mut Markup) {
         out.element("testSampleClass", &[("name", &self.scenario.name)], |out| {
+            let Scenario { tags, after, must, .. } = self.scenario;
+            let after: Vec<String> = after.iter().map(|(name, _)| name.clone()).collect();
+            for (key, names) in [("tags", tags), ("after", &after)]
+                .into_iter()
+                .filter(|(_, names)| !names.is_empty())
+            {
+                out.element("stone:key", &[("name", key)], |out| {
+                    names.iter().for_each(|name| out.leaf("stone:item", &[], name))
+                });
+            }
+            must.then(|| out.leaf("stone:key", &[("name", "must")], "true"));
             for (message, PathNode { call, spec, attributes }) in
                 self.messages.iter().zip(&self.nodes)
             {

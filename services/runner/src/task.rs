@@ -1,0 +1,88 @@
+//! [`Task`]: what a session is to do, and which verdicts it takes over from an earlier one.
+
+use soapstone_project::Project;
+use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
+use soapstone_protocol::{Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict};
+use soapstone_report::Summary;
+use soapstone_store::Store;
+
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub session: Uuid,
+    pub(crate) project: ProjectSource,
+    pub(crate) name: String,
+    /// The command that runs this project again, for reports to quote.
+    pub(crate) command: Vec<String>,
+    pub(crate) scenarios: Vec<ScenarioOutline>,
+    pub(crate) strategy: Strategy,
+    pub(crate) jobs: usize,
+    pub(crate) earlier: Option<Earlier>,
+}
+
+/// The session that a task goes on with.
+#[derive(Debug, Clone)]
+pub(crate) struct Earlier {
+    pub(crate) session: Uuid,
+    /// For each sample, whether it can reach a component that was fixed since.
+    is_outdated: Vec<bool>,
+    chains: Vec<Vec<usize>>,
+}
+
+impl Task {
+    /// The error is a setting that does not fit the project.
+    pub fn new(session: Uuid, run: RunInput, project: &Project) -> Outcome<Self> {
+        let (jobs, mut strategy) = (run.checked_jobs()?, run.strategy.unwrap_or_default());
+        strategy.changed.extend(run.fixed.iter().cloned());
+        project.check_components(&strategy.changed).map_err(ServiceError::input)?;
+        let is_fixed =
+            |&at: &usize| run.fixed.iter().any(|name| **name == *project.components[at].name);
+        let is_outdated: Vec<bool> =
+            project.scenarios.iter().map(|scenario| scenario.reach.iter().any(is_fixed)).collect();
+        let earlier = run.resume.map(|task| Earlier {
+            session: Head::session(&task),
+            is_outdated: project
+                .samples
+                .iter()
+                .map(|sample| is_outdated[sample.scenario])
+                .collect(),
+            chains: project.chains.clone(),
+        });
+        Ok(Self {
+            session,
+            project: run.project,
+            name: project.name.clone(),
+            command: run.command,
+            scenarios: project.outline(),
+            strategy,
+            jobs,
+            earlier,
+        })
+    }
+}
+
+impl Earlier {
+    /// Its passes and failures that still stand. `image` is that of the new session.
+    pub(crate) fn results(&self, store: &Store, image: &str) -> Outcome<Vec<SampleResult>> {
+        let run = store.run(self.session);
+        let summary = Summary::of(run.events()?)?;
+        if summary.image != image {
+            return Err(ServiceError::input(format!(
+                "the run {} cannot be resumed, since it had other samples, contracts or options",
+                self.session
+            )));
+        }
+        let mut results: Vec<SampleResult> =
+            summary.results(run.events()?).collect::<Result<_, _>>()?;
+        let mut stands = vec![false; self.is_outdated.len()];
+        results.iter().for_each(|one| {
+            stands[one.index] =
+                matches!(one.verdict, Verdict::Pass | Verdict::Fail) && !self.is_outdated[one.index]
+        });
+        for chain in &self.chains {
+            let is_whole = chain.iter().all(|&sample| stands[sample]);
+            chain.iter().for_each(|&sample| stands[sample] = is_whole);
+        }
+        results.retain(|result| stands[result.index]);
+        Ok(results)
+    }
+}
