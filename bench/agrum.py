@@ -13,7 +13,9 @@ def random_context(rng: Random, samples: int, size: int = 4, components: int = 4
     all_: list[Json] = []
     for at in range(samples):
         if at % max(10, samples // 200) == 0:
-            kinds = [(rng.randrange(components), rng.randrange(2), rng.randrange(2)) for _ in range(size)]
+            kinds = [
+                (rng.randrange(components), rng.randrange(2), rng.randrange(2)) for _ in range(size)
+            ]
             scenario = f"s{at}"
         interactions = [
             {
@@ -26,7 +28,14 @@ def random_context(rng: Random, samples: int, size: int = 4, components: int = 4
             for slot, (component, port, kind) in enumerate(kinds)
         ]
         values = {"currency": f"k{rng.randrange(6)}", "amount": str(rng.randrange(10**5))}
-        all_.append({"id": f"{scenario}/{at}", "scenario": scenario, "values": values, "interactions": interactions})
+        all_.append(
+            {
+                "id": f"{scenario}/{at}",
+                "scenario": scenario,
+                "values": values,
+                "interactions": interactions,
+            }
+        )
     return {"samples": all_}
 
 
@@ -69,7 +78,9 @@ class Network:
         self.add(name, parts)
 
     def tell(self, request: Json) -> None:
-        self.evidence |= {name: int(word == "fail") for name, word in request.get("verdicts", {}).items()}
+        self.evidence |= {
+            name: int(word == "fail") for name, word in request.get("verdicts", {}).items()
+        }
         self.evidence |= {name: [1 - b, b] for name, b in request.get("beliefs", {}).items()}
 
     def posteriors(self, names: Iterable[str]) -> dict[str, float]:

@@ -61,7 +61,9 @@ def case(soapstone: str, spread: float, seed: int) -> Case:
     while not any(failures.values()):
         [fault] = faults(rng, samples, rng.choice(list(MIXES)), 1)
         failures = {
-            one["id"]: downstream(one, fault.kind, rng, spread) if one["id"] in fault.samples else set()
+            one["id"]: downstream(one, fault.kind, rng, spread)
+            if one["id"] in fault.samples
+            else set()
             for one in samples
         }
     verdicts = {

@@ -130,7 +130,9 @@ def show(runs: dict[str, list[list[Scores]]]) -> None:
     groups = {**runs, "all": everything} if len(runs) > 1 else runs
     for level, knowledge in enumerate(KNOWLEDGE[: len(everything[0])]):
         costs = {
-            name: [mean(cost for run in own for cost, _ in run[level][name]) for own in groups.values()]
+            name: [
+                mean(cost for run in own for cost, _ in run[level][name]) for own in groups.values()
+            ]
             for name in everything[0][level]
         }
         rows = []
@@ -138,8 +140,14 @@ def show(runs: dict[str, list[list[Scores]]]) -> None:
             apfd = mean(share for run in everything for _, share in run[level][name])
             rows.append([name, *(f"{cost:,.1f}" for cost in own), f"{apfd:.3f}"])
         fixed = [own for name, own in costs.items() if name not in POLICIES and name != RIVAL]
-        for label, rivals in [("the best fixed order", fixed), ("the one by values", [costs[RIVAL]])]:
-            ratios = [min(others) / own for own, *others in zip(costs[[*POLICIES][-1]], *rivals, strict=True)]
+        for label, rivals in [
+            ("the best fixed order", fixed),
+            ("the one by values", [costs[RIVAL]]),
+        ]:
+            ratios = [
+                min(others) / own
+                for own, *others in zip(costs[[*POLICIES][-1]], *rivals, strict=True)
+            ]
             rows.append([f"times sooner than {label}", *(f"{one:.2f}" for one in ratios), ""])
         table([f"Known: {knowledge}", *groups, "APFD"], rows)
 

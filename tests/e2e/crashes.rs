@@ -196,4 +196,11 @@ fn a_task_whose_secrets_were_lost_ends_and_says_so() {
     server.kill();
     server.start(&lab);
     lab.finish(client).exits(3).says("its secrets are never stored").says("1 inconclusive");
+    assert!(
+        server
+            .api("", "listTestTasks", serde_json::json!({}))
+            .1
+            .to_string()
+            .contains(r#""state":"failed""#)
+    );
 }

@@ -50,7 +50,7 @@ fn a_run_on_a_server_looks_like_a_local_one() {
     let but_last = |out: &str| {
         out.replace(&format!(" --server {}/", server.url()), "")
             .lines()
-            .filter(|line| !line.contains("of 3 samples in"))
+            .filter(|line| !line.contains("of 3 samples in") && !line.starts_with("Found after"))
             .collect::<Vec<_>>()
             .join("\n")
     };
@@ -243,6 +243,13 @@ fn ctrl_c_aborts_the_task_and_a_task_that_is_invoked_twice_runs_once() {
     let [first, second] = [(); 2].map(|()| server.api("", "invokeTestTask", invocation.clone()).1);
     assert_eq!((&first, &server.outcome("", &first)["task"]["state"]), (&second, &json!("done")));
     assert_eq!(shop.calls().matches("ask c").count(), 1);
+    lab.write("soapstone.yaml", lab.read("soapstone.yaml") + "name: other");
+    let (status, answer) = server.api(
+        "",
+        "invokeTestTask",
+        json!({"taskId": "urn:example:1", "run": server.upload("", &lab)}),
+    );
+    assert!(status == 400 && answer.to_string().contains("with other input"), "{answer}");
 }
 
 #[test]
@@ -278,11 +285,21 @@ fn secrets_reach_the_service_and_no_store() {
     let mut server = together(&lab, &[]);
     let done = server.run(&lab, &["-D", "given=from-the-line"]);
     assert_eq!((done.code, server.stop()), (1, Some(0)), "{}", done.err);
-    let sent: Vec<String> =
+    let mut sent: Vec<String> =
         shop.requests().iter().map(|request| request.field("password")).collect();
-    assert_eq!(sent, ["from-the-rows", "from-the-file", "from-the-line"]);
+    sent.sort();
+    assert_eq!(sent, ["from-the-file", "from-the-line", "from-the-rows"]);
     let kept = stored(&lab) + &done.out + &lab.read("report.json");
     assert!(kept.contains("urn:shop") && !kept.contains("from-the"));
+}
+
+#[test]
+fn a_secret_inside_a_header_or_behind_an_override_is_not_stored() {
+    let mut lab = Lab::new();
+    lab.deploy_with("shop", "httpHeaders: {Authorization: 'SSO key=${k};v=1'}", |_| total(1));
+    lab.settings = "environments: {live: {k: from-the-file}}".into();
+    let done = together(lab.scenarios(THREE), &[]).run(&lab, &["-D", "k=from-the-line"]);
+    assert!(!(stored(&lab) + &done.exits(1).out).contains("from-the"));
 }
 
 #[test]
@@ -316,6 +333,12 @@ fn a_task_ends_when_a_service_stays_away_and_a_client_does_not_wait_for_no_serve
     lab.scenarios(THREE).soapstone(&["run", "--server", &away]).exits(3).says("cannot be reached");
     let mut server = Process::new(&["--scheduler", &away, "--patience", "1s"]);
     server.start(&lab).run(&lab, &[]).exits(3).says("the scheduler cannot be reached");
+    server.stop();
+    let mut server = Process::new(&["--executor", &away]);
+    let task = server.start(&lab).invoke("", &lab);
+    eventually(|| stored(&lab).contains("the Executor has not answered yet"));
+    server.api("", "abortTestTask", task.clone());
+    assert_eq!(server.outcome("", &task)["task"]["state"], "aborted");
 }
 
 #[test]

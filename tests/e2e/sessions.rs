@@ -33,12 +33,13 @@ fn order(lab: &Lab, words: &[&str]) -> String {
 fn policies_order_the_samples_and_only_selects_them() {
     let (lab, _) = Lab::of(|_| total(1));
     two_scenarios(&lab);
-    assert_eq!(order(&lab, &[]), "long/1 long/2 long/3 short/1 short/2 short/3");
+    let by = |policy: &str| order(&lab, &["--model", "or", "--policy", policy]);
+    assert_eq!(by("max-fitness"), "long/1 long/2 long/3 short/1 short/2 short/3");
+    assert_eq!(by("min-fitness"), "short/1 short/2 short/3 long/1 long/2 long/3");
     assert_eq!(
-        order(&lab, &["--policy", "min-fitness"]),
-        "short/1 short/2 short/3 long/1 long/2 long/3"
+        order(&lab, &["--only", "l*/3", "--only", "short/2", "--policy", "file-order"]),
+        "short/2 long/3"
     );
-    assert_eq!(order(&lab, &["--only", "short/2", "--only", "l*/3"]), "long/3 short/2");
 }
 
 #[test]
@@ -104,6 +105,7 @@ fn failures_are_grouped_by_cause_with_all_that_is_needed_to_repeat_them() {
                       </e:Body>
                     </e:Envelope>
           also      it's here/3
+          chosen    shop ask.output has not been tried with id = n2: a 3.7% chance of a new fault.
           repeat    soapstone run -D one=1 --only "it's here/2"
 
         FAIL shop answered with a fault, with HTTP 500 Internal Server Error  (ask.output, 1 sample)
@@ -123,19 +125,23 @@ fn failures_are_grouped_by_cause_with_all_that_is_needed_to_repeat_them() {
                         </e:Fault>
                       </e:Body>
                     </e:Envelope>
+          chosen    It is left to run, though it is unlikely to show a new fault.
           repeat    soapstone run -D one=1 --only "it's here/4"
 
         Suspects
-          100%  shop ask.output  (3 failures)
-
-        1 passed, 3 failed of 4 samples"#]]
-    .assert_eq(done.out.rsplit_once(" in ").unwrap().0);
+          100%  shop ask.output  (3 failed, 1 passed)
+                in it's here/2, it's here/3, it's here/4
+    "#]]
+    .assert_eq(done.out.split_once("\nFound after 2 samples").unwrap().0);
+    done.says("File order would have taken 2 samples")
+        .says("\n1 passed, 3 failed of 4 samples in ");
     assert_eq!(
         lab.soapstone(&["report"]).exits(1).out,
         done.out[done.out.find("\nFAIL").unwrap()..]
     );
     expect![[r#"
         fail it's here/2
+        chosen: shop ask.output has not been tried with id = n2: a 3.7% chance of a new fault.
 
         soapstone > shop: ask.input
           <soap:Envelope xmlns:soap="http://schemas.xmlsoap.org/soap/envelope/">

@@ -23,7 +23,9 @@ def test_posteriors_equal_pyagrums_under_verdicts_and_beliefs(soapstone, seed):
             word = "fail" if step > 4 and rng.random() < 0.3 else "pass"
             request = {"verdicts": {unseen.pop(rng.randrange(len(unseen))): word}}
             if step % 3 == 1:
-                request["beliefs"] = {rng.choice(rng.choice([samples, network.elements])): rng.random()}
+                request["beliefs"] = {
+                    rng.choice(rng.choice([samples, network.elements])): rng.random()
+                }
             network.tell(request)
             reply = scheduler.ask({**request, "posteriors": True})
             theirs = network.posteriors(network.elements)

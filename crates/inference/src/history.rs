@@ -55,7 +55,7 @@ struct Past {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct History {
-    contracts: BTreeMap<String, u64>,
+    contracts: BTreeMap<String, String>,
     samples: HashMap<u64, Past>,
 }
 
@@ -94,7 +94,7 @@ impl Hints {
 
 impl History {
     pub fn hints(&self, model: &Model) -> Hints {
-        let differs = |(name, digest): &(&String, &u64)| {
+        let differs = |(name, digest): &(&String, &String)| {
             self.contracts.get(*name).is_some_and(|old| old != *digest)
         };
         let mut hints = Hints {

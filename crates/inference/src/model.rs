@@ -33,7 +33,7 @@ pub struct Model {
     /// Each region's components.
     pub regions: BTreeMap<String, Vec<String>>,
     /// A digest of each component's contract.
-    pub contracts: BTreeMap<String, u64>,
+    pub contracts: BTreeMap<String, String>,
     #[serde(skip)]
     indexes: OnceLock<[Index; 2]>,
 }

@@ -176,6 +176,9 @@ impl Scales<'_> {
                         sender.component, sender.kind
                     )
                 }
+                None if chance == 0.0 => {
+                    "It is left to run, though it is unlikely to show a new fault.".into()
+                }
                 None => format!("It has the best chance of a new fault for its time, at {stated}."),
             },
         }

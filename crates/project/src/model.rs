@@ -3,9 +3,11 @@
 //! Components and wires are referred to by their position in the project's lists.
 
 use std::collections::BTreeSet;
+use std::hash::Hasher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fnv::FnvHasher;
 use http::{HeaderMap, Uri};
 use soapstone_arbiter::{Literal, Spec};
 use soapstone_contract::{Contract, Operation};
@@ -188,6 +190,22 @@ impl Project {
         unknown.map_or(Ok(()), |name| {
             Err(format!("there is no component `{name}`; {}", did_you_mean(name, known())))
         })
+    }
+
+    /// For each sample, a hash that changes when its scenario or its row is edited, but for secrets.
+    pub fn digests(&self) -> Vec<u64> {
+        let columns: Vec<_> =
+            self.scenarios.iter().map(|scenario| scenario.open_columns(self)).collect();
+        let digest = |sample: &Sample| {
+            let (scenario, columns) = (&self.scenarios[sample.scenario], &columns[sample.scenario]);
+            let mut hasher = FnvHasher::with_key(scenario.digest);
+            columns
+                .iter()
+                .flat_map(|column| [scenario.table.cell(sample.row, column.0), "\0"])
+                .for_each(|text| hasher.write(text.as_bytes()));
+            hasher.finish()
+        };
+        self.samples.iter().map(digest).collect()
     }
 
     pub fn values(&self, sample: Sample) -> Values {

@@ -16,6 +16,8 @@ pub enum Event {
         /// The command that runs this project again in the same way, as its words.
         command: Vec<String>,
         scenarios: Vec<ScenarioOutline>,
+        /// A hash of its samples and its environment. Only a session with the same can resume it.
+        digest: String,
     },
     /// The Scheduler's circuit is ready.
     Compiled {

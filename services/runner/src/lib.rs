@@ -116,6 +116,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                 time: now,
                 command: task.command.clone(),
                 scenarios: task.scenarios.clone(),
+                digest: task.digest.clone(),
             })?;
         }
         let aborting = async {
@@ -178,11 +179,11 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             return Ok(Ending::Interrupted);
         };
         session.emit(&Event::Compiled {
-            image: ready.image.clone(),
+            image: ready.image,
             interactions: ready.interactions,
             reused: ready.reused,
         })?;
-        let carried = self.carry(session, &mut recalled, &ready.image);
+        let carried = self.carry(session, &mut recalled);
         let ending = match async {
             carried?;
             self.wait_for_wires(session).await
@@ -210,17 +211,15 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
     }
 
     /// Takes over the verdicts of the session that this one goes on with, and their messages.
-    fn carry(
-        &self,
-        session: &mut Session<'_>,
-        recalled: &mut Recalled,
-        image: &str,
-    ) -> Outcome<()> {
+    fn carry(&self, session: &mut Session<'_>, recalled: &mut Recalled) -> Outcome<()> {
         let Some(earlier) = session.task.earlier.as_ref().filter(|_| !recalled.has_carried) else {
             return Ok(());
         };
         let [old, new] = [earlier.session, session.task.session].map(|id| self.store.run(id));
-        for result in earlier.results(&self.store, image)?.into_iter().skip(recalled.verdicts.len())
+        for result in earlier
+            .results(&self.store, &session.task.digest)?
+            .into_iter()
+            .skip(recalled.verdicts.len())
         {
             result
                 .messages

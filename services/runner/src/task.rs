@@ -4,7 +4,7 @@ use soapstone_project::Project;
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict};
 use soapstone_report::Summary;
-use soapstone_store::Store;
+use soapstone_store::{Store, content_key};
 
 #[derive(Debug, Clone)]
 pub struct Task {
@@ -14,6 +14,7 @@ pub struct Task {
     /// The command that runs this project again, for reports to quote.
     pub(crate) command: Vec<String>,
     pub(crate) scenarios: Vec<ScenarioOutline>,
+    pub(crate) digest: String,
     pub(crate) strategy: Strategy,
     pub(crate) jobs: usize,
     pub(crate) earlier: Option<Earlier>,
@@ -38,6 +39,7 @@ impl Task {
             |&at: &usize| run.fixed.iter().any(|name| **name == *project.components[at].name);
         let is_outdated: Vec<bool> =
             project.scenarios.iter().map(|scenario| scenario.reach.iter().any(is_fixed)).collect();
+        let digest = content_key(&(project.outline(), project.digests(), &run.project.environment));
         let earlier = run.resume.map(|task| Earlier {
             session: Head::session(&task),
             is_outdated: project
@@ -53,6 +55,7 @@ impl Task {
             name: project.name.clone(),
             command: run.command,
             scenarios: project.outline(),
+            digest,
             strategy,
             jobs,
             earlier,
@@ -61,13 +64,13 @@ impl Task {
 }
 
 impl Earlier {
-    /// Its passes and failures that still stand. `image` is that of the new session.
-    pub(crate) fn results(&self, store: &Store, image: &str) -> Outcome<Vec<SampleResult>> {
+    /// Its passes and failures that still stand. `digest` is that of the new session's samples.
+    pub(crate) fn results(&self, store: &Store, digest: &str) -> Outcome<Vec<SampleResult>> {
         let run = store.run(self.session);
         let summary = Summary::of(run.events()?)?;
-        if summary.image != image {
+        if summary.digest != digest {
             return Err(ServiceError::input(format!(
-                "the run {} cannot be resumed, since it had other samples, contracts or options",
+                "the run {} cannot be resumed, since its samples or its environment were others",
                 self.session
             )));
         }

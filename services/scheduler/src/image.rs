@@ -1,9 +1,7 @@
 //! [`Image`]: a model with its compiled network, as the store keeps them.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 
-use fnv::FnvHasher;
 use serde::{Deserialize, Serialize};
 use soapstone_inference::{Builder, Draft, Interaction, Model, Network};
 use soapstone_project::{Planned, Project};
@@ -38,9 +36,12 @@ impl Image {
     }
 }
 
-fn hashed<'a>(mut hasher: FnvHasher, texts: impl Iterator<Item = &'a str>) -> u64 {
-    texts.flat_map(|text| [text.as_bytes(), &[0]]).for_each(|bytes| hasher.write(bytes));
-    hasher.finish()
+/// The columns of an XML suite are numbered, as `amount#2`, which only matters where names repeat.
+fn label(columns: &[String], at: usize) -> &str {
+    let stem = |at: usize| columns[at].split('#').next();
+    stem(at)
+        .filter(|_| (0..columns.len()).all(|other| other == at || stem(other) != stem(at)))
+        .unwrap_or(&columns[at])
 }
 
 /// Its values are those that the stimuli carry, but for secrets.
@@ -55,9 +56,17 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
     let shapes: Vec<(Vec<Interaction>, _)> = project
         .scenarios
         .iter()
-        .map(|one| (one.planned.iter().map(interaction).collect(), one.open_columns(project)))
+        .map(|one| {
+            (
+                one.planned.iter().map(interaction).collect(),
+                one.open_columns(project)
+                    .into_iter()
+                    .map(|(at, is_sent)| (at, is_sent.then(|| label(&one.table.columns, at))))
+                    .collect::<Vec<_>>(),
+            )
+        })
         .collect();
-    let mut builder = Builder::default();
+    let (mut builder, digests) = (Builder::default(), project.digests());
     for (at, &sample) in project.samples.iter().enumerate() {
         let (scenario, (interactions, columns)) =
             (&project.scenarios[sample.scenario], &shapes[sample.scenario]);
@@ -67,15 +76,11 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
             id: &project.id(sample),
             scenario: &scenario.name,
 
-            digest: hashed(
-                FnvHasher::with_key(scenario.digest),
-                columns.iter().map(|column| cell(column.0)),
-            ) as u32,
+            digest: digests[at] as u32,
             must: project.must.contains(&at),
             values: columns
                 .iter()
-                .filter(|column| column.1)
-                .map(|&(column, _)| (&*scenario.table.columns[column], cell(column)))
+                .filter_map(|&(column, label)| Some((label?, cell(column))))
                 .collect(),
             interactions: interactions.into(),
         })?;
@@ -85,7 +90,7 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
     for component in &project.components {
         model.contracts.insert(
             component.name.to_string(),
-            hashed(FnvHasher::default(), component.contract.texts()),
+            content_key(&component.contract.texts().collect::<Vec<_>>()),
         );
         component.region.iter().for_each(|region| {
             model.regions.entry(region.clone()).or_default().push(component.name.to_string())

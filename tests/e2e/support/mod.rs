@@ -260,7 +260,8 @@ impl Done {
             .iter()
             .map(|suspect| text(&suspect["component"]))
             .collect();
-        names.dedup();
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(*name));
         names
     }
 

@@ -108,7 +108,7 @@ impl Process {
         };
         let files =
             ["soapstone.yaml", "shop.wsdl", "schemas/shop.xsd", "schemas/goods.xsd"].map(file);
-        json!({"project": {"entry": "soapstone.yaml", "file": files}, "policy": "file-order"})
+        json!({"project": {"entry": "soapstone.yaml", "file": files}, "strategy": {"policy": "file-order"}})
     }
 
     /// Starts the lab's project as a task, and gives the query for it.

@@ -22,7 +22,7 @@ use triggers::Trigger;
 pub(crate) use triggers::{SCATTERED, Triggers};
 
 /// How much of a sample is lost to the search if it meets a fault that is found already.
-const MASKED: f64 = 0.8;
+const MASKED: f64 = 0.5;
 /// The work on origins that each chosen sample pays for, and the most for exact fitness.
 const ALLOWANCE: usize = 3_000;
 const BUDGET: usize = 20_000_000;
