@@ -1,7 +1,7 @@
 """The OR network of a context, in pyAgrum."""
 
 from collections.abc import Iterable
-from itertools import product
+from itertools import pairwise, product
 from random import Random
 
 import pyagrum as gum
@@ -9,7 +9,7 @@ from dialogue import Json
 
 
 def random_context(rng: Random, samples: int, size: int = 4, components: int = 4) -> Json:
-    """Ten samples in a row share their kinds of message."""
+    """Up to 200 scenarios, each of ten samples or more."""
     all_: list[Json] = []
     for at in range(samples):
         if at % max(10, samples // 200) == 0:
@@ -54,7 +54,7 @@ class Network:
                 self.add(one["id"], causes, one["prior"], spread)
                 port = f"{one['component']}/{one['port']}"
                 path = ["system", one["component"], port, f"{port}/{one['type']}", one["id"]]
-                for parent, child in zip(path, path[1:], strict=False):
+                for parent, child in pairwise(path):
                     below.setdefault(parent, {})[child] = None
             self.any(sample["id"], [one["id"] for one in sample["interactions"]])
         self.elements = [name for name in below if name != "system"]

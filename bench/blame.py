@@ -2,19 +2,20 @@
 
     blame.py [--soapstone PATH] [--seeds N] [--first-seed N]
 
-See docs/scheduling.md.
+See docs/performance.md.
 """
 
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from random import Random
 from statistics import mean
 
 from dialogue import Json, dialogue, parser, table
-from simulator import MIXES, Fault, Kind, faults, kind_of, kinds_of, suite
+from simulator import MIXES, Condition, Fault, Kind, faults, kind_of, kinds_of, suite
 
-# The Scheduler assumes the second of these, whichever is true.
+# The Scheduler is not told which of these is true.
 SPREADS = [0.6, 0.8, 1.0]
 BINS = [0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1.01]
 
@@ -41,7 +42,7 @@ def is_distinct(samples: list[Json], fault: Fault, failures: dict[str, set[str]]
     """Whether no other component could fail in the same places, with a trigger as simple."""
     failed = [sample for sample in samples if failures[sample["id"]]]
     scenarios = {sample["scenario"] for sample in failed}
-    conditions = [fault.holds, lambda _: True]
+    conditions: list[Condition] = [fault.holds, lambda _: True]
     conditions += [lambda sample: sample["scenario"] in scenarios] * (len(scenarios) == 1)
     return not any(
         all(failures[one["id"]] <= downstream(one, kind, None, 1) for one in failed)
@@ -96,7 +97,7 @@ def main() -> None:
             claims += [claim for one in cases for claim in one.claims]
     table(["True spread", "Cases that can be told apart", "First in those", "First in all"], rows)
     rows, error = [], 0.0
-    for least, most in zip(BINS, BINS[1:], strict=False):
+    for least, most in pairwise(BINS):
         if own := [claim for claim in claims if least <= claim[0] < most]:
             stated, true = mean(claim[0] for claim in own), mean(claim[1] for claim in own)
             rows.append([f"from {least:.0%}", str(len(own)), f"{stated:.1%}", f"{true:.1%}"])

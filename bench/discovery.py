@@ -2,7 +2,7 @@
 
     discovery.py [--soapstone PATH] [--seeds N] [--first-seed N] [--bank]
 
-See docs/scheduling.md.
+See docs/performance.md.
 """
 
 import json
@@ -46,8 +46,8 @@ def scheduled(soapstone: str, context: Json, planted: list[Fault], name: str) ->
             failing = {fault.kind for fault in planted if sample["id"] in fault.samples}
             verdicts = {
                 one["id"]: "fail" if kind_of(one) in failing else "pass"
-                for one in sample["interactions"]
-            }
+                for one in (sample["interactions"] if failing else [])
+            } or {sample["id"]: "pass"}
 
 
 def score(
@@ -154,7 +154,7 @@ def show(runs: dict[str, list[list[Scores]]]) -> None:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=60)
+    options.add_argument("--seeds", type=int, default=40)
     options.add_argument("--first-seed", type=int, default=1000)
     options.add_argument("--bank", action="store_true")
     given = options.parse_args()

@@ -1,4 +1,4 @@
-"""Seeded architectures, suites and faults. See docs/scheduling.md."""
+"""Seeded architectures, suites and faults. See docs/performance.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Architecture:
 
 def suite(rng: Random, scenarios: int, rows: int, unobserved: float = 0.0) -> list[Json]:
     """About `rows` samples for each scenario, with costs whose mean is one."""
-    architecture, samples = Architecture(rng, unobserved), []
+    architecture, samples = Architecture(rng, unobserved), list[Json]()
     for scenario in range(scenarios):
         plan: list[Json] = []
         architecture.serve(plan, rng.choice(architecture.entries), None)
@@ -167,7 +167,7 @@ def faults(rng: Random, samples: list[Json], mix: str, count: int) -> list[Fault
             having.setdefault(kind, []).append(sample)
     found: dict[Kind, Fault] = {}
     while len(found) < count:
-        [trigger], ids = rng.choices(list(MIXES[mix]), list(MIXES[mix].values())), set()
+        [trigger], ids = rng.choices(list(MIXES[mix]), list(MIXES[mix].values())), set[str]()
         while not ids:
             component = rng.choice(sorted({kind[0] for kind in having}))
             kind = rng.choice([kind for kind in having if kind[0] == component])

@@ -2,7 +2,7 @@
 
     steps.py [--soapstone PATH]
 
-A step sends a sample's verdicts, and reads the next sample. See docs/scheduling.md.
+A step sends a sample's verdicts, and reads the next sample. See docs/performance.md.
 """
 
 import json
