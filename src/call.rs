@@ -2,11 +2,11 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use http::{HeaderName, Method, Request, Uri};
-use soapstone_arbiter::{Direction, Matcher, Packet, Spec};
+use soapstone_arbiter::{Dialect, Direction, Matcher, Packet, Spec};
 use soapstone_contract::Node;
 use soapstone_project::check_stimulus;
 use soapstone_protocol::{Cause, Finding, Verdict};
@@ -14,9 +14,10 @@ use soapstone_report::printable;
 use soapstone_soap::{Tree, indented};
 use soapstone_source::{Limits, Place, Problem, Problems, endpoint};
 use soapstone_template::{Text, Values};
-use soapstone_transport::{Client, Failure};
+use soapstone_transport::{Clients, Failure, Jar};
 
 use crate::exit::{Done, Exit, Trouble, say};
+use crate::security::SecurityArgs;
 use crate::shared::{OperationArgs, assignment};
 
 #[derive(Args)]
@@ -41,6 +42,8 @@ pub(crate) struct Call {
     /// Send the request even if it is invalid, and do not validate the answer
     #[arg(long)]
     no_validate: bool,
+    #[command(flatten)]
+    security: SecurityArgs,
 }
 
 fn http_header(text: &str) -> Result<(HeaderName, String), String> {
@@ -98,13 +101,19 @@ impl Call {
         if problems.errors() > 0 {
             return Err(problems.into());
         }
-        let finding = match self
-            .send(request.write(messages.version, &values).map_err(Trouble::Usage)?, limits)
-            .await
-        {
+        let dialect = Arc::new(Dialect { security: self.security.load()?, ..Dialect::default() });
+        let packet = request
+            .write(messages.version, &values)
+            .and_then(|packet| dialect.pack(packet, SystemTime::now()));
+        let clients =
+            Clients::new([self.operation.contract.access.load()?.into()].into_iter(), None);
+        let finding = match self.send(&clients, packet.map_err(Trouble::Usage)?, limits).await {
             Err(finding) => Some(finding),
             Ok(answer) => {
-                print(&answer.text(limits), limits)?;
+                let answer = Packet { arrival: Some((dialect, SystemTime::now())), ..answer };
+                let opened =
+                    answer.open(limits, |opened| opened.map(|opened| opened.text.to_owned()));
+                print(&opened.unwrap_or_else(|_| answer.text(limits)), limits)?;
                 let judgement = answer.open(limits, |opened| {
                     response.judge(&answer, opened.as_ref().copied(), messages.version, &values)
                 });
@@ -121,13 +130,20 @@ impl Call {
         Ok(if finding.cause.verdict() == Verdict::Fail { Exit::Failed } else { Exit::Undecided })
     }
 
-    async fn send(&self, packet: Packet, limits: Limits) -> Result<Packet, Finding> {
+    async fn send(
+        &self,
+        clients: &Clients,
+        packet: Packet,
+        limits: Limits,
+    ) -> Result<Packet, Finding> {
         let mut request = Request::new(packet.body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (Method::POST, self.endpoint.clone(), packet.headers);
-        let answer =
-            tokio::time::timeout(self.timeout, Client::default().send(request, limits.message))
-                .await;
+        let answer = tokio::time::timeout(
+            self.timeout,
+            clients.send(0, request, Some(Jar::default()), limits.message),
+        )
+        .await;
         let answer = answer.map_err(|_| {
             Cause::NoAnswer.because(format!("did not answer within {:?}", self.timeout))
         })?;

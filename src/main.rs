@@ -1,5 +1,6 @@
 //! The `soapstone` executable. Each command has a file, which only joins the crates together.
 
+mod access;
 mod call;
 mod check;
 mod demo;
@@ -13,6 +14,7 @@ mod report;
 mod run;
 mod sample;
 mod schedule;
+mod security;
 mod serve;
 mod shared;
 mod signals;
@@ -49,7 +51,7 @@ enum Command {
     /// Print a valid request for an operation
     Sample(sample::Sample),
     /// Call one operation, with no project
-    Call(call::Call),
+    Call(Box<call::Call>),
     /// Check a document or an envelope against an XSD or a WSDL
     Validate(validate::Validate),
     /// Use the Scheduler alone: each line of JSON on standard input gets one back

@@ -12,10 +12,11 @@ use soapstone_protocol::{Format, Locator, Outcome, Uuid};
 use soapstone_report::Summary;
 use soapstone_scheduler::save_image;
 use soapstone_soap::Version;
-use soapstone_source::{Limits, Location, Problems};
+use soapstone_source::{Accessed, Limits, Location, Problems};
 use soapstone_store::{Run, Store};
 use soapstone_transport::Reader;
 
+use crate::access::AccessArgs;
 use crate::exit::{Trouble, say};
 
 #[derive(Args)]
@@ -26,13 +27,17 @@ pub(crate) struct ContractArgs {
     /// Fetch nothing from the network
     #[arg(long)]
     offline: bool,
+    #[command(flatten)]
+    pub(crate) access: AccessArgs,
 }
 
 impl ContractArgs {
-    pub(crate) fn load(&self) -> Result<Arc<Contract>, Problems> {
+    pub(crate) fn load(&self) -> Result<Arc<Contract>, Trouble> {
+        let (home, reader) =
+            (Location::parse(&self.contract), Reader { offline: self.offline, guard: None });
         let contract = Contract::load(
-            &Location::parse(&self.contract),
-            &Reader { offline: self.offline, guard: None },
+            &home,
+            &Accessed { documents: &reader, access: &self.access.load()?, home: &home },
             Limits::default(),
         )?;
         say(&contract.warnings.to_string());
@@ -43,7 +48,7 @@ impl ContractArgs {
 #[derive(Args)]
 pub(crate) struct OperationArgs {
     #[command(flatten)]
-    contract: ContractArgs,
+    pub(crate) contract: ContractArgs,
     operation: String,
     /// Use the binding of this port
     #[arg(long, value_name = "NAME")]
@@ -57,7 +62,7 @@ pub(crate) struct OperationArgs {
 }
 
 impl OperationArgs {
-    pub(crate) fn load(&self) -> Result<(Arc<Contract>, Arc<Operation>, Messages), Problems> {
+    pub(crate) fn load(&self) -> Result<(Arc<Contract>, Arc<Operation>, Messages), Trouble> {
         let contract = self.contract.load()?;
         let selector =
             Selector { port: self.port.clone(), binding: self.binding.clone(), version: self.soap };

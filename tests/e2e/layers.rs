@@ -7,8 +7,17 @@ use serde_json::Value;
 
 use crate::support::items;
 
-const CORES: &[&str] =
-    &["source", "soap", "contract", "template", "protocol", "arbiter", "inference", "project"];
+const CORES: &[&str] = &[
+    "source",
+    "soap",
+    "contract",
+    "template",
+    "protocol",
+    "wsse",
+    "arbiter",
+    "inference",
+    "project",
+];
 const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway"];
 const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "transport", "store", "engine"];
 

@@ -1,8 +1,11 @@
 //! The executable, as users run it, against real HTTP servers on loopback.
 
+mod access;
 mod bank;
 mod contracts;
 mod crashes;
+mod data;
+mod encoded;
 mod late;
 mod layers;
 mod learning;
@@ -11,6 +14,7 @@ mod messages;
 mod mistakes;
 mod models;
 mod schedule;
+mod security;
 mod serving;
 mod sessions;
 mod steps;

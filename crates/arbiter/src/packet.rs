@@ -2,14 +2,18 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Method, Response, StatusCode};
 use soapstone_protocol::{Cause, Finding, Mismatch};
-use soapstone_soap::{Envelope, Tree, Version, decode, parameter};
+use soapstone_soap::{Envelope, Tree, Version, decode, inline_references, parameter};
 use soapstone_source::{Limits, excerpt};
+
+use crate::Dialect;
 
 #[derive(Debug, Clone, Default)]
 pub struct Packet {
@@ -17,6 +21,12 @@ pub struct Packet {
     pub status: Option<StatusCode>,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// A REST request's method, and its path and query.
+    pub line: Option<(Method, String)>,
+    /// How to open it, and when it came. A message of ours has neither.
+    pub arrival: Option<(Arc<Dialect>, SystemTime)>,
+    /// A message of ours as it was before it was packed.
+    pub plain: Option<Bytes>,
 }
 
 /// A packet that holds a SOAP message.
@@ -30,7 +40,7 @@ pub struct Opened<'t> {
 impl From<Response<Bytes>> for Packet {
     fn from(response: Response<Bytes>) -> Self {
         let (head, body) = response.into_parts();
-        Self { status: Some(head.status), headers: head.headers, body }
+        Self { status: Some(head.status), headers: head.headers, body, ..Self::default() }
     }
 }
 
@@ -49,7 +59,7 @@ impl Packet {
     }
 
     /// The body without its compression.
-    fn plain(&self, limit: usize) -> Result<Cow<'_, [u8]>, Finding> {
+    fn unzipped(&self, limit: usize) -> Result<Cow<'_, [u8]>, Finding> {
         let encoding = self.header(CONTENT_ENCODING).unwrap_or_default().trim();
         let decoder: Box<dyn Read> = match &*encoding.to_ascii_lowercase() {
             "" | "identity" => return Ok(Cow::Borrowed(&self.body)),
@@ -73,7 +83,7 @@ impl Packet {
 
     /// The body as text, as well as it can be read, for showing to a person.
     pub fn text(&self, limits: Limits) -> String {
-        let plain = self.plain(limits.message).unwrap_or(Cow::Borrowed(&self.body));
+        let plain = self.unzipped(limits.message).unwrap_or(Cow::Borrowed(&self.body));
         let text = decode(&plain, self.header(CONTENT_TYPE));
         text.unwrap_or_else(|_| String::from_utf8_lossy(&plain)).into_owned()
     }
@@ -91,7 +101,7 @@ impl Packet {
             return read(Err(Cause::NotJudged
                 .because("sent a multipart message, and attachments are not supported")));
         }
-        let plain = match self.plain(limits.message) {
+        let plain = match self.unzipped(limits.message) {
             Ok(plain) => plain,
             Err(finding) => return read(Err(finding)),
         };
@@ -99,6 +109,17 @@ impl Packet {
             Ok(text) => text,
             Err(error) => {
                 return read(Err(self.broken("text that cannot be decoded", &error.to_string())));
+            }
+        };
+        let unprotected = self
+            .arrival
+            .as_ref()
+            .map(|(dialect, time)| dialect.policy(self.status.is_none()).unprotect(&text, *time));
+        let text = match unprotected.transpose() {
+            Ok(decrypted) => decrypted.flatten().map_or(text, Cow::Owned),
+            Err(flaw) => {
+                return read(Err(if flaw.is_ours { Cause::NotJudged } else { Cause::Insecure }
+                    .because(flaw.summary)));
             }
         };
         let tree = match Tree::parse(&text, limits.depth) {
@@ -116,6 +137,17 @@ impl Packet {
                 )));
             }
         };
+        if let Ok(envelope) = Envelope::of(&tree) {
+            match inline_references(envelope, tree.text(), limits.message) {
+                Ok(None) => {}
+                Ok(Some(text)) => {
+                    return Self { body: text.into(), ..Self::default() }.open(limits, read);
+                }
+                Err(cause) => {
+                    return read(Err(self.broken("references that cannot be resolved", &cause)));
+                }
+            }
+        }
         read(match Envelope::of(&tree) {
             Ok(envelope) => Ok(Opened { envelope, text: tree.text() }),
             Err(error) => {

@@ -86,6 +86,7 @@ impl Spec {
             status: wrong.status.and(StatusCode::from_u16(status).ok()),
             headers,
             body: opened.envelope.with_body(opened.text, &content).into(),
+            ..Packet::default()
         })
     }
 }
@@ -97,7 +98,7 @@ impl Packet {
         if version == Version::Soap11 {
             headers.insert("soapaction", header("soapaction", &format!("\"{action}\""))?);
         }
-        Ok(Self { status: None, headers, body: envelope.into() })
+        Ok(Self { status: None, headers, body: envelope.into(), ..Self::default() })
     }
 
     pub fn response(version: Version, status: u16, envelope: String) -> Self {
@@ -106,6 +107,7 @@ impl Packet {
             status: Some(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)),
             headers: kind.map(|kind| (CONTENT_TYPE, kind)).into_iter().collect(),
             body: envelope.into(),
+            ..Self::default()
         }
     }
 }

@@ -10,12 +10,13 @@ use std::time::Duration;
 use actix_web::dev::ServerHandle;
 use soapstone_project::Project;
 use soapstone_protocol::{Late, SampleResult};
-use soapstone_transport::Client;
+use soapstone_transport::Clients;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
 use crate::chain::Chains;
 use crate::late::Past;
+use crate::route::arrived;
 use crate::sample::Run;
 use crate::server::{self, Inbound};
 use crate::trace::Trace;
@@ -43,7 +44,7 @@ pub struct Ran {
 /// What all the samples of a session share.
 pub(crate) struct Stage {
     pub(crate) project: Arc<Project>,
-    pub(crate) client: Client,
+    pub(crate) clients: Clients,
     pub(crate) listens: bool,
     /// Something else may be waiting while a message is judged.
     concurrent: bool,
@@ -72,7 +73,10 @@ impl Engine {
         let (inbox, mut inbound) = mpsc::unbounded_channel::<Inbound>();
         let wires = server::listen(&project, inbox)?;
         let stage = Rc::new(Stage {
-            client: Client::default(),
+            clients: Clients::new(
+                project.components.iter().map(|component| component.access.clone()),
+                project.guard.clone(),
+            ),
             listens: wires.server.is_some(),
             concurrent: wires.server.is_some() || jobs > 1 || !is_alone,
             deaf: wires.deaf,
@@ -87,10 +91,14 @@ impl Engine {
         });
         let weak = Rc::downgrade(&stage);
         spawn_local(async move {
-            while let Some((inbound, stage)) = inbound.recv().await.zip(weak.upgrade()) {
+            while let Some((mut inbound, stage)) = inbound.recv().await.zip(weak.upgrade()) {
                 stage.heard[inbound.wire].set(true);
+                arrived(
+                    &stage.project.components[stage.project.wires[inbound.wire].to],
+                    &mut inbound.packet,
+                );
                 let unclaimed =
-                    if inbound.is_call() { stage.route(inbound) } else { Some(inbound) };
+                    if stage.is_call(&inbound) { stage.route(inbound) } else { Some(inbound) };
                 unclaimed.map(|inbound| spawn_local(stage.pass_through(inbound)));
             }
         });

@@ -1,7 +1,7 @@
 //! Gets the answer to one call: from its provider, or from a virtual component's script.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::{LocalBoxFuture, join_all};
 use soapstone_arbiter::{Direction, Judgement, Packet, Spec};
@@ -53,7 +53,12 @@ impl Run {
 
     /// Writes a message of ours.
     fn stimulus(&self, frame: usize, spec: &Spec, version: Version) -> Option<Arc<Packet>> {
-        let written = spec.write(version, &self.values.borrow());
+        let provider = &self.project().components[self.board.borrow().frames[frame].provider];
+        let written =
+            spec.write(version, &self.values.borrow()).and_then(|packet| match &provider.dialect {
+                Some(dialect) => dialect.pack(packet, SystemTime::now()),
+                None => Ok(packet),
+            });
         let written = written.map_err(|cause| {
             self.own_trouble(
                 "send",
@@ -64,9 +69,7 @@ impl Run {
         });
         let (mut packet, mut board) = (written.ok()?, self.board.borrow_mut());
         if spec.direction == Direction::Request {
-            for (name, value) in
-                &self.project().components[board.frames[frame].provider].http_headers
-            {
+            for (name, value) in &provider.http_headers {
                 packet.headers.entry(name).or_insert_with(|| value.clone());
             }
             if self.stage.listens || self.is_traced {
@@ -145,6 +148,7 @@ impl Run {
             provider,
             request,
             caller.as_ref().map(|caller| caller.target.as_str()),
+            Some(self.jar.clone()),
         ));
         let deadline = async {
             match limit {

@@ -66,7 +66,7 @@ impl Run {
         let (frame, answer) = match admission {
             Admission::Refused(reason) => return caller.answer(our_fault(&packet, reason)),
             Admission::Unrelated => {
-                let sending = self.stage.post(to, &packet, Some(&caller.target));
+                let sending = self.stage.post(to, &packet, Some(&caller.target), None);
                 let relaying = async move {
                     caller.answer(
                         sending

@@ -8,9 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use soapstone_arbiter::Packet;
 use soapstone_contract::readdress;
 use soapstone_soap::{Tree, Version};
-use soapstone_transport::Failure;
+use soapstone_transport::{Failure, Jar};
 
 use crate::engine::Stage;
+use crate::route::{address, arrived, retargeted};
 use crate::server::{Inbound, our_fault};
 
 pub(crate) type Answer = Result<Arc<Packet>, Failure>;
@@ -35,13 +36,6 @@ pub(crate) fn end_to_end(headers: &HeaderMap) -> impl Iterator<Item = (&HeaderNa
     })
 }
 
-/// The endpoint with another path and query.
-fn retargeted(endpoint: &Uri, target: &str) -> Uri {
-    let mut parts = endpoint.clone().into_parts();
-    parts.path_and_query = target.parse().ok().or(parts.path_and_query);
-    Uri::from_parts(parts).unwrap_or_else(|_| endpoint.clone())
-}
-
 impl Stage {
     /// Posts a request to a deployed component. `target` is where an intercepted one was sent.
     pub(crate) fn post(
@@ -49,28 +43,25 @@ impl Stage {
         provider: usize,
         packet: &Packet,
         target: Option<&str>,
+        jar: Option<Jar>,
     ) -> impl Future<Output = Answer> + use<> {
-        let component = &self.project.components[provider];
-        let endpoint = component.endpoint.clone().unwrap_or_default();
-        let uri = match target.and_then(|target| target.split_once('?')) {
-            Some((_, query)) => retargeted(&endpoint, &format!("{}?{query}", endpoint.path())),
-            None => endpoint,
-        };
-        self.send(Method::POST, uri, packet, target.is_some())
+        let (method, uri) = address(&self.project.components[provider], packet, target);
+        self.send(provider, (method, uri), packet, jar.filter(|_| target.is_none()))
     }
 
+    /// Only a request of our own has a jar. Any other is relayed.
     fn send(
         self: &Rc<Self>,
-        method: Method,
-        uri: Uri,
+        provider: usize,
+        (method, uri): (Method, Uri),
         packet: &Packet,
-        relayed: bool,
+        jar: Option<Jar>,
     ) -> impl Future<Output = Answer> + use<> {
         let mut request = Request::new(packet.body.clone());
         (*request.method_mut(), *request.uri_mut()) = (method, uri);
         let headers = request.headers_mut();
         for (name, value) in
-            end_to_end(&packet.headers).filter(|(name, _)| !relayed || *name != HOST)
+            end_to_end(&packet.headers).filter(|(name, _)| jar.is_some() || *name != HOST)
         {
             headers.append(name, value.clone());
         }
@@ -83,7 +74,15 @@ impl Stage {
         }
         let stage = self.clone();
         async move {
-            Ok(Arc::new(stage.client.send(request, stage.project.limits.message).await?.into()))
+            let mut answer = Arc::new(
+                stage
+                    .clients
+                    .send(provider, request, jar, stage.project.limits.message)
+                    .await?
+                    .into(),
+            );
+            arrived(&stage.project.components[provider], &mut answer);
+            Ok(answer)
         }
     }
 
@@ -97,7 +96,7 @@ impl Stage {
             inbound.packet.header(HOST).or(wire.listen.as_deref()).unwrap_or_default()
         );
         let (path, query) = inbound.target.split_once('?').unwrap_or((&inbound.target, ""));
-        let is_call = inbound.is_call();
+        let is_call = self.is_call(&inbound);
         let answer = match &provider.endpoint {
             _ if inbound.unread.is_some() => Err("the request could not be read".to_owned()),
             None if is_call => {
@@ -108,7 +107,7 @@ impl Stage {
                 Ok(Arc::new(Packet::response(Version::Soap11, 200, document.unwrap_or_default())))
             }
             Some(_) if is_call => self
-                .post(wire.to, &inbound.packet, Some(&inbound.target))
+                .post(wire.to, &inbound.packet, Some(&inbound.target), None)
                 .await
                 .map_err(|e| e.to_string()),
             Some(endpoint) => {
@@ -118,10 +117,10 @@ impl Stage {
                     inbound.target.clone()
                 };
                 let sending = self.send(
-                    inbound.method.clone(),
-                    retargeted(endpoint, &target),
+                    wire.to,
+                    (inbound.method.clone(), retargeted(endpoint, &target)),
                     &inbound.packet,
-                    true,
+                    None,
                 );
                 match tokio::time::timeout(self.project.timeout, sending).await {
                     Ok(Ok(answer)) => {
@@ -149,13 +148,11 @@ impl Stage {
         let mut headers = answer.headers.clone();
         headers.remove(CONTENT_ENCODING);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/xml; charset=utf-8"));
-        Some(Arc::new(Packet { status: answer.status, headers, body: document.into() }))
-    }
-}
-
-impl Inbound {
-    /// Whether it could be a SOAP request, as opposed to a health check or a download.
-    pub(crate) fn is_call(&self) -> bool {
-        self.method == Method::POST && (!self.packet.body.is_empty() || self.unread.is_some())
+        Some(Arc::new(Packet {
+            status: answer.status,
+            headers,
+            body: document.into(),
+            ..Packet::default()
+        }))
     }
 }

@@ -15,6 +15,7 @@ use soapstone_project::{Call, Command, Project, Scenario, Step};
 use soapstone_protocol::{Cause, Interaction, SampleResult, Sender, Verdict};
 use soapstone_source::{Location, Place};
 use soapstone_template::Values;
+use soapstone_transport::Jar;
 use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -38,6 +39,7 @@ pub(crate) struct Run {
     /// Someone else keeps the trace, so it is sent even where no wire would need it.
     pub(crate) is_traced: bool,
     pub(crate) values: RefCell<Values>,
+    pub(crate) jar: Jar,
     pub(crate) board: RefCell<Board>,
     /// Wakes whoever waits for something on the board.
     pub(crate) changed: Notify,
@@ -64,6 +66,7 @@ impl Run {
             is_traced: given.is_some(),
             values: RefCell::new(stage.project.values(which)),
             board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
+            jar: Jar::default(),
             changed: Notify::new(),
             clock,
             vigil: stage.vigil(sample),

@@ -130,7 +130,10 @@ impl Library {
             .filter(|problems| self.is_guarded && problems.errors() > 0)
         {
             Some(problems) => Err(Trouble::Forbidden.because(problems.to_string().trim_end())),
-            None => Ok(Opened { project: project.into(), fetched: documents.fetched.take() }),
+            None => Ok(Opened {
+                project: Project { guard: Some(self.guard.clone()), ..project }.into(),
+                fetched: documents.fetched.take(),
+            }),
         }
     }
 }

@@ -11,7 +11,7 @@ use std::collections::BinaryHeap;
 const FEW: usize = 128;
 /// The most classes that one choice looks at, and the most samples in each.
 const CLASSES: usize = 12;
-const SAMPLES: usize = 16;
+const SAMPLES: usize = 12;
 
 /// Merits this close are equal, so that rounding does not decide between them.
 fn rounded(merit: f64) -> f64 {

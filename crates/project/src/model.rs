@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use fnv::FnvHasher;
 use http::{HeaderMap, Uri};
-use soapstone_arbiter::{Literal, Spec};
+use soapstone_arbiter::{Dialect, Literal, Spec};
 use soapstone_contract::{Contract, Operation};
 use soapstone_protocol::{ScenarioOutline, Sender};
-use soapstone_source::{Guard, Limits, Location, Place, Problems, did_you_mean};
+use soapstone_source::{Access, Guard, Limits, Location, Place, Problems, WireTls, did_you_mean};
 use soapstone_template::{Slot, Table, Text, Values};
 
 use crate::Secrets;
@@ -24,6 +24,8 @@ pub struct Project {
     pub files: Vec<Location>,
     /// Those of them that are a test suite's definition and composites.
     pub models: Vec<Location>,
+    /// Those that hold private keys and the like.
+    pub secret_files: Vec<Location>,
     pub components: Vec<Component>,
     pub wires: Vec<Wire>,
     pub scenarios: Vec<Scenario>,
@@ -39,6 +41,8 @@ pub struct Project {
     pub settle: Duration,
     /// Its `vars` or one of its environments gives a secret variable a value.
     pub defines_secrets: bool,
+    /// On a server, what it may reach.
+    pub guard: Option<Guard>,
     pub warnings: Problems,
 }
 
@@ -50,6 +54,9 @@ pub struct Component {
     pub operations: Vec<Arc<Operation>>,
     /// `None` for a virtual component.
     pub endpoint: Option<Uri>,
+    pub access: Arc<Access>,
+    /// How its messages are packed, if they are not plain SOAP.
+    pub dialect: Option<Arc<Dialect>>,
     /// Sent with each request of ours.
     pub http_headers: HeaderMap,
     /// It has `state:`, so samples that reach it take turns.
@@ -64,6 +71,7 @@ pub struct Wire {
     pub place: Place,
     /// A host and port. Without one, the wire is unobserved.
     pub listen: Option<String>,
+    pub tls: Option<WireTls>,
     /// The field of a request whose value tells which sample it belongs to.
     pub correlate: Option<String>,
 }
@@ -163,8 +171,9 @@ impl Project {
     pub fn forbidden_by(&self, guard: &Guard) -> Problems {
         let mut problems = Problems::default();
         for component in &self.components {
-            let refused =
-                component.endpoint.as_ref().and_then(|endpoint| guard.may_reach(endpoint).err());
+            let mut addresses =
+                component.endpoint.iter().cloned().chain(component.access.addresses());
+            let refused = addresses.find_map(|address| guard.may_reach(&address).err());
             problems.extend(refused.map(|cause| component.place.error(cause)));
         }
         for wire in &self.wires {

@@ -126,6 +126,7 @@ impl Project {
             || self.models.contains(file)
             || self.scenarios.iter().any(|scenario| scenario.place.file == file.name());
         in_rows
+            || self.secret_files.contains(file)
             || is_written && (self.defines_secrets || self.constant_secrets().iter().any(is_own))
     }
 }

@@ -44,6 +44,8 @@ pub enum Cause {
     WrongState,
     /// Cut short, or not a message at all.
     BrokenMessage,
+    /// A signature, a token or an encryption is missing or wrong.
+    Insecure,
     MissingCall,
     UnexpectedCall,
     RepeatedCall,

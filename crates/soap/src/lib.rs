@@ -1,6 +1,7 @@
 //! XML trees, SOAP envelopes and faults. No I/O, and no knowledge of contracts.
 
 mod charset;
+mod encoding;
 mod envelope;
 mod fault;
 mod name;
@@ -8,6 +9,7 @@ mod tree;
 mod write;
 
 pub use charset::{decode, parameter};
+pub use encoding::inline_references;
 pub use envelope::{Envelope, NotSoap, Version};
 pub use fault::{Fault, same_code, write_fault};
 pub use name::Name;

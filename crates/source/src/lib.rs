@@ -2,6 +2,8 @@
 //!
 //! Nothing here reads a file. Callers implement [`Documents`].
 
+mod access;
+pub mod cell;
 mod guard;
 mod location;
 mod problem;
@@ -10,6 +12,7 @@ mod suggest;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use access::{Access, Accessed, WireTls};
 pub use guard::{Guard, Rule};
 pub use location::{Location, endpoint};
 pub use problem::{Place, Problem, Problems, Severity};
@@ -29,6 +32,17 @@ pub struct Document {
 pub trait Documents {
     /// Reads a document of at most `limit` bytes. The error is the cause, in words.
     fn read(&self, location: &Location, limit: usize) -> Result<Document, String>;
+
+    /// The same, with a component's access. `home` is the document that the project itself names.
+    fn read_with(
+        &self,
+        location: &Location,
+        limit: usize,
+        _access: &Access,
+        _home: &Location,
+    ) -> Result<Document, String> {
+        self.read(location, limit)
+    }
 
     /// The files that a glob pattern below `base`'s folder names, in name order.
     fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String>;

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use soapstone_soap::Name;
 use soapstone_source::Place;
+use soapstone_source::cell::{NIL, OMITTED};
 
 use crate::{Prefixes, Simple, Type};
 
@@ -136,12 +137,12 @@ impl<L> Shape<L> {
         }
     }
 
-    /// Whether this text stands for no value at all: an empty cell where the type has no empty
-    /// value. The element is then left out if it may be, or else nil if it may be.
+    /// Whether this text stands for no value at all: a cell that says so, or an empty one where
+    /// the type has no empty value. That leaves the element out if it may be, or else makes it nil.
     pub fn is_blank(&self, text: &str) -> bool {
-        text.is_empty()
-            && (self.optional || self.nillable)
-            && self.kind.text.as_ref().is_some_and(|kind| !kind.may_be_empty())
+        let lacks_empty = || self.kind.text.as_ref().is_some_and(|kind| !kind.may_be_empty());
+        matches!(text, OMITTED | NIL)
+            || text.is_empty() && (self.optional || self.nillable) && lacks_empty()
     }
 
     /// The name that a value of type `xs:QName` stands for, if it says in which namespace.
@@ -182,6 +183,7 @@ pub struct Slot<'s> {
 impl<L> Property<L> {
     /// Like [`Shape::is_blank`].
     pub fn is_blank(&self, text: &str) -> bool {
-        text.is_empty() && self.optional && !self.kind.may_be_empty()
+        matches!(text, OMITTED | NIL)
+            || text.is_empty() && self.optional && !self.kind.may_be_empty()
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use soapstone_soap::{Name, escape_into, ns};
+use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 
 use super::{Fill, Shape};
 use crate::{Family, Prefixes, Simple};
@@ -77,6 +78,7 @@ impl<'a, L> Writer<'a, '_, L> {
             text.split_once(':').filter(|_| kind.is_some_and(|k| k.family() == Family::QName));
         match name.and_then(|(prefix, local)| Some((prefixes.get(prefix)?, local))) {
             Some((namespace, local)) => self.qualified(namespace, local),
+            None if text == EMPTY => {}
             None => escape_into(&mut self.out, text),
         }
     }
@@ -84,7 +86,9 @@ impl<'a, L> Writer<'a, '_, L> {
     fn element(&mut self, shape: &'a Shape<L>) {
         let text = shape.text.as_ref().and_then(self.fill);
         let blank = text.as_ref().is_some_and(|text| shape.is_blank(text));
-        if blank && shape.optional {
+        if text.as_deref() == Some(OMITTED)
+            || blank && shape.optional && text.as_deref() != Some(NIL)
+        {
             return;
         }
         self.name("<", &shape.name, "");
@@ -107,7 +111,7 @@ impl<'a, L> Writer<'a, '_, L> {
             }
         }
         self.out.push('>');
-        if let Some(text) = text {
+        if let Some(text) = text.filter(|_| !blank) {
             self.value(&text, shape.kind.text.as_deref(), &shape.prefixes);
         }
         shape.children().for_each(|child| self.element(child));

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue, Uri};
+use soapstone_arbiter::Dialect;
 use soapstone_contract::{Contract, Operation, Prefixes, Selector, XPath};
 use soapstone_soap::Version;
-use soapstone_source::{Location, Place, Problem, did_you_mean, endpoint};
+use soapstone_source::{Access, Accessed, Location, Place, Problem, did_you_mean, endpoint};
 
 use super::Reader;
+use super::http::ACCESS_KEYS;
 use super::setting::{header_name, plain_name};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Component, Secrets, Wire};
@@ -22,6 +24,7 @@ const COMPONENT_KEYS: &[&str] = &[
     "httpHeaders",
     "state",
     "region",
+    "security",
     "description",
 ];
 
@@ -53,7 +56,7 @@ impl Reader<'_> {
             }
         }
         for wire in keys.list("wires", &mut self.problems) {
-            let wire = self.wire(wire);
+            let wire = self.wire(wire, base);
             self.wires.extend(wire);
         }
     }
@@ -79,7 +82,11 @@ impl Reader<'_> {
     fn component(&mut self, entry: &Entry, base: &Location) -> Option<()> {
         let (place, name) = (&entry.place, &entry.key);
         self.problems.keep(plain_name(entry, "a component", &['.', '/']))?;
-        let keys = entry.value.keys("a component", COMPONENT_KEYS, &mut self.problems);
+        let keys = entry.value.keys(
+            "a component",
+            &[COMPONENT_KEYS, ACCESS_KEYS].concat(),
+            &mut self.problems,
+        );
         let is_virtual = self.optional(keys, "virtual", Self::flag).unwrap_or(false);
         // One that cannot be read stands in as some address, so that the rest is still checked.
         let endpoint = (!is_virtual)
@@ -109,9 +116,11 @@ impl Reader<'_> {
                 reader.setting(entry)?.parse::<Version>().map_err(|cause| entry.place.error(cause))
             }),
         };
+        let access = Arc::new(self.access(keys, base));
+        let security = keys.get("security").and_then(|entry| self.security(entry, base));
         let wsdl = keys.get("wsdl").ok_or_else(|| place.error(format!("`{name}` needs a `wsdl`")));
         let wsdl = self.problems.keep(wsdl)?;
-        let contract = self.contract(wsdl, base)?;
+        let contract = self.contract(wsdl, base, &access)?;
         let operations = self.problems.keep(contract.select(&selector, place))?;
         let usable = operations.iter().find_map(|operation| operation.messages.as_ref().ok());
         let mut prefixes =
@@ -127,6 +136,8 @@ impl Reader<'_> {
             contract,
             operations,
             endpoint,
+            access,
+            dialect: security.map(|security| Dialect { security, ..Dialect::default() }.into()),
             http_headers,
             stateful: state.is_some(),
             reset: None,
@@ -143,7 +154,12 @@ impl Reader<'_> {
         })
     }
 
-    fn contract(&mut self, entry: &Entry, base: &Location) -> Option<Arc<Contract>> {
+    fn contract(
+        &mut self,
+        entry: &Entry,
+        base: &Location,
+        access: &Access,
+    ) -> Option<Arc<Contract>> {
         let location = self.keep(|reader| {
             let written = reader.setting(entry)?;
             let model = reader.origins.get(&entry.place.file);
@@ -151,7 +167,11 @@ impl Reader<'_> {
             found.map_err(|cause| entry.place.error(cause))
         })?;
         if !self.contracts.contains_key(&location) {
-            let loaded = Contract::load(&location, self.documents, self.limits);
+            let loaded = Contract::load(
+                &location,
+                &Accessed { documents: self.documents, access, home: &location },
+                self.limits,
+            );
             let problems =
                 loaded.as_ref().map_or_else(Clone::clone, |contract| contract.warnings.clone());
             // A file that is not there has no line of its own to point at.
@@ -190,9 +210,10 @@ impl Reader<'_> {
         }
     }
 
-    fn wire(&mut self, yaml: &Yaml) -> Option<Wire> {
+    fn wire(&mut self, yaml: &Yaml, base: &Location) -> Option<Wire> {
         let place = yaml.place.clone();
-        let keys = yaml.keys("a wire", &["from", "to", "listen", "correlate"], &mut self.problems);
+        let keys =
+            yaml.keys("a wire", &["from", "to", "listen", "tls", "correlate"], &mut self.problems);
         let [from, to] = ["from", "to"].map(|key| {
             let entry = self
                 .problems
@@ -216,7 +237,8 @@ impl Reader<'_> {
                 None => Ok(name),
             }
         });
-        let wire = Wire { from, to, place, listen, correlate };
+        let tls = keys.get("tls").and_then(|entry| self.wire_tls(entry, base));
+        let wire = Wire { from, to, place, listen, tls, correlate };
         self.problems.keep(self.fits(&wire));
         Some(wire)
     }
@@ -224,7 +246,11 @@ impl Reader<'_> {
     /// A host and a port. A port alone is on loopback.
     fn listen(&self, entry: &Entry) -> Result<String, Problem> {
         let text = self.setting(entry)?;
-        let address = text.trim().trim_start_matches("http://").trim_end_matches('/');
+        let address = text
+            .trim()
+            .trim_start_matches("http://")
+            .trim_start_matches("https://")
+            .trim_end_matches('/');
         let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
         let host = if host.is_empty() || host == "localhost" { "127.0.0.1" } else { host };
         let port = port.parse::<u16>().ok().filter(|&port| port > 0 && !host.contains('/'));

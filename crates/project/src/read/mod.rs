@@ -4,9 +4,11 @@
 mod architecture;
 mod assertion;
 mod call;
+mod http;
 mod message;
 mod samples;
 mod scenario;
+mod security;
 mod setting;
 mod spec;
 mod spelling;
@@ -19,7 +21,7 @@ use std::time::Duration;
 
 use soapstone_contract::{Contract, Prefixes};
 use soapstone_source::{
-    Document, Documents, Limits, Location, Place, Problem, Problems, closest, did_you_mean,
+    Access, Document, Documents, Limits, Location, Place, Problem, Problems, closest, did_you_mean,
 };
 use soapstone_template::{Definition, Scope, Text, mentions};
 
@@ -68,6 +70,8 @@ struct Reader<'a> {
     mentioned: BTreeSet<String>,
     /// The project's own secret variables, which a service may echo in any scenario.
     secrets: Vec<Text>,
+    /// The files that hold private keys and the like, which are never stored.
+    secret_files: Vec<Location>,
     /// The variables that its files give a value.
     defined: BTreeSet<String>,
     namespaces: Prefixes,
@@ -100,6 +104,18 @@ impl Documents for Noting<'_> {
             .inspect(|_| self.read.borrow_mut().push(location.clone()))
     }
 
+    fn read_with(
+        &self,
+        location: &Location,
+        limit: usize,
+        access: &Access,
+        home: &Location,
+    ) -> Result<Document, String> {
+        self.documents
+            .read_with(location, limit, access, home)
+            .inspect(|_| self.read.borrow_mut().push(location.clone()))
+    }
+
     fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
         self.documents.find(base, pattern)
     }
@@ -119,6 +135,7 @@ pub fn load(
         scope: Scope::default(),
         mentioned: BTreeSet::new(),
         secrets: Vec::new(),
+        secret_files: Vec::new(),
         defined: BTreeSet::new(),
         namespaces: Prefixes::new(),
         limits: Limits::default(),
@@ -158,6 +175,7 @@ pub fn load(
         timeout,
         mentioned,
         defined,
+        secret_files,
         origins,
         ..
     } = reader;
@@ -178,6 +196,7 @@ pub fn load(
         name: name.unwrap_or_else(|| "soapstone".into()),
         location: location.clone(),
         files: documents.read.take(),
+        secret_files,
         models: origins.into_values().collect(),
         components,
         wires,
@@ -189,6 +208,7 @@ pub fn load(
         timeout,
         settle,
         defines_secrets: defined.iter().any(|name| Secrets::is_secret_name(name)),
+        guard: None,
         warnings: Problems::default(),
     };
     // A default that the command line overrides is as secret as what takes its place.

@@ -1,0 +1,1 @@
+//! TLS, proxies, authentication, cookies and redirects.

@@ -1,0 +1,1 @@
+//! rpc/encoded messages, and WSDL 2.0.
