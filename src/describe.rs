@@ -1,13 +1,15 @@
 //! `soapstone describe`.
 
-use std::io::{BufWriter, Write};
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Value, json};
 use soapstone_contract::{Contract, Member, Message, Operation, Port, Protocol, Style};
 use soapstone_report::printable;
 
-use crate::exit::{Done, Exit};
+use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::ContractArgs;
 
 #[derive(Args)]
@@ -17,11 +19,20 @@ pub(crate) struct Describe {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Save the contract and its imports in this folder, where they load offline
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
 }
 
 impl Describe {
     pub(crate) fn execute(self) -> Done {
         let (contract, mut out) = (self.contract.load()?, BufWriter::new(std::io::stdout()));
+        if let Some(folder) = &self.save {
+            let files = contract.saved();
+            save(folder, &files)?;
+            let entry = folder.join(&files[0].0);
+            say(&format!("saved {}, with {} more", entry.display(), files.len() - 1));
+        }
         if self.json {
             writeln!(out, "{:#}", as_json(&contract))?;
         } else {
@@ -30,6 +41,32 @@ impl Describe {
         out.flush()?;
         Ok(Exit::Passed)
     }
+}
+
+/// Writes files into a folder, or none of them if one is there already with other content.
+pub(crate) fn save(folder: &Path, files: &[(String, String)]) -> Result<(), Trouble> {
+    let cannot = |path: &Path, cause: &dyn std::fmt::Display| {
+        Trouble::Usage(format!("cannot write {}: {cause}", path.display()))
+    };
+    let mut new = Vec::new();
+    for (path, text) in files.iter().map(|(name, text)| (folder.join(name), text)) {
+        match fs::read(&path) {
+            Ok(old) if old == text.as_bytes() => {}
+            Ok(_) => {
+                return Err(cannot(
+                    &path,
+                    &"it is there with other content; remove it, or name another folder",
+                ));
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => new.push((path, text)),
+            Err(error) => return Err(cannot(&path, &error)),
+        }
+    }
+    fs::create_dir_all(folder).map_err(|error| cannot(folder, &error))?;
+    new.iter().try_for_each(|(path, text)| {
+        let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|error| cannot(path, &error))
+    })
 }
 
 fn soap(operation: &Operation) -> Option<String> {
@@ -50,12 +87,14 @@ fn as_json(contract: &Contract) -> Value {
             "element": message.top().map(ToString::to_string),
             "fields": contract.outline(message).into_iter().map(field).collect::<Value>(),
             "headers": message.header.elements.iter().map(|header| header.name().to_string()).collect::<Value>(),
+            "attachments": message.attachments.iter().map(|a| json!({"part": a.part, "contentTypes": a.content_types})).collect::<Value>(),
         })
     };
     let operations = contract.operations.iter().map(|operation| {
         let messages = operation.messages.as_ref().ok();
         json!({
             "name": operation.name,
+            "inputName": operation.input_name,
             "binding": operation.binding.local,
             "soap": soap(operation),
             "style": style(operation)[0],
@@ -88,10 +127,12 @@ fn as_lines(contract: &Contract) -> Vec<String> {
                 if kind.is_empty() { "" } else { ": " }
             )
         };
-        format!(
-            "({})",
-            contract.outline(message).into_iter().map(field).collect::<Vec<_>>().join(", ")
-        )
+        let attached = message.attachments.iter();
+        let attached =
+            attached.map(|a| format!("{}: attached {}", a.part, a.content_types.join(" or ")));
+        let all: Vec<String> =
+            contract.outline(message).into_iter().map(field).chain(attached).collect();
+        format!("({})", all.join(", "))
     };
     let mut lines = Vec::new();
     for service in &contract.services {
@@ -121,7 +162,11 @@ fn as_lines(contract: &Contract) -> Vec<String> {
             });
             let signature = signature
                 .unwrap_or_else(|problem| format!("  [cannot be used: {}]", problem.message));
-            lines.push(format!("  {}{signature}", operation.name));
+            let is_overloaded =
+                operations.iter().filter(|other| other.name == operation.name).count() > 1;
+            let input = operation.input_name.as_ref().filter(|_| is_overloaded);
+            let input = input.map_or(String::new(), |input| format!(":{input}"));
+            lines.push(format!("  {}{input}{signature}", operation.name));
         }
     }
     if contract.operations.is_empty() {

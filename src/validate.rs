@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use clap::Args;
 use soapstone_report::printable;
-use soapstone_soap::{Envelope, Lines, NotSoap, Tree, XmlError, decode};
+use soapstone_soap::{Envelope, Lines, NotSoap, Tree, XmlError, decode, inline_references};
 use soapstone_source::{Documents, Limits, Location, Place};
 use soapstone_transport::Reader;
 
@@ -47,14 +47,31 @@ impl Validate {
             }
             envelope => envelope.ok(),
         };
-        let violations = contract.validate_any(tree.root(), envelope)?;
+        let inlined =
+            envelope.map(|envelope| inline_references(envelope, tree.text(), limits.message));
+        let inlined = match inlined.transpose() {
+            Ok(inlined) => inlined.flatten(),
+            Err(cause) => {
+                return print(
+                    &[format!("{}: its references cannot be resolved: {cause}", place(0))],
+                    Exit::Failed,
+                );
+            }
+        };
+        let violations = match inlined.as_ref().map(|text| Tree::parse(text, limits.depth)) {
+            Some(Ok(tree)) => contract.validate_any(tree.root(), Envelope::of(&tree).ok())?,
+            Some(Err(error)) => return malformed(XmlError { line: 0, ..error }),
+            None => contract.validate_any(tree.root(), envelope)?,
+        };
         if violations.is_empty() {
             return print(&[format!("{}: valid", place(0))], Exit::Passed);
         }
         let (lines, skipped) = (Lines::of(&text), text.len() - tree.text().len());
+        // A value that was put in place of a reference stands on no line of the file.
+        let line = |offset: usize| if inlined.is_some() { 0 } else { lines.at(skipped + offset) };
         let lines = violations
             .iter()
-            .map(|v| format!("{}: {}: {}", place(lines.at(skipped + v.offset)), v.path, v.cause));
+            .map(|v| format!("{}: {}: {}", place(line(v.offset)), v.path, v.cause));
         print(&lines.collect::<Vec<_>>(), Exit::Failed)
     }
 

@@ -1,9 +1,11 @@
 """Checks Soapstone against a corpus of other people's contracts, offline.
 
-    check.py SOAPSTONE CORPUS [--operations N]
+    check.py SOAPSTONE CORPUS [--only TEXT]
 
 CORPUS has `wsdl/*/expected.json`, each with a contract's entry file and operations, and
-`xsd/cases.tsv`, with cases of the W3C XML Schema test suite.
+`xsd/cases.tsv`, with cases of the W3C XML Schema test suite. Every operation is sampled,
+with the least and with everything. Soapstone validates each sample as it makes it, and libxml2
+judges the literal ones wherever it can compile the schemas.
 """
 
 import argparse
@@ -11,9 +13,12 @@ import csv
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from libxml2 import Judge
 
 
 @dataclass(frozen=True)
@@ -27,32 +32,41 @@ class Soapstone:
     def __init__(self, executable: str) -> None:
         self.executable = executable
 
-    def __call__(self, *words: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    def __call__(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
         command = [self.executable, *map(str, words), "--offline"]
-        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
 
 def said(done: subprocess.CompletedProcess[str]) -> str:
     return f"exit {done.returncode}: {(done.stdout + done.stderr).strip()[-400:]}"
 
 
-def check_samples(soapstone: Soapstone, wsdl: Path, operation: dict[str, str]) -> str | None:
+def check_samples(soapstone: Soapstone, wsdl: Path, operations: list[dict[str, str]]) -> list[Check]:
+    judge, checks = Judge(wsdl), []
+    if not judge.schema:
+        print(f"note: libxml2 cannot compile the schemas of {wsdl.parent.name}")
     for options in ([], ["--full"]):
-        made = soapstone(
-            "sample", wsdl, operation["name"], "--binding", operation["binding"], *options
-        )
-        if made.returncode != 0:
-            return said(made)
-        validated = soapstone("validate", wsdl, "-", stdin=made.stdout)
-        if validated.returncode != 0:
-            return said(validated)
-    return None
+        with tempfile.TemporaryDirectory() as folder:
+            made = soapstone("sample", wsdl, "--all", folder, *options)
+            samples = {path.stem: path.read_bytes() for path in Path(folder).iterdir()}
+        label = " ".join([wsdl.parent.name, *options])
+        if made.returncode != 0 or len(samples) != len(operations):
+            checks.append(Check("sample", label, f"{len(samples)} made; {said(made)}"))
+            continue
+        for operation in operations:
+            stem = f"{operation['binding']}.{operation['name']}"
+            # A name that is taken, in any case of letters, gets a number.
+            names = [stem, *(f"{stem}-{number}" for number in range(2, 99))]
+            sample = samples.pop(next(name for name in names if name in samples))
+            checks.append(Check("sample", f"{label} {stem}", None))
+            if judge.schema and operation["use"] == "literal":
+                flaw = judge.flaw(sample, operation["style"] == "rpc")
+                checks.append(Check("libxml2", f"{label} {stem}", flaw))
+    return checks
 
 
-def check_contract(soapstone: Soapstone, folder: Path, most: int) -> list[Check]:
+def check_contract(soapstone: Soapstone, folder: Path) -> list[Check]:
     expected = json.loads((folder / "expected.json").read_text())
-    if expected["wsdl_version"] != "1.1":
-        return []
     wsdl = folder / expected["entry"]
     described = soapstone("describe", wsdl, "--json")
     if described.returncode != 0:
@@ -62,11 +76,12 @@ def check_contract(soapstone: Soapstone, folder: Path, most: int) -> list[Check]
     checks = [
         Check("describe", folder.name, f"differs in {sorted(different)}" if different else None)
     ]
-    usable = list({one["name"]: one for one in operations if not one["unusable"]}.values())
-    for operation in usable[:: max(1, -(-len(usable) // most))]:
-        name = f"{folder.name}/{operation['name']}"
-        checks.append(Check("sample", name, check_samples(soapstone, wsdl, operation)))
-    return checks
+    # A notification has no request, and plain HTTP no envelope.
+    for one in operations:
+        if one["soap"] and one["unusable"] not in (None, "it takes no request"):
+            checks.append(Check("sample", f"{folder.name} {one['name']}", one["unusable"]))
+    usable = [one for one in operations if not one["unusable"]]
+    return checks + (check_samples(soapstone, wsdl, usable) if usable else [])
 
 
 def check_instance(soapstone: Soapstone, folder: Path, case: list[str]) -> list[Check]:
@@ -81,27 +96,27 @@ def main() -> int:
     parser.add_argument("soapstone")
     parser.add_argument("corpus", type=Path)
     parser.add_argument(
-        "--operations", type=int, default=12, help="how many of each contract to sample"
+        "--only", default="", help="check the contracts and cases with this in their name"
     )
     arguments = parser.parse_args()
     soapstone, xsd = Soapstone(arguments.soapstone), arguments.corpus / "xsd"
     folders = sorted(path.parent for path in arguments.corpus.glob("wsdl/*/expected.json"))
     cases = list(csv.reader((xsd / "cases.tsv").read_text().splitlines(), delimiter="\t"))
-    with ThreadPoolExecutor(4) as pool:
+    with ProcessPoolExecutor(4) as pool:
         jobs = [
-            pool.submit(check_contract, soapstone, one, arguments.operations) for one in folders
+            pool.submit(check_contract, soapstone, one) for one in folders if arguments.only in one.name
         ]
-        jobs += [pool.submit(check_instance, soapstone, xsd, case) for case in cases]
+        jobs += [pool.submit(check_instance, soapstone, xsd, case) for case in cases if arguments.only in case[1]]
     checks = [check for job in jobs for check in job.result()]
 
     failed = [check for check in checks if check.failure]
     for check in failed:
         print(f"{check.kind} {check.name}: {check.failure}")
     is_sound = not failed
-    for kind in ("describe", "sample", "validate"):
+    for kind in ("describe", "sample", "libxml2", "validate"):
         own = [check for check in checks if check.kind == kind]
         print(f"{kind}: {sum(not check.failure for check in own)} of {len(own)} right")
-        is_sound &= bool(own)
+        is_sound &= bool(own or arguments.only)
     return 0 if is_sound else 1
 
 

@@ -1,9 +1,11 @@
 //! [`Differ`]: walks a shape and an element side by side, and collects every difference.
 
+use std::borrow::Cow;
+
 use soapstone_contract::{Family, Field, MOST_VIOLATIONS, Property, Shape, Simple};
 use soapstone_protocol::Mismatch;
-use soapstone_soap::{Element, ns};
-use soapstone_source::Place;
+use soapstone_soap::{Element, Version, ns};
+use soapstone_source::{Place, cell};
 use soapstone_template::Values;
 
 use crate::Matcher;
@@ -42,7 +44,7 @@ impl<'a, 't> Differ<'a, 't> {
     pub(crate) fn note(&mut self, place: &Place, describe: impl FnOnce(&Self) -> [String; 3]) {
         self.differs = true;
         if self.mismatches.len() < self.room {
-            self.mismatches.push(Mismatch::new(describe(self), Some(place)));
+            self.mismatches.push(Mismatch::new(describe(self).map(unmarked), Some(place)));
         }
     }
 
@@ -54,7 +56,14 @@ impl<'a, 't> Differ<'a, 't> {
         path: impl FnOnce(&Self) -> String,
         equal: impl Fn(&str, &str) -> bool,
     ) {
+        let equal = |expected: &str, actual: &str| match expected {
+            cell::OMITTED | cell::NIL => false,
+            cell::EMPTY => actual.is_empty(),
+            _ => equal(expected, actual),
+        };
         match actual.filter(|actual| matcher.accepts_by(actual, kind, self.values, equal)) {
+            None if actual.is_none()
+                && matcher.render(self.values).as_deref() == Some(cell::OMITTED) => {}
             Some(actual) => {
                 self.captures.extend(matcher.captures().map(|slot| (slot, actual.to_owned())))
             }
@@ -95,7 +104,7 @@ impl<'a, 't> Differ<'a, 't> {
 
     fn fields(&mut self, shape: &Shape<Matcher>, element: Element<'t>) {
         for field in &shape.fields {
-            self.field(field, element);
+            self.field(shape, field, element);
         }
         if shape.mixed.is_empty() {
             return;
@@ -103,7 +112,11 @@ impl<'a, 't> Differ<'a, 't> {
         let mixes: Vec<bool> =
             (0..shape.fields.len()).map(|at| shape.mixed.contains(&at)).collect();
         let field_of = |child: Element<'t>| {
-            shape.fields.iter().position(|field| belongs(field, child)).filter(|&at| mixes[at])
+            shape
+                .fields
+                .iter()
+                .position(|field| shape.claim(field, child).is_some())
+                .filter(|&at| mixes[at])
         };
         let actual: Vec<usize> = element.children().filter_map(field_of).collect();
         if actual.len() == shape.mixed.len() && actual != shape.mixed {
@@ -122,8 +135,15 @@ impl<'a, 't> Differ<'a, 't> {
         }
     }
 
-    fn field(&mut self, field: &Field<Matcher>, parent: Element<'t>) {
-        let actual = || parent.children().filter(|child| belongs(field, *child));
+    fn field(&mut self, shape: &Shape<Matcher>, field: &Field<Matcher>, parent: Element<'t>) {
+        let own = || parent.children().filter_map(|child| shape.claim(field, child));
+        let array = own()
+            .next()
+            .filter(|_| field.items.is_none())
+            .and_then(|only| shape.array(field, only));
+        let actual = || {
+            own().filter(|_| array.is_none()).chain(array.into_iter().flat_map(Element::children))
+        };
         let found = actual().count();
         let path = |differ: &Self| format!("{}/{}", differ.path(parent), field.name.local);
         let lacking = || match parent.children().find(|child| *child.local() == *field.name.local) {
@@ -133,8 +153,14 @@ impl<'a, 't> Differ<'a, 't> {
         };
         if let Some(items) = &field.items {
             let values = self.values;
-            let left_out = |item: &&Shape<Matcher>| {
-                found != items.len() && item.optional && is_blank(item, values)
+            let given = items
+                .iter()
+                .filter(|item| text(item, values).as_deref() != Some(cell::OMITTED))
+                .count();
+            let left_out = |item: &&Shape<Matcher>| match text(item, values).as_deref() {
+                Some(cell::OMITTED) => true,
+                Some(cell::NIL) => false,
+                _ => found != given && item.optional && is_blank(item, values),
             };
             let expected = || items.iter().filter(|item| !left_out(item));
             if expected().count() != found {
@@ -144,7 +170,9 @@ impl<'a, 't> Differ<'a, 't> {
                         [only] if found == 0 => outline(only, values),
                         ref all => occurrences(all.len()),
                     };
-                    [path(differ), expected, lacking()]
+                    let only =
+                        actual().next().filter(|_| found == 1 && given == 0 && !items.is_empty());
+                    [path(differ), expected, only.map_or_else(lacking, summary)]
                 });
             }
             expected().zip(actual()).for_each(|(item, element)| self.element(item, element));
@@ -191,25 +219,29 @@ impl<'a, 't> Differ<'a, 't> {
             return;
         }
         let path = |differ: &Self| differ.path(element);
-        if let Some(expected) = &shape.subtype {
-            let written = element.attribute_in(ns::XSI, "type");
-            if !written
-                .and_then(|name| element.resolve(name))
-                .is_some_and(|(n, l)| expected.is(n, l))
-            {
-                self.note(&shape.place, |differ| {
-                    [
-                        path(differ) + "/@xsi:type",
-                        expected.local.to_string(),
-                        written.unwrap_or(ABSENT).into(),
-                    ]
-                });
-            }
+        if let Some(expected) = shape.subtype.as_ref().filter(|_| !shape.is_subtype(element)) {
+            let written = element.attribute_in(ns::XSI, "type").unwrap_or(ABSENT);
+            self.note(&shape.place, |differ| {
+                [path(differ) + "/@xsi:type", expected.local.to_string(), written.into()]
+            });
         }
         shape.attributes.iter().for_each(|attribute| self.attribute(shape, attribute, element));
         let says_more =
             shape.text.as_ref().is_some_and(|text| !text.is_negative()) || !shape.fields.is_empty();
-        match (shape.nil || is_blank(shape, self.values), element.is_nil()) {
+        let expected = text(shape, self.values);
+        let is_unlike = match expected.as_deref() {
+            Some(cell::OMITTED) => true,
+            Some(cell::EMPTY) => element.children().next().is_some(),
+            Some(_) => shape.kind.is_encoded() && element.children().next().is_some(),
+            None => shape.kind.is_array() && !element.text().trim().is_empty(),
+        };
+        match (
+            shape.nil || expected.as_ref().is_some_and(|text| shape.is_blank(text)),
+            element.is_nil(),
+        ) {
+            _ if is_unlike => self.note(&shape.place, |differ| {
+                [path(differ), outline(shape, differ.values), summary(element)]
+            }),
             (true, true) => {}
             (true, false) => self.note(&shape.place, |differ| {
                 [path(differ), outline(shape, differ.values), summary(element)]
@@ -219,10 +251,10 @@ impl<'a, 't> Differ<'a, 't> {
             }),
             (false, true) => {}
             (false, false) => {
-                if let (Some(text), Some(kind)) = (&shape.text, &shape.kind.text) {
+                if let (Some(text), Some(kind)) = (&shape.text, &shape.text_kind(element)) {
                     let own = element.text();
-                    let actual =
-                        shape.default.as_deref().filter(|_| own.is_empty()).unwrap_or(&own);
+                    let defaults = own.is_empty() && expected.as_deref() != Some(cell::EMPTY);
+                    let actual = shape.default.as_deref().filter(|_| defaults).unwrap_or(&own);
                     self.value_by(
                         (text, kind, &shape.place),
                         Some(actual),
@@ -247,10 +279,13 @@ impl<'a, 't> Differ<'a, 't> {
         let actual = element.attribute_in(&expected.name.namespace, &expected.name.local);
         let path = |differ: &Self| format!("{}/@{}", differ.path(element), expected.name.local);
         if let Some(matcher) = &expected.value {
-            let blank = matcher.render(self.values).is_some_and(|text| expected.is_blank(&text));
-            if !blank || actual.is_some() {
+            let text = matcher.render(self.values);
+            if !text.as_ref().is_some_and(|text| expected.is_blank(text)) || actual.is_some() {
                 let (actual, equal) = (
-                    actual.or(expected.default.as_deref()),
+                    actual.or(expected
+                        .default
+                        .as_deref()
+                        .filter(|_| text.as_deref() != Some(cell::EMPTY))),
                     equality(&expected.kind, shape, element),
                 );
                 self.value_by((matcher, &expected.kind, &expected.place), actual, path, equal);
@@ -264,14 +299,23 @@ impl<'a, 't> Differ<'a, 't> {
     }
 
     fn nothing_else(&mut self, shape: &Shape<Matcher>, element: Element<'t>) {
+        let is_named = |child| shape.fields.iter().any(|field| shape.claim(field, child).is_some());
         for child in
-            element.children().filter(|&child| !shape.fields.iter().any(|f| belongs(f, child)))
+            element.children().filter(|&child| !is_named(child) && !shape.kind.ignores(child))
         {
             self.note(&shape.place, |differ| [differ.path(child), ABSENT.into(), summary(child)]);
         }
         for found in element.attributes() {
             let named = shape.attributes.iter().any(|a| a.name.is(found.namespace, found.local));
-            if !named && !matches!(found.namespace, ns::XSI | ns::SOAP_11 | ns::SOAP_12) {
+            let is_encoding = shape.kind.is_encoded()
+                && (found.local == "id"
+                    || [Version::Soap11, Version::Soap12]
+                        .map(Version::encoding)
+                        .contains(&found.namespace));
+            if !named
+                && !is_encoding
+                && !matches!(found.namespace, ns::XSI | ns::SOAP_11 | ns::SOAP_12)
+            {
                 self.note(&shape.place, |differ| {
                     [
                         format!("{}/@{}", differ.path(element), found.local),
@@ -305,16 +349,18 @@ fn equality(
     }
 }
 
-fn belongs(field: &Field<Matcher>, child: Element<'_>) -> bool {
-    child.has_name(&field.name) || field.loose && *child.local() == *field.name.local
+/// The one value that a shape expects.
+fn text<'a>(shape: &'a Shape<Matcher>, values: &'a Values) -> Option<Cow<'a, str>> {
+    shape.text.as_ref()?.render(values)
 }
 
 fn is_blank(shape: &Shape<Matcher>, values: &Values) -> bool {
-    shape
-        .text
-        .as_ref()
-        .and_then(|text| text.render(values))
-        .is_some_and(|text| shape.is_blank(&text))
+    text(shape, values).is_some_and(|text| shape.is_blank(&text))
+}
+
+/// Puts in words what a cell says beside its text.
+fn unmarked(text: String) -> String {
+    text.replace(cell::OMITTED, ABSENT).replace(cell::NIL, NIL).replace(cell::EMPTY, "\"\"")
 }
 
 fn occurrences(count: usize) -> String {
@@ -329,8 +375,10 @@ fn outline(shape: &Shape<Matcher>, values: &Values) -> String {
     };
     match &shape.text {
         _ if shape.nil => NIL.into(),
-        Some(_) if is_blank(shape, values) => "(no value)".into(),
-        Some(text) => text.describe(values),
+        Some(_) if is_blank(shape, values) && text(shape, values).as_deref() == Some("") => {
+            "(no value)".into()
+        }
+        Some(matcher) => matcher.describe(values),
         None => {
             shown(&format!("{{{}}}", shape.fields.iter().map(field).collect::<Vec<_>>().join(", ")))
         }

@@ -1,4 +1,4 @@
-//! Contracts: WSDL 1.1 and XML Schema, as operations, messages to build, validation and XPath.
+//! Contracts: WSDL 1.1, WSDL 2.0 and XML Schema, as operations, messages to build, validation and XPath.
 //!
 //! [`Contract::load`] only indexes the documents. Types are worked out, and validators compiled,
 //! when a message first needs them, so a large contract costs little more than its parsing.
@@ -11,19 +11,21 @@ mod publish;
 mod schema;
 mod validate;
 mod wsdl;
+mod wsdl2;
 mod xpath;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use soapstone_soap::{Version, ns};
-use soapstone_source::{Documents, Limits, Location, Place, Problems};
+use soapstone_source::{Documents, Limits, Location, Place, Problem, Problems, Severity};
 
 pub use message::{Field, Fill, Leaf, Node, Property, Shape, Slot, Value};
 pub use operation::{
-    DeclaredFault, Message, Messages, Operation, Port, Protocol, Selector, Service, Style,
+    Attachment, DeclaredFault, Message, Messages, Operation, Port, Protocol, Selector, Service,
+    Style,
 };
-pub use publish::readdress;
+pub use publish::{file_name, readdress};
 pub use schema::{Family, Member, Simple, Type};
 pub use validate::{MOST_VIOLATIONS, Violation};
 pub use xpath::{Outcome, Survey, XPath};
@@ -52,6 +54,13 @@ impl Contract {
         let load::Loaded { schemas, definitions, links, mut problems } =
             load::load(location, documents, limits)?;
         let (services, operations) = wsdl::read(&schemas, &definitions, &mut problems);
+        // What is broken spoils only the operations that need it.
+        if operations.iter().any(|operation| operation.messages.is_ok()) {
+            let mut warnings = Problems::default();
+            warnings
+                .extend(problems.into_iter().map(|p| Problem { severity: Severity::Warning, ..p }));
+            problems = warnings;
+        }
         match problems.errors() {
             0 => Ok(Self { services, operations, warnings: problems, schemas, links }),
             _ => Err(problems),

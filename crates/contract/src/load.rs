@@ -9,8 +9,7 @@ use soapstone_source::{Document, Documents, Limits, Location, Place, Problem, Pr
 use crate::file::File;
 use crate::schema::{Schemas, Unit, well_known};
 use crate::wsdl::WSDL;
-
-const WSDL_2: &str = "http://www.w3.org/ns/wsdl";
+use crate::wsdl2::WSDL_2;
 
 /// From a file and the index of an importing element in it, to the imported file.
 pub(crate) type Links = HashMap<(usize, usize), usize>;
@@ -77,6 +76,9 @@ pub(crate) fn load(
     })?;
     loader.enter(entry, None)?;
     let (links, problems) = loader.follow();
+    if loader.size > limits.contract.max(4096) {
+        return Err(problems);
+    }
     let Loader { mut files, mut units, definitions, .. } = loader;
     for (namespace, text) in well_known::stand_ins(&files, &units) {
         let location = Location::File(format!("built-in schema for {namespace}").into());
@@ -181,17 +183,17 @@ impl Loader<'_> {
         };
         let schemas: Vec<Element<'_>> = match (root.namespace(), root.local()) {
             (ns::XSD, "schema") => vec![root],
-            (WSDL, "definitions") => {
+            (wsdl @ WSDL, "definitions") | (wsdl @ WSDL_2, "description") => {
                 self.definitions.push(index);
-                root.children_named(WSDL, "import").for_each(|e| refer(e, "location", None));
-                let types = || root.children_named(WSDL, "types").flat_map(Element::children);
+                let others =
+                    root.children().filter(|e| e.is(wsdl, "import") || e.is(wsdl, "include"));
+                others.for_each(|e| refer(e, "location", None));
+                let types = || root.children_named(wsdl, "types").flat_map(Element::children);
                 let loose = types().filter(|child| child.is(ns::XSD, "import"));
                 loose.for_each(|e| refer(e, "schemaLocation", None));
                 types().filter(|child| child.is(ns::XSD, "schema")).collect()
             }
-            (WSDL_2, "description") => {
-                return Err(file.place(root).error("this is WSDL 2.0; only WSDL 1.1 is supported"));
-            }
+
             _ => {
                 return Err(file.place(root).error(format!(
                     "this is neither a WSDL nor an XML Schema: its root element is {}",

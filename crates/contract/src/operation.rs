@@ -5,7 +5,7 @@ use std::sync::Arc;
 use soapstone_soap::{Envelope, Name, Version};
 use soapstone_source::{Place, Problem, did_you_mean};
 
-use crate::schema::Declaration;
+use crate::schema::{Declaration, Openness, TypeRef};
 use crate::{Contract, Member, Type};
 
 #[derive(Debug)]
@@ -75,6 +75,15 @@ pub struct DeclaredFault {
 pub struct Message {
     pub header: Arc<Type>,
     pub body: Arc<Type>,
+    /// The parts that a MIME binding puts beside the envelope.
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    pub part: String,
+    /// Those that it may have, such as `image/*`.
+    pub content_types: Vec<String>,
 }
 
 impl Message {
@@ -94,7 +103,8 @@ impl Message {
     pub fn describes(&self, envelope: Envelope<'_>) -> bool {
         match (self.body.elements.first(), envelope.payload()) {
             (Some(first), Some(payload)) => payload.has_name(first.name()),
-            (first, payload) => first.is_none() && payload.is_none(),
+            (None, Some(_)) => self.body.openness != Openness::Closed,
+            (first, None) => first.is_none(),
         }
     }
 }
@@ -199,8 +209,28 @@ impl Operation {
         let described = among.iter().filter(|operation| {
             operation.messages.as_ref().is_ok_and(|messages| messages.input.describes(request))
         });
-        described
-            .min_by_key(|o| (o.action != action, o.protocol != Protocol::Soap(request.version)))
+        let is_open =
+            |o: &Self| o.messages.as_ref().is_ok_and(|m| m.input.body.openness != Openness::Closed);
+        // Overloaded rpc operations differ only in their parts.
+        let misfit = |o: &Self| {
+            let top = o.messages.as_ref().ok().and_then(|m| m.input.top_declaration());
+            let (Some(TypeRef::Made(wrapper)), Some(payload)) =
+                (top.map(|top| &top.kind), request.payload())
+            else {
+                return 0;
+            };
+            let known =
+                payload.children().filter(|part| wrapper.member_of(*part).is_some()).count();
+            wrapper.elements.len().abs_diff(known) + payload.children().count() - known
+        };
+        described.min_by_key(|o| {
+            (
+                o.action != action,
+                is_open(o),
+                o.protocol != Protocol::Soap(request.version),
+                misfit(o),
+            )
+        })
     }
 
     /// Its messages, or an error at the place where a user asked for it.

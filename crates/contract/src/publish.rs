@@ -1,11 +1,41 @@
-//! Serves a contract from another address than the one that it names.
+//! Moves a contract: to another address than the one that it names, or into a folder.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use soapstone_soap::{Element, Tree, escaped};
+use soapstone_source::Location;
 
 use crate::Contract;
 use crate::wsdl::WSDL;
+use crate::wsdl2::WSDL_2;
 
 impl Contract {
+    /// Each document with a plain file name, the entry first. Their imports name each other so.
+    pub fn saved(&self) -> Vec<(String, String)> {
+        let files: BTreeSet<usize> = self.links.values().copied().chain([0]).collect();
+        let (mut names, mut taken) = (BTreeMap::new(), BTreeSet::new());
+        for &index in &files {
+            let file = &self.schemas.files[index];
+            let kind = if file.tree().root().local() == "schema" { "xsd" } else { "wsdl" };
+            // A query is no part of the name, since it may hold a key.
+            let last = match &file.location {
+                Location::Url(url) => {
+                    url.path().rsplit('/').find(|step| !step.is_empty()).map(Into::into)
+                }
+                Location::File(path) => path.file_name().map(|name| name.to_string_lossy()),
+            };
+            let last = last.unwrap_or("contract".into());
+            let stem = last.rsplit_once('.').map_or(&*last, |(stem, _)| stem);
+            names.insert(index, file_name(stem, kind, &mut taken));
+        }
+        let text = |index: usize| {
+            relocated(self.schemas.files[index].tree(), |element, _| {
+                names.get(self.links.get(&(index, element.node().index()))?).cloned()
+            })
+        };
+        names.iter().map(|(&index, name)| (name.clone(), text(index))).collect()
+    }
+
     /// The document that a `GET` of `address?query` asks for, with its addresses and imports
     /// pointed at `address`.
     pub fn published(&self, query: &str, address: &str) -> Option<String> {
@@ -22,31 +52,58 @@ impl Contract {
     }
 }
 
+/// A name for a file that is safe on every system, and that differs from those `taken` in more than
+/// its case.
+pub fn file_name(stem: &str, extension: &str, taken: &mut BTreeSet<String>) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '_' };
+    let mut stem: String =
+        stem.trim_start_matches(['.', '-']).chars().map(safe).take(120).collect();
+    let first = stem.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    if ["", "con", "prn", "aux", "nul", "com", "lpt"]
+        .contains(&first.trim_end_matches(char::is_numeric))
+    {
+        stem.insert(0, '_');
+    }
+    let numbered = (2..).map(|number| format!("{stem}-{number}"));
+    let mut names =
+        std::iter::once(stem.clone()).chain(numbered).map(|stem| format!("{stem}.{extension}"));
+    names.find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
+}
+
 /// Points a service's own WSDL or schema back at a wire. `origin` is the service's scheme, host
 /// and port, and `wire` is the same for the wire. Gives `None` for any other kind of document.
 pub fn readdress(tree: &Tree<'_>, origin: &str, wire: &str) -> Option<String> {
     let root = tree.root();
-    (root.is(WSDL, "definitions") || root.local() == "schema").then(|| {
-        relocated(tree, |element, old| {
-            let rest = old.split_once("://")?.1;
-            let path = &rest[rest.find(['/', '?']).unwrap_or(rest.len())..];
-            let own = old.strip_suffix(path) == Some(origin);
-            (own || is_address(element)).then(|| format!("{wire}{path}"))
+    (root.is(WSDL, "definitions") || root.is(WSDL_2, "description") || root.local() == "schema")
+        .then(|| {
+            relocated(tree, |element, old| {
+                let rest = old.split_once("://")?.1;
+                let path = &rest[rest.find(['/', '?']).unwrap_or(rest.len())..];
+                let own = old.strip_suffix(path) == Some(origin);
+                (own || is_address(element)).then(|| format!("{wire}{path}"))
+            })
         })
-    })
 }
 
 fn is_address(element: Element<'_>) -> bool {
     element.local() == "address" && element.parent().is_some_and(|parent| parent.is(WSDL, "port"))
+        || element.is(WSDL_2, "endpoint")
 }
 
-/// The document in UTF-8, with some `location` and `schemaLocation` attributes changed.
+/// The document in UTF-8, with some locations and addresses changed.
 fn relocated(tree: &Tree<'_>, change: impl Fn(Element<'_>, &str) -> Option<String>) -> String {
     let (text, whole) = (tree.text(), tree.root().range());
     let mut out = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    let mut copied = whole.start;
+    // What follows the XML declaration stays: a licence, or a DTD with entities that the rest uses.
+    let prolog = &text[..whole.start];
+    let declared = prolog
+        .trim_start_matches('\u{FEFF}')
+        .strip_prefix("<?xml")
+        .filter(|rest| rest.starts_with(char::is_whitespace));
+    let rest = declared.and_then(|rest| rest.split_once("?>")).map_or(prolog, |(_, rest)| rest);
+    let mut copied = whole.start - rest.trim_start().len();
     for element in tree.root().descendants() {
-        let edit = ["location", "schemaLocation"].into_iter().find_map(|name| {
+        let edit = ["location", "schemaLocation", "address"].into_iter().find_map(|name| {
             let new = change(element, element.attribute(name)?)?;
             Some((value_range(text, element.range().start, name)?, new))
         });

@@ -24,10 +24,7 @@ impl<L> Node<L> {
             let name = numbered.map_or(step, |(name, _)| name);
             let entries = node.entries();
             let at = entries.iter().position(|(key, _)| key == name).unwrap_or_else(|| {
-                entries.push((
-                    name.to_owned(),
-                    Self { place: place.clone(), value: Value::List(Vec::new()) },
-                ));
+                entries.push((name.to_owned(), Self::empty(place.clone())));
                 entries.len() - 1
             });
             let entry = &mut entries[at].1;
@@ -35,10 +32,20 @@ impl<L> Node<L> {
                 entry.value = Value::Text(leaf);
                 return Ok(());
             }
+            let has_text = |item: &Self| matches!(&item.value, Value::Map(e) if e.iter().any(|(key, _)| key == "#text"));
+            // A field is a list only once it is numbered or repeated, which an encoded value shows.
+            if let Value::Map(given) = &entry.value {
+                if numbered.is_none() && !(steps.peek().is_none() && has_text(entry)) {
+                    node = entry;
+                    continue;
+                }
+                let first = (!given.is_empty())
+                    .then(|| std::mem::replace(entry, Self::empty(place.clone())));
+                entry.value = Value::List(first.into_iter().collect());
+            }
             let Value::List(items) = &mut entry.value else {
                 return Err(wrong("goes on below an attribute"));
             };
-            let has_text = |item: &Self| matches!(&item.value, Value::Map(e) if e.iter().any(|(key, _)| key == "#text"));
             let number = match numbered {
                 Some((_, number)) => {
                     number.parse().map_err(|_| wrong("has no number in its brackets"))?

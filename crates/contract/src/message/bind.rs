@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use soapstone_soap::{Name, ns};
+use soapstone_soap::{Name, Version, ns};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
 
+use super::encoded::{self, is_pairs, is_qualified};
 use super::order::{arrange, covers, keep_order};
-use super::{Field, Leaf, Node, Property, Shape, Value};
+use super::{Field, Leaf, Node, Property, Role, Shape, Value};
+use crate::schema::encoded::{APACHE, Encoding, Form, accessor, is_encoding};
 use crate::schema::{Declaration, Kind, Openness, Schemas, TypeRef};
 use crate::{Contract, Member, Message, Prefixes, Simple, Type};
 
@@ -21,10 +23,7 @@ impl Contract {
     ) -> Shape<L> {
         let place = node.place.clone();
         let node = match message.top() {
-            Some(top) => Node {
-                place,
-                value: Value::Map(vec![(format!("{{{}}}{}", top.namespace, top.local), node)]),
-            },
+            Some(top) => Node { place, value: Value::Map(vec![(top.local.to_string(), node)]) },
             None => node,
         };
         self.bind("Body", &message.body, node, prefixes, problems)
@@ -85,7 +84,18 @@ impl<'a> Binder<'a> {
         let mut shape = Shape::empty(name.clone(), place.clone(), kind, self.prefixes.clone());
         (shape.optional, shape.nillable) = (member.optional, member.declaration.nillable);
         shape.default = member.declaration.default.clone();
+        if let (Value::List(_), Some(Encoding { version, form: Form::Any })) =
+            (&value, &shape.kind.encoding)
+        {
+            shape.kind = Type::list(*version).into();
+        }
         let mut entries = match value {
+            Value::List(_) if shape.kind.is_array() => {
+                vec![(
+                    shape.kind.elements[0].name().local.to_string(),
+                    Node { place: place.clone(), value },
+                )]
+            }
             Value::Map(entries) => entries,
             Value::Text(_) | Value::Nil => {
                 vec![("#text".into(), Node { place: place.clone(), value })]
@@ -98,8 +108,14 @@ impl<'a> Binder<'a> {
         };
         if let Some(at) = entries.iter().position(|(key, _)| is_subtype_key(key)) {
             let subtype = self.subtype(&shape.kind, &entries.remove(at).1);
-            shape.kind = self.problems.keep(subtype).unwrap_or_else(Type::any);
-            shape.subtype = shape.kind.name.clone();
+            let kind = self.problems.keep(subtype).unwrap_or_else(Type::any);
+            // Encoded values are written with their types anyway, and need not be read with them.
+            let is_implied = kind.is_encoded() && (kind.name == shape.kind.name || kind.is_array());
+            shape.subtype = kind.name.clone().filter(|_| !is_implied);
+            shape.kind = kind;
+        }
+        if shape.kind.is_encoded() {
+            entries = self.problems.keep(encoded::entries(&mut shape, entries)).unwrap_or_default();
         }
         let mut written = Vec::new();
         for (key, node) in entries {
@@ -121,25 +137,35 @@ impl<'a> Binder<'a> {
         shape
     }
 
-    fn subtype<L: Leaf>(&self, declared: &Type, node: &Node<L>) -> Result<Arc<Type>, Problem> {
+    fn subtype<L: Leaf>(&self, declared: &Arc<Type>, node: &Node<L>) -> Result<Arc<Type>, Problem> {
         let written = if let Value::Text(text) = &node.value { text.literal() } else { None };
         let written = written
             .ok_or_else(|| node.place.error("`@xsi:type` takes the plain name of a type"))?;
         let (namespace, local) = self.key(written, &node.place)?;
-        let sites = match declared.site {
+        let is_open = declared.site.is_none() || matches!(declared.form(), Some(Form::Any));
+        let sites = match declared.site.filter(|_| !is_open) {
             Some(site) => self.schemas.subtypes(site),
             None => self.schemas.named(Kind::Type, local).collect(),
         };
         let names: Vec<Name> = sites.iter().map(|&site| self.schemas.at(site).name()).collect();
         let fits =
             |name: &Name| *name.local == *local && namespace.is_none_or(|n| *name.namespace == *n);
-        let builtin = || TypeRef::builtin(local).filter(|_| declared.site.is_none());
+        let builtin = || match &declared.encoding {
+            Some(Encoding { version, form: Form::Any }) => TypeRef::generic(*version, local),
+            Some(_) => {
+                let is_generic =
+                    namespace.is_none_or(|n| is_encoding(n) || matches!(n, ns::XSD | APACHE));
+                let is_known = TypeRef::generic(Version::Soap11, local).is_some();
+                (is_generic && is_known).then(|| TypeRef::Made(declared.clone()))
+            }
+            None => TypeRef::builtin(local).filter(|_| is_open),
+        };
         let found = names.iter().position(fits).map(|at| TypeRef::Defined(sites[at]));
         let found = found.or_else(builtin).ok_or_else(|| {
             let help = did_you_mean(local, names.iter().map(|name| &*name.local));
             node.place.error(format!("`{written}` is not a type that may stand here")).help(help)
         })?;
-        self.schemas.resolve(&found)
+        self.schemas.resolve(&declared.alike(found))
     }
 
     fn attribute<L: Leaf>(
@@ -179,10 +205,23 @@ impl<'a> Binder<'a> {
         node: Node<L>,
     ) -> Result<(), Problem> {
         let place = node.place.clone();
-        let key = self.key(text, &place)?;
-        let openness = shape.kind.openness;
+        let (form, openness) = (shape.kind.form(), shape.kind.openness);
+        let is_entry = matches!(form, Some(Form::Map)) && !is_pairs(text, &node);
+        let key = match form {
+            _ if is_entry => (None, text),
+            Some(Form::Detail(_)) | None => self.key(text, &place)?,
+            Some(_) => (None, self.key(text, &place)?.1),
+        };
+        let untyped = |name: &str| {
+            let declaration = accessor(name, shape.kind.alike(TypeRef::Any));
+            Member { declaration, optional: true, repeats: is_qualified(text) }
+        };
         let (member, loose) = match pick(&shape.kind.elements, key, &place)? {
+            _ if is_entry => (untyped(text), false),
             Some(member) => (member.clone(), false),
+            None if matches!(form, Some(Form::Any)) => {
+                (untyped(&undeclared(key, &place)?.local), true)
+            }
             None => {
                 let globals = self.schemas.named(Kind::Element, key.1);
                 let member = |declaration| Member { declaration, optional: true, repeats: true };
@@ -204,7 +243,19 @@ impl<'a> Binder<'a> {
         if shape.fields.iter().any(|field| field.name == name) {
             return Err(place.error(format!("`{}` is given twice", name.local)));
         }
+        let own = matches!(member.declaration.kind, TypeRef::Encoded(..) | TypeRef::Made(_))
+            && !member.repeats;
+        let own = own.then(|| self.schemas.resolve(&member.declaration.kind).ok()).flatten();
+        let (role, counted) = match own.as_ref().and_then(|own| Some((own.form()?, own))) {
+            _ if is_entry => (Role::Entry, member.clone()),
+            Some((Form::Array { .. }, array)) => (Role::Array, array.elements[0].clone()),
+            Some((Form::Any, _)) => (Role::Untyped, member.clone()),
+            _ => (Role::Element, member.clone()),
+        };
         let (items, count, any) = match node.value {
+            Value::List(_) if role != Role::Element && !is_qualified(text) => {
+                (Some(vec![node]), None, Vec::new())
+            }
             Value::List(items) if items.len() > 1 && !member.repeats => {
                 return Err(
                     place.error(format!("`{}` does not repeat, so it takes no list", name.local))
@@ -214,10 +265,11 @@ impl<'a> Binder<'a> {
             Value::Occurrences { count, any } => (None, count, any),
             _ => (Some(vec![node]), None, Vec::new()),
         };
-        let mut bind =
-            |nodes: Vec<Node<L>>| nodes.into_iter().map(|n| self.element(&member, n)).collect();
-        let (items, any) = (items.map(&mut bind), bind(any));
-        shape.fields.push(Field { name, place, loose, items, count, any });
+        let mut bind = |member: &Member, nodes: Vec<Node<L>>| {
+            nodes.into_iter().map(|node| self.element(member, node)).collect()
+        };
+        let (items, any) = (items.map(|items| bind(&member, items)), bind(&counted, any));
+        shape.fields.push(Field { name, place, loose, items, count, any, role });
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 
 mod assign;
 mod bind;
+mod encoded;
 mod order;
 mod sample;
 mod write;
@@ -85,6 +86,8 @@ pub struct Shape<L> {
     pub mixed: Vec<usize>,
     /// The items of `fields`, in the order that the schema wants.
     order: Vec<(usize, usize)>,
+    /// The lengths of an encoded array that has several dimensions.
+    sizes: Vec<usize>,
     /// For values that are themselves prefixed names.
     prefixes: Arc<Prefixes>,
 }
@@ -113,6 +116,19 @@ pub struct Field<L> {
     pub items: Option<Vec<Shape<L>>>,
     pub count: Option<L>,
     pub any: Vec<Shape<L>>,
+    role: Role,
+}
+
+/// What a [`Field`] is to SOAP encoding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Element,
+    /// One array, so `count` and `any` speak of its items.
+    Array,
+    /// One value of any type, which may turn out to be an array.
+    Untyped,
+    /// The same, under a key of a `Map`.
+    Entry,
 }
 
 impl<L> Shape<L> {
@@ -133,6 +149,7 @@ impl<L> Shape<L> {
             crowded: None,
             mixed: Vec::new(),
             order: Vec::new(),
+            sizes: Vec::new(),
             prefixes,
         }
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use soapstone_soap::Name;
 use soapstone_source::{Place, Problem};
 
-use super::{Field, Property, Shape};
+use super::{Field, Property, Role, Shape};
+use crate::schema::encoded::Form;
 use crate::schema::{Declaration, Kind, Particle, Schemas, Site, Term, TypeRef};
-use crate::{Contract, Type};
+use crate::{Contract, Prefixes, Simple, Type};
 
 /// Optional content is added until a message has this many elements.
 const FULL: usize = 2_000;
@@ -21,7 +22,16 @@ impl Contract {
     /// element and attribute once. A choice takes its first branch that can be completed.
     pub fn sample(&self, content: &Arc<Type>, full: bool) -> Result<Shape<String>, Problem> {
         let (schemas, place) = (&self.schemas, self.place());
-        let mut sampler = Sampler { schemas, place, full, open: Vec::new(), steps: 0, ids: 0 };
+        let mut sampler = Sampler {
+            schemas,
+            place,
+            full,
+            open: Vec::new(),
+            steps: 0,
+            ids: 0,
+            optional: 0,
+            round: 0,
+        };
         sampler.element(&Declaration::local(Name::default(), TypeRef::Made(content.clone())))
     }
 }
@@ -34,6 +44,10 @@ struct Sampler<'s> {
     open: Vec<Option<Site>>,
     steps: usize,
     ids: usize,
+    /// How many of the particles around the current one may be left out.
+    optional: usize,
+    /// Which repetition this is. Each gets other values, in case they must be unique.
+    round: usize,
 }
 
 impl Sampler<'_> {
@@ -52,7 +66,7 @@ impl Sampler<'_> {
             Err(self.impossible(declaration, "its type is abstract, and has no subtype"));
         let subtypes =
             declared.site.filter(|_| declared.is_abstract).map(|s| self.schemas.subtypes(s));
-        let subtypes = subtypes.into_iter().flatten().map(TypeRef::Defined);
+        let subtypes = subtypes.into_iter().flatten().map(|s| declared.alike(TypeRef::Defined(s)));
         for kind in std::iter::once(declaration.kind.clone()).chain(subtypes) {
             let kind = self.schemas.resolve(&kind)?;
             if kind.is_abstract {
@@ -69,7 +83,9 @@ impl Sampler<'_> {
             );
             shape.subtype = kind.name.clone().filter(|_| declared.is_abstract);
             let recurs = kind.site.is_some() && self.open.contains(&kind.site);
-            shape.nil = recurs && declaration.nillable;
+            shape.prefixes =
+                kind.text.as_ref().map(|text| text.prefixes.clone()).unwrap_or_default();
+            shape.nil = recurs && (declaration.nillable || kind.is_encoded());
             if recurs && !shape.nil {
                 outcome = Err(self.impossible(declaration, "it must contain itself"));
                 continue;
@@ -94,11 +110,14 @@ impl Sampler<'_> {
             let Some(text) = self.schemas.resolve(&member.declaration.kind)?.text.clone() else {
                 continue;
             };
-            // An optional reference is left out, since nothing may be there to refer to.
-            let refers = text.base().starts_with("IDREF") || text.base().starts_with("ENTIT");
-            if !member.optional || self.wants_optional() && !refers {
-                let value =
-                    member.declaration.fixed.clone().unwrap_or_else(|| text.example(&mut self.ids));
+            if !member.optional || self.wants_optional() {
+                let value = match self.value(&member.declaration, &text, member.optional) {
+                    Err(_) if member.optional => continue,
+                    value => value?,
+                };
+                if !text.prefixes.is_empty() {
+                    Arc::make_mut(&mut shape.prefixes).extend(Prefixes::clone(&text.prefixes));
+                }
                 shape.attributes.push(Property {
                     name: member.name().clone(),
                     place: self.place.clone(),
@@ -113,11 +132,17 @@ impl Sampler<'_> {
         if shape.nil {
             return Ok(());
         }
-        let simple = kind.text.as_ref().filter(|_| kind.is_simple());
-        shape.text =
-            declaration.fixed.clone().or_else(|| simple.map(|text| text.example(&mut self.ids)));
+        let is_value =
+            kind.is_simple() || matches!(kind.form(), Some(Form::Any)) && kind.name.is_none();
+        let simple = kind.text.as_ref().filter(|_| is_value || declaration.fixed.is_some());
+        shape.text = simple.map(|text| self.value(declaration, text, false)).transpose()?;
         let mut children = Vec::new();
-        self.particle(&kind.particle, &mut children)?;
+        if declaration.fixed.is_none() {
+            self.particle(&kind.particle, &mut children)?;
+        }
+        if let Some(&Form::Array { dimensions, .. }) = kind.form() {
+            shape.sizes = vec![children.len(); dimensions];
+        }
         for child in children {
             let (name, place) = (child.name.clone(), self.place.clone());
             shape.order.push((shape.fields.len(), 0));
@@ -129,9 +154,28 @@ impl Sampler<'_> {
                 items,
                 count: None,
                 any: Vec::new(),
+                role: Role::Element,
             });
         }
         Ok(())
+    }
+
+    /// Optional content is left out if it has no valid value, or nothing to refer to.
+    fn value(
+        &mut self,
+        declaration: &Declaration,
+        kind: &Simple,
+        optional: bool,
+    ) -> Result<String, Problem> {
+        if let Some(fixed) = &declaration.fixed {
+            return Ok(fixed.clone());
+        }
+        let (value, is_valid) = kind.example(&mut self.ids, self.round);
+        let refers = kind.base().starts_with("IDREF") || kind.base().starts_with("ENTIT");
+        match (optional || self.optional > 0) && (refers || !is_valid) {
+            true => Err(self.impossible(declaration, "no value meets its facets")),
+            false => Ok(value),
+        }
     }
 
     fn particle(
@@ -142,9 +186,17 @@ impl Sampler<'_> {
         let wanted = self.wants_optional() && !matches!(particle.term, Term::Any { .. });
         if particle.min == 0 && wanted {
             // Optional content that cannot be made is left out.
+            self.optional += 1;
             self.attempt(out, |sampler, out| sampler.term(&particle.term, out)).ok();
+            self.optional -= 1;
         }
-        (0..particle.min.min(MOST_STEPS)).try_for_each(|_| self.term(&particle.term, out))
+        let outer = self.round;
+        let made = (0..particle.min.min(MOST_STEPS)).try_for_each(|round| {
+            self.round = outer.saturating_mul(particle.min).saturating_add(round);
+            self.term(&particle.term, out)
+        });
+        self.round = outer;
+        made
     }
 
     fn attempt(
@@ -152,8 +204,11 @@ impl Sampler<'_> {
         out: &mut Vec<Shape<String>>,
         make: impl FnOnce(&mut Self, &mut Vec<Shape<String>>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let before = out.len();
-        make(self, out).inspect_err(|_| out.truncate(before))
+        let (before, ids) = (out.len(), self.ids);
+        make(self, out).inspect_err(|_| {
+            out.truncate(before);
+            self.ids = ids;
+        })
     }
 
     fn term(&mut self, term: &Term, out: &mut Vec<Shape<String>>) -> Result<(), Problem> {
@@ -172,7 +227,12 @@ impl Sampler<'_> {
             }
             Term::Any { namespaces, except, strict: false } => {
                 let namespace = namespaces.first().filter(|_| !except).cloned();
-                let name = Name::new(namespace.unwrap_or_else(|| "urn:example".into()), "any");
+                let other = if namespaces.iter().any(|n| &**n == "urn:example") {
+                    "urn:other"
+                } else {
+                    "urn:example"
+                };
+                let name = Name::new(namespace.unwrap_or_else(|| other.into()), "any");
                 self.term(&Term::Element(Declaration::local(name, TypeRef::Any)), out)
             }
         }

@@ -66,15 +66,19 @@ impl Simple {
     }
 
     fn atom(&self, text: &str) -> Option<Atom> {
+        match self.builtin_value(text)? {
+            XmlValueKind::Atomic(atom) => Some(atom),
+            _ => None,
+        }
+    }
+
+    pub(super) fn builtin_value(&self, text: &str) -> Option<XmlValueKind> {
         BUILTINS.with(|set| {
             let (namespace, local) =
                 (set.name_table.add(ns::XSD), set.name_table.add(self.builtin.name));
             let key =
                 TypeKey::Simple(set.get_built_in_simple_type_by_qname(Some(namespace), local)?);
-            match validate_simple_type(text, key, set).ok()?.typed_value.value {
-                XmlValueKind::Atomic(atom) => Some(atom),
-                _ => None,
-            }
+            Some(validate_simple_type(text, key, set).ok()?.typed_value.value)
         })
     }
 

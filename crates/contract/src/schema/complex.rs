@@ -43,11 +43,11 @@ impl<'s> Definition<'s> {
         named.or_else(|| inline().map(TypeRef::Defined))
     }
 
-    /// The element or attribute that this declares.
     fn implied(self) -> Option<Arc<str>> {
         self.element.attribute("default").or(self.element.attribute("fixed")).map(Arc::from)
     }
 
+    /// The element or attribute that this declares.
     pub(crate) fn declaration(self) -> Declaration {
         let global = self.element.parent().is_some_and(|parent| parent.local() == "schema");
         let default = self.schema().attribute(&format!("{}FormDefault", self.tag()));
@@ -91,6 +91,7 @@ impl<'s> Builder<'s> {
                 return Ok(Arc::new(Type { name, ..Type::simple(Simple::of(builtin)) }));
             }
             TypeRef::Made(made) => return Ok(made.clone()),
+            TypeRef::Encoded(version, plain) => return self.schemas.encoded(*version, plain),
             TypeRef::Missing(problem) => return Err(Problem::clone(problem)),
             TypeRef::Defined(site) => *site,
         };
@@ -141,7 +142,8 @@ impl<'s> Builder<'s> {
         let base = base.transpose()?.filter(|base| base.name.is_some());
         let extended = base.as_ref().filter(|_| body.tag() == "extension");
 
-        let own = body.child(GROUPS).map(|group| self.particle(group)).transpose()?;
+        let own = body.child(GROUPS).filter(|group| group.attribute("maxOccurs") != Some("0"));
+        let own = own.map(|group| self.particle(group)).transpose()?;
         let parts = extended.map(|base| base.particle.clone()).into_iter().chain(own);
         let mut built = Type::holding(Particle::once(Term::Sequence(parts.collect())));
 

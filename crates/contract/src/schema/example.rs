@@ -44,39 +44,118 @@ impl Simple {
         }
     }
 
-    /// A value of this type. `ids` counts the `xs:ID` values so far, which must differ.
-    pub(crate) fn example(&self, ids: &mut usize) -> String {
-        let patterns = self.expressions();
-        let plain = match &self.variety {
+    /// Whether the text, as it is spelt, is a valid value.
+    pub(crate) fn admits(&self, text: &str) -> Result<(), String> {
+        let collapses = self.collapses || !matches!(self.variety, Variety::Atomic);
+        let collapsed =
+            collapses.then(|| text.split_ascii_whitespace().collect::<Vec<_>>().join(" "));
+        let normal = collapsed.as_deref().unwrap_or(text);
+        self.check(text)?;
+        let is_valid = match (&self.variety, self.family()) {
+            (Variety::List(item), _) => {
+                normal.split_whitespace().all(|word| item.admits(word).is_ok())
+            }
+            (Variety::Union(members), _) => {
+                members.iter().any(|member| member.admits(text).is_ok())
+            }
+            (_, Family::Integer | Family::Token) => self.builtin_value(text).is_some(),
+            _ => true,
+        };
+        if !is_valid {
+            Err(format!("it is not a value of type {}", self.base()))
+        } else if !self.expressions().iter().all(|pattern| pattern.is_match(normal)) {
+            Err(format!("it does not match the pattern {}", self.patterns.join(" and ")))
+        } else if !self.fits(normal) {
+            Err("it is past the length or the bounds that the contract gives it".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A value of this type, and whether it is valid. `ids` counts the `xs:ID` values so far, which
+    /// must differ. Each `round` gives another value, as long as there are others.
+    pub(crate) fn example(&self, ids: &mut usize, mut round: usize) -> (String, bool) {
+        let mut plain = match &self.variety {
             _ if !self.enumeration.is_empty() => self.enumeration.clone(),
-            Variety::Union(members) => members.iter().map(|member| member.example(ids)).collect(),
+            Variety::Union(members) => {
+                members.iter().map(|member| member.example(ids, round).0).collect()
+            }
             Variety::List(item) => {
                 let count = self.min_length.clamp(1, LONGEST).min(self.max_length);
-                vec![(0..count).map(|_| item.example(ids)).collect::<Vec<_>>().join(" ")]
+                let items = (0..count).map(|_| item.example(ids, round).0);
+                vec![items.collect::<Vec<_>>().join(" ")]
             }
             Variety::Atomic if self.builtin.name == "ID" => {
                 *ids += 1;
-                vec![format!("id{ids}")]
+                round = *ids - 1;
+                self.lengthened(&format!("id{ids}")).into()
             }
             Variety::Atomic => self.candidates(),
         };
-        let mut rng = Rng::with_seed(1);
-        let shapes: Vec<Hir> =
-            patterns.iter().filter_map(|p| regex_syntax::parse(p.as_str()).ok()).collect();
-        let drawn = (0..400).flat_map(|attempt| shapes.iter().map(move |shape| (attempt, shape)));
-        let drawn = drawn.map(|(attempt, shape)| {
-            let mut text = String::new();
-            draw(
-                shape,
-                (1 + attempt / 4).min(self.min_length.clamp(8, LONGEST)),
-                &mut rng,
-                &mut text,
-            );
-            text
-        });
+        if round > 0 && self.enumeration.is_empty() && matches!(self.variety, Variety::Atomic) {
+            plain = self.varied(plain, round);
+        }
+        let turn = if self.enumeration.is_empty() { 0 } else { round % plain.len() };
+        plain.rotate_left(turn);
         let fallback = plain.first().cloned().unwrap_or_default();
-        let fits = |text: &String| patterns.iter().all(|p| p.is_match(text)) && self.fits(text);
-        plain.into_iter().chain(drawn).find(fits).unwrap_or(fallback)
+        let fits = |text: &String| self.admits(text).is_ok();
+        let found = plain.into_iter().find(fits).or_else(|| self.drawn(round).find(fits));
+        found.map_or((fallback, false), |found| (found, true))
+    }
+
+    /// What a later round tries: the first value that is valid with its last number raised or with
+    /// a number at its end, and then the others, unless a pattern can give more.
+    fn varied(&self, plain: Vec<String>, round: usize) -> Vec<String> {
+        let first = plain.iter().find(|text| self.admits(text).is_ok());
+        let Some(first) = first.filter(|_| !self.builtin.name.starts_with("ID")) else {
+            return plain;
+        };
+        let varied = match (self.family(), decimal(first)) {
+            (Family::Integer | Family::Decimal | Family::Float, Some(number)) => {
+                let step = BigDecimal::from(round as u64);
+                vec![(&number + &step).to_plain_string(), (number - step).to_plain_string()]
+            }
+            (Family::Date | Family::DateTime, _) => {
+                vec![first.replacen("2025", &(2025 + round).to_string(), 1)]
+            }
+            _ => {
+                let kept = first.chars().count().saturating_sub(round.to_string().len());
+                vec![
+                    format!("{first}{round}"),
+                    format!("{}{round}", first.chars().take(kept).collect::<String>()),
+                ]
+            }
+        };
+        varied.into_iter().chain(self.drawn(round).take(20)).chain(plain).collect()
+    }
+
+    /// Texts that match one of its patterns each.
+    fn drawn(&self, round: usize) -> impl Iterator<Item = String> {
+        let mut rng = Rng::with_seed(1 + round as u64);
+        let parsed = self.expressions().iter().filter_map(|p| regex_syntax::parse(p.as_str()).ok());
+        let shapes: Vec<Hir> = parsed.collect();
+        (0..1200 * shapes.len()).map(move |attempt| {
+            let (shape, attempt) = (&shapes[attempt % shapes.len()], attempt / shapes.len());
+            // Short values come first, and then those of about the least length.
+            let spread = match attempt {
+                ..400 => (1 + attempt / 4).min(self.min_length.clamp(8, LONGEST)),
+                _ => {
+                    self.min_length.clamp(1, LONGEST).saturating_sub(attempt % 16)
+                        / (1 + attempt / 16 % 4)
+                }
+            };
+            let mut text = String::new();
+            draw(shape, spread, attempt % 3, &mut rng, &mut text);
+            text
+        })
+    }
+
+    /// The text, and the same made as long as the facets want.
+    fn lengthened(&self, text: &str) -> [String; 2] {
+        let length = text.len().max(self.min_length).min(self.max_length).min(LONGEST);
+        let kept = text.len().saturating_sub(length).min(usize::from(self.builtin.name == "ID"));
+        let more = text.chars().filter(char::is_ascii_alphabetic).cycle();
+        [text.into(), text[kept..].chars().chain(more).take(length).collect()]
     }
 
     fn candidates(&self) -> Vec<String> {
@@ -85,8 +164,13 @@ impl Simple {
         let mut candidates = vec![example.to_owned()];
         let length = |usual: usize| usual.max(self.min_length).min(self.max_length).min(LONGEST);
         match self.family() {
+            _ if self.is_builtin_list() => candidates.push(vec![example; length(1)].join(" ")),
+            _ if self.builtin.name == "language" => {
+                candidates
+                    .extend(["eng", "engl", "en-US", "en-Latn", "en-Latn-US"].map(str::to_owned));
+            }
             Family::Text | Family::Token | Family::QName => {
-                candidates.push(example.chars().cycle().take(length(example.len())).collect());
+                candidates.extend(self.lengthened(example))
             }
             Family::Binary if self.builtin.name == "hexBinary" => {
                 candidates.push("00".repeat(length(1)))
@@ -99,10 +183,23 @@ impl Simple {
                 let numbers: Vec<BigDecimal> = bounds().filter_map(decimal).collect();
                 let near = numbers.iter().flat_map(|n| [n + 1, n - 1]);
                 let middle = numbers.iter().sum::<BigDecimal>().half();
-                let places = self.fraction_digits.unwrap_or(9).clamp(0, 9);
-                let rounded = [0, places].map(|p| middle.with_scale_round(p, RoundingMode::Down));
+                let rounded = (0..30).map(|p| middle.with_scale_round(p, RoundingMode::Down));
                 candidates.extend(near.chain(rounded).map(|n| n.normalized().to_plain_string()));
                 candidates.extend(["0", "1.0", "1.00"].map(str::to_owned));
+                // A pattern may want a number with so many digits before or after its point.
+                for number in candidates.clone().iter().filter(|_| !self.patterns.is_empty()) {
+                    let point = if number.contains('.') { "" } else { "." };
+                    candidates.extend(
+                        (1..7).map(|places| format!("{number}{point}{}", "0".repeat(places))),
+                    );
+                    candidates.extend((2..20).map(|width| format!("{number:0>width$}")));
+                }
+                candidates.extend(
+                    bounds()
+                        .filter_map(|bound| bound.parse::<f64>().ok())
+                        .flat_map(|n| [n * 2.0, n / 2.0])
+                        .map(|n| format!("{n:E}")),
+                );
             }
             Family::Date | Family::DateTime | Family::Temporal => {
                 candidates.extend(bounds().map(str::to_owned));
@@ -111,6 +208,7 @@ impl Simple {
                     candidates
                         .extend(["", "Z", "+01:00"].map(|zone| format!("{bare}{fraction}{zone}")));
                 }
+                candidates.extend(["PT1H", "PT1M", "PT1S", "P1M", "P1Y"].map(str::to_owned));
                 // Next to an exclusive bound lies the same with one of its numbers changed by one.
                 for bound in bounds() {
                     for (at, digit) in
@@ -131,12 +229,17 @@ impl Simple {
         candidates
     }
 
+    fn is_builtin_list(&self) -> bool {
+        matches!(self.builtin.name, "NMTOKENS" | "IDREFS" | "ENTITIES")
+    }
+
     /// Whether a value meets every facet but the patterns.
     fn fits(&self, text: &str) -> bool {
         let length = match (&self.variety, self.builtin.name) {
             (Variety::List(_), _) => text.split_whitespace().count(),
+            _ if self.is_builtin_list() => text.split_whitespace().count(),
             (_, "hexBinary") => text.len() / 2,
-            (_, "base64Binary") => text.trim_end_matches('=').len() * 3 / 4,
+            (_, "base64Binary") => text.bytes().filter(|b| !b" =".contains(b)).count() * 3 / 4,
             _ => text.chars().count(),
         };
         let within = |bound: &Option<Bound>, side: Ordering| {
@@ -145,12 +248,16 @@ impl Simple {
                 order == Some(side) || bound.inclusive && order == Some(Ordering::Equal)
             })
         };
-        let digits = decimal(text).map(|number| number.normalized()).is_none_or(|number| {
-            let places = number.fractional_digit_count();
-            self.total_digits
-                .is_none_or(|most| number.digits() + places.min(0).unsigned_abs() <= most)
-                && self.fraction_digits.is_none_or(|most| places <= most)
-        });
+        let counts = self.total_digits.is_some() || self.fraction_digits.is_some();
+        let digits =
+            counts.then(|| decimal(text)).flatten().map(|number| number.normalized()).is_none_or(
+                |number| {
+                    let places = number.fractional_digit_count();
+                    self.total_digits
+                        .is_none_or(|most| number.digits() + places.min(0).unsigned_abs() <= most)
+                        && self.fraction_digits.is_none_or(|most| places <= most)
+                },
+            );
         (self.min_length..=self.max_length).contains(&length)
             && within(&self.min, Ordering::Greater)
             && within(&self.max, Ordering::Less)
@@ -160,26 +267,39 @@ impl Simple {
 }
 
 /// Appends a text that the expression matches. A repetition runs up to `spread` times over its least.
-fn draw(shape: &Hir, spread: usize, rng: &mut Rng, out: &mut String) {
+/// With a `taste` of 1 it prefers letters, and with 2 small digits, which suit other facets more often.
+fn draw(shape: &Hir, spread: usize, taste: usize, rng: &mut Rng, out: &mut String) {
     match shape.kind() {
         _ if out.len() > LONGEST => {}
         HirKind::Literal(literal) => out.push_str(&String::from_utf8_lossy(&literal.0)),
         HirKind::Class(Class::Unicode(class)) => {
             let has = |c: &char| class.ranges().iter().any(|r| (r.start()..=r.end()).contains(c));
             let readable = |set: fn(&char) -> bool| ('!'..='~').filter(set).filter(has).collect();
-            let pools: [Vec<char>; 2] = [readable(char::is_ascii_alphanumeric), readable(|_| true)];
+            let tastes: [fn(&char) -> bool; 3] =
+                [char::is_ascii_alphanumeric, char::is_ascii_alphabetic, |c| {
+                    matches!(c, '0'..='2')
+                }];
+            let pools: [Vec<char>; 3] =
+                [readable(tastes[taste]), readable(tastes[0]), readable(|_| true)];
             let drawn = pools.into_iter().find_map(|pool| rng.choice(pool));
-            out.extend(drawn.or(class.ranges().last().map(|range| range.start())));
+            let others = || class.ranges().iter().flat_map(|range| range.start()..=range.end());
+            out.extend(
+                drawn
+                    .or_else(|| others().take(400).find(|c| c.is_alphanumeric() || *c == ' '))
+                    .or(class.ranges().last().map(|range| range.start())),
+            );
         }
         HirKind::Repetition(repetition) => {
             let least = repetition.min as usize;
             let most = repetition.max.map_or(usize::MAX, |max| max as usize).min(least + spread);
             let count = if rng.bool() { most } else { rng.usize(least..=most) };
-            (0..count).for_each(|_| draw(&repetition.sub, spread, rng, out));
+            (0..count).for_each(|_| draw(&repetition.sub, spread, taste, rng, out));
         }
-        HirKind::Capture(capture) => draw(&capture.sub, spread, rng, out),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| draw(part, spread, rng, out)),
-        HirKind::Alternation(parts) => draw(&parts[rng.usize(..parts.len())], spread, rng, out),
+        HirKind::Capture(capture) => draw(&capture.sub, spread, taste, rng, out),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| draw(part, spread, taste, rng, out)),
+        HirKind::Alternation(parts) => {
+            draw(&parts[rng.usize(..parts.len())], spread, taste, rng, out)
+        }
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
     }
 }

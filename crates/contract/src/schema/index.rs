@@ -94,6 +94,8 @@ pub(crate) struct Schemas {
     substitutes: HashMap<Site, Vec<Site>>,
     survey: OnceLock<Survey>,
     pub(super) types: Mutex<HashMap<Site, Arc<Type>>>,
+    /// The same as SOAP encoding sees them, for each of its versions.
+    pub(super) encoded_types: Mutex<HashMap<(Site, u8), Arc<Type>>>,
     /// Lets the validators that threads keep know when these schemas are gone.
     pub(crate) alive: Arc<()>,
 }
@@ -138,6 +140,7 @@ impl Schemas {
             substitutes: HashMap::new(),
             survey: OnceLock::new(),
             types: Mutex::default(),
+            encoded_types: Mutex::default(),
             alive: Arc::default(),
         };
         for member in members {

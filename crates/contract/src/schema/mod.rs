@@ -3,6 +3,7 @@
 mod builtin;
 mod compare;
 mod complex;
+pub(crate) mod encoded;
 mod example;
 mod index;
 mod model;

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use soapstone_soap::Name;
+use soapstone_soap::{Name, Version};
 use soapstone_source::Problem;
 
 use super::builtin::{ANY_SIMPLE, Builtin};
+use super::encoded::Encoding;
 use super::{Simple, Site};
 
 /// A type that is not worked out until it is needed, since types refer to each other in cycles.
@@ -16,6 +17,8 @@ pub(crate) enum TypeRef {
     Defined(Site),
     /// The wrapper of an rpc message, which no schema defines.
     Made(Arc<Type>),
+    /// A type as SOAP encoding sees it.
+    Encoded(Version, Arc<TypeRef>),
     Missing(Arc<Problem>),
 }
 
@@ -96,7 +99,7 @@ pub(crate) enum Openness {
     Anything,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Type {
     pub name: Option<Name>,
     pub(crate) site: Option<Site>,
@@ -108,6 +111,7 @@ pub struct Type {
     pub(crate) openness: Openness,
     pub attributes: Vec<Member>,
     pub(crate) any_attribute: bool,
+    pub(crate) encoding: Option<Encoding>,
 }
 
 impl Type {
@@ -131,6 +135,7 @@ impl Type {
             openness,
             attributes: Vec::new(),
             any_attribute: false,
+            encoding: None,
         }
     }
 

@@ -8,6 +8,7 @@ use soapstone_source::Problem;
 use super::builtin::{ANY_SIMPLE, Builtin};
 use super::complex::Builder;
 use super::{Definition, Family, TypeRef};
+use crate::Prefixes;
 
 #[derive(Debug, Clone)]
 pub(super) enum Variety {
@@ -29,6 +30,8 @@ pub struct Simple {
     /// Runs of white space count as one space.
     pub(super) collapses: bool,
     pub enumeration: Vec<String>,
+    /// The prefixes in an enumeration of names.
+    pub(crate) prefixes: Arc<Prefixes>,
     /// A value matches every one. Each joins the alternatives of one restriction.
     pub(super) patterns: Vec<String>,
     /// The patterns that could be compiled, once they are needed.
@@ -48,6 +51,7 @@ impl Simple {
             variety: Variety::Atomic,
             collapses: builtin.family != Family::Text,
             enumeration: Vec::new(),
+            prefixes: Arc::default(),
             patterns: Vec::new(),
             expressions: OnceLock::new(),
             min: None,
@@ -156,6 +160,16 @@ impl<'s> Builder<'s> {
                 || Some(Bound { value: value.into(), inclusive: tag.ends_with("Inclusive") });
             let length = value.parse().unwrap_or(usize::MAX);
             match tag {
+                "enumeration" if simple.family() == Family::QName => {
+                    let (namespace, local) = facet.element.resolve(value).unwrap_or_default();
+                    let prefix = value.split_once(':').map_or("default", |(prefix, _)| prefix);
+                    Arc::make_mut(&mut simple.prefixes).insert(prefix.into(), namespace.into());
+                    enumeration.push(if namespace.is_empty() {
+                        value.into()
+                    } else {
+                        format!("{prefix}:{local}")
+                    });
+                }
                 "enumeration" => enumeration.push(raw.to_owned()),
                 "pattern" => patterns.push(format!("({raw})")),
                 "whiteSpace" => simple.collapses |= value == "collapse",

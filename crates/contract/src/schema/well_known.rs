@@ -9,6 +9,7 @@ use soapstone_soap::{escaped, ns};
 use super::builtin::Builtin;
 use super::{Kind, Unit};
 use crate::file::File;
+use crate::wsdl2::WSDL_2;
 
 const NAMESPACES: &[&str] = &[
     ns::XML,
@@ -17,6 +18,7 @@ const NAMESPACES: &[&str] = &[
     ns::SOAP_12,
     ns::XML_SIGNATURE,
     crate::wsdl::WSDL,
+    super::encoded::APACHE,
     "http://schemas.xmlsoap.org/soap/encoding/",
     "http://www.w3.org/2003/05/soap-encoding",
     "http://www.w3.org/2004/11/xmlmime",
@@ -46,17 +48,25 @@ pub(crate) fn stand_ins(files: &[File], units: &[Unit]) -> Vec<(String, String)>
     let roots: BTreeSet<(usize, usize)> = units.iter().map(|unit| (unit.file, unit.root)).collect();
     let in_schemas = roots.iter().flat_map(|&(file, root)| files[file].element(root).descendants());
     let parts = files.iter().flat_map(|file| {
-        let messages = file.tree().root().children_named(crate::wsdl::WSDL, "message");
-        messages.flat_map(|message| message.children())
+        let holders = file.tree().root().children().filter(|child| {
+            child.is(crate::wsdl::WSDL, "message")
+                || child.namespace() == WSDL_2 && child.local() != "types"
+        });
+        holders.flat_map(|holder| holder.descendants())
     });
     for element in in_schemas.chain(parts) {
         for attribute in element.attributes() {
-            let part = (attribute.local == "element").then_some(Kind::Element);
+            let part = match attribute.local {
+                "element" => Some(Kind::Element),
+                "arrayType" => Some(Kind::Type),
+                _ => None,
+            };
             let Some(kind) = Kind::referred(element, attribute.local).or(part) else { continue };
-            let names = attribute.value.split_whitespace().filter_map(|name| element.resolve(name));
+            let names = attribute.value.split('[').take(1).flat_map(str::split_whitespace);
+            let names = names.filter_map(|name| element.resolve(name));
             for (namespace, local) in names {
                 if has(namespace) && (namespace, kind) != (ns::XSD, Kind::Type) {
-                    let simple = element.local() == "attribute"
+                    let simple = element.local() == "attribute" && attribute.local == "type"
                         || element.parent().is_some_and(|parent| parent.local() == "simpleType");
                     *used.entry(namespace).or_default().entry((kind, local)).or_default() |= simple;
                 }
@@ -77,7 +87,8 @@ pub(crate) fn stand_ins(files: &[File], units: &[Unit]) -> Vec<(String, String)>
 }
 
 fn stand_in(kind: Kind, local: &str, simple: bool) -> String {
-    let base = Builtin::named(local).map(|builtin| builtin.name);
+    let base = Builtin::named(if local == "base64" { "base64Binary" } else { local });
+    let base = base.map(|builtin| builtin.name);
     let (tag, mixed, content) = match (kind, base) {
         (Kind::Element, _) => ("element", "", String::new()),
         (Kind::Attribute | Kind::Notation, _) => ("attribute", "", String::new()),

@@ -10,7 +10,7 @@ use soapstone_source::{Place, Problem};
 use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process_loaded_schemas};
 
-use super::walk::subtype;
+use crate::schema::encoded::subtype;
 use crate::schema::{Declaration, Kind, Schemas, Site, Slice, TypeRef};
 
 /// A contract with no more global names than this is compiled whole from the start.

@@ -1,12 +1,14 @@
 //! Validates documents and envelopes against a contract, and finds every [`Violation`].
 
 mod compiled;
+mod encoded;
 mod walk;
 
 use soapstone_soap::{Element, Envelope, Fault, Name, ns};
 use soapstone_source::{Problem, did_you_mean};
 
-use crate::schema::{Declaration, Kind, TypeRef};
+use crate::schema::encoded::subtype;
+use crate::schema::{Declaration, Kind, Openness, TypeRef};
 use crate::{Contract, Message, Messages, Type};
 
 /// Validation stops after this many.
@@ -65,12 +67,8 @@ impl Contract {
         match (envelope, envelope.and_then(Envelope::fault)) {
             (Some(_), Some(fault)) => {
                 let entries = || fault.detail.into_iter().flat_map(Element::children);
-                let mut declared = |m: &&Messages| {
-                    m.detail
-                        .elements
-                        .iter()
-                        .any(|d| entries().any(|entry| entry.has_name(d.name())))
-                };
+                let mut declared =
+                    |m: &&Messages| entries().any(|entry| m.detail.member_of(entry).is_some());
                 if let Some(messages) = usable().find(&mut declared).or(usable().next()) {
                     let found = self.validate_fault(messages, &fault)?;
                     return Ok(found.into_iter().chain(irregularities(&fault)).collect());
@@ -108,7 +106,7 @@ impl Contract {
                 Some(site) => {
                     self.element(&self.schemas.at(site).declaration(), top, top, &mut found)?
                 }
-                None if walk::subtype(top).is_some() => {
+                None if subtype(top).is_some() => {
                     self.element(
                         &Declaration::local(top.name(), TypeRef::Any),
                         top,
@@ -154,6 +152,12 @@ impl Contract {
                 (_, Some(part)) => {
                     format!("the element is {}, where {} belongs", child.name(), part.name)
                 }
+                (_, None) if content.openness != Openness::Closed => {
+                    let global = self.schemas.find(Kind::Element, child.namespace(), child.local());
+                    let global = global.map(|site| self.schemas.at(site).declaration());
+                    global.iter().try_for_each(|global| self.element(global, child, top, found))?;
+                    continue;
+                }
                 (_, None) => format!("the element {} is not a part of the message", child.name()),
             };
             found.push(Violation::at(child, top, cause));
@@ -176,7 +180,7 @@ impl Contract {
         found: &mut Vec<Violation>,
     ) -> Result<(), Problem> {
         for entry in holder.children() {
-            if let Some(member) = content.elements.iter().find(|m| entry.has_name(m.name())) {
+            if let Some(member) = content.member_of(entry) {
                 self.element(&member.declaration, entry, top, found)?;
             }
         }
@@ -191,7 +195,12 @@ impl Contract {
         found: &mut Vec<Violation>,
     ) -> Result<(), Problem> {
         match &declaration.kind {
-            TypeRef::Made(wrapper) => self.parts(wrapper, element, Some(top), found),
+            TypeRef::Made(wrapper) if !wrapper.is_encoded() => {
+                self.parts(wrapper, element, Some(top), found)
+            }
+            TypeRef::Made(_) | TypeRef::Encoded(..) => {
+                encoded::Check { schemas: &self.schemas, top, found }.element(declaration, element)
+            }
             _ => compiled::with_validator(&self.schemas, declaration, element, |compiled| {
                 walk::validate(compiled, &self.schemas, declaration, element, top, found);
             }),

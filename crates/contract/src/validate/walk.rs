@@ -12,11 +12,6 @@ use super::compiled::Compiled;
 use super::{MOST_VIOLATIONS, Violation};
 use crate::schema::{Declaration, Schemas, TypeRef};
 
-/// The name in an element's `xsi:type`.
-pub(super) fn subtype(element: Element<'_>) -> Option<(&str, &str)> {
-    element.resolve(element.attribute_in(ns::XSI, "type")?)
-}
-
 #[derive(Default)]
 struct Complaints(Vec<ValidationError>);
 

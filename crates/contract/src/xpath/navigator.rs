@@ -22,22 +22,31 @@ impl Typing<'_> {
         if element.node().index() == self.body {
             return self.message.map(|message| message.body.clone());
         }
+        let around = element.parent().and_then(|parent| self.of(parent));
+        let member = around.as_ref().and_then(|around| around.member_of(element));
+        let declared = member.map(|member| member.declaration.kind.clone());
+        if let Some(around) = around
+            .filter(|around| around.is_encoded() || matches!(declared, Some(TypeRef::Encoded(..))))
+        {
+            let declared = declared.unwrap_or_else(|| around.alike(TypeRef::Any));
+            return self
+                .schemas
+                .encoded_as(self.schemas.resolve(&declared).ok()?, element)
+                .ok()?
+                .ok();
+        }
         let named = || match element.resolve(element.attribute_in(ns::XSI, "type")?)? {
             (ns::XSD, local) => TypeRef::builtin(local),
             (namespace, local) => {
                 self.schemas.find(Kind::Type, namespace, local).map(TypeRef::Defined)
             }
         };
-        let local = || {
-            let around = self.of(element.parent()?)?;
-            let member = around.elements.iter().find(|member| element.has_name(member.name()))?;
-            Some(member.declaration.kind.clone())
-        };
+
         let global = || {
             let site = self.schemas.find(Kind::Element, element.namespace(), element.local())?;
             Some(self.schemas.at(site).declaration().kind)
         };
-        self.schemas.resolve(&named().or_else(local).or_else(global)?).ok()
+        self.schemas.resolve(&named().or(declared).or_else(global)?).ok()
     }
 }
 

@@ -10,6 +10,7 @@ use xsd_schema::xpath::{AstArena, AstNode, AstNodeId};
 use super::source::hole;
 use super::typed::{bare, comparison};
 use super::{ENVELOPE_NAMES, XPath};
+use crate::schema::encoded::Form;
 use crate::schema::{Openness, Schemas, TypeRef};
 use crate::{Contract, Member, Message, Simple, Type};
 
@@ -93,8 +94,10 @@ impl Contract {
                 parts.extend(&wrapper.elements);
             }
         }
+        let encodes = self.operations.iter().any(|operation| operation.encoded);
         let known = || {
             let standard = FAULT_NAMES.iter().chain(ENVELOPE_NAMES).copied();
+            let standard = standard.chain(["item", "key", "value"].into_iter().filter(|_| encodes));
             survey
                 .names
                 .iter()
@@ -103,7 +106,7 @@ impl Contract {
                 .chain(standard)
         };
         // Header entries and open content may have names that the contract does not know.
-        let open = survey.open || xpath.names.iter().any(|name| name == "Header");
+        let open = survey.open || encodes || xpath.names.iter().any(|name| name == "Header");
         let unknown = xpath.names.iter().filter(|name| known().all(|known| known != *name));
         let suspect = unknown.filter(|name| !open || closest(name, known()).is_some());
         suspect
@@ -216,8 +219,23 @@ impl Surveyor<'_> {
             _ => return None,
         };
         let members = self.members(context, step.axis)?;
-        let named =
-            members.iter().filter(|member| name.is_none_or(|name| *member.name().local == *name));
+        // An encoded array's items, and a return value, may have any name.
+        let is_nameless =
+            |kind: &&Arc<Type>| matches!(kind.form(), Some(Form::Array { .. } | Form::Result));
+        let nameless = context.iter().filter(is_nameless).filter(|_| step.axis == Axis::Child);
+        let nameless: Vec<&Member> = nameless.filter_map(|kind| kind.elements.first()).collect();
+        let mut named: Vec<&Member> = members
+            .iter()
+            .filter(|member| name.is_none_or(|name| *member.name().local == *name))
+            .collect();
+        if named.is_empty()
+            && name.is_some_and(|name| {
+                closest(name, members.iter().map(|m| &*m.name().local)).is_none()
+            })
+        {
+            named = nameless;
+        }
+        let named = named.into_iter();
         let types = self.resolved(named)?;
         match name.filter(|name| !FAULT_NAMES.contains(name)) {
             _ if !types.is_empty() => return Some(types),
@@ -239,12 +257,12 @@ impl Surveyor<'_> {
             let subtypes =
                 kind.site.into_iter().flat_map(|site| self.schemas.subtypes(site)).skip(1);
             for kind in subtypes
-                .map(|site| self.schemas.resolve(&TypeRef::Defined(site)))
+                .map(|site| self.schemas.resolve(&kind.alike(TypeRef::Defined(site))))
                 .chain([Ok(kind.clone())])
             {
                 let kind = kind.ok()?;
                 let (declared, is_open) = match axis {
-                    Axis::Attribute => (&kind.attributes, kind.any_attribute),
+                    Axis::Attribute => (&kind.attributes, kind.any_attribute || kind.is_encoded()),
                     _ => (&kind.elements, kind.openness != Openness::Closed),
                 };
                 members.extend((!is_open).then_some(declared)?.iter().cloned());
