@@ -1,0 +1,9 @@
+//! REST contracts: OpenAPI 3.0 and 3.1 and Swagger 2.0, as [`Route`]s and their [`Schema`]s.
+
+mod load;
+mod route;
+mod schema;
+
+pub use load::Api;
+pub use route::{Body, Parameter, Route, decoded, encoded};
+pub use schema::{Part, Schema, Violation};
