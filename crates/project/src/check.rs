@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use soapstone_arbiter::{Matcher, Spec};
 use soapstone_contract::{Family, Shape, Simple, Violation};
 use soapstone_soap::forbidden_character;
+use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_source::{Limits, Place, Problem, Problems, excerpt};
-use soapstone_template::{Slot, Text, Values};
+use soapstone_template::{Slot, Text, Values, marker};
 
 use crate::{Call, Project, Sample};
 
@@ -84,8 +85,7 @@ fn rows(
     for ((place, message), (count, listed)) in rows {
         let at_row = |sample: Sample| -> Problem {
             table
-                .place(sample.row)
-                .error(format!("in {}, {message}", project.id(sample)))
+                .error(sample.row, format!("in {}, {message}", project.id(sample)))
                 .help(format!("it is used at {place}"))
         };
         match count == samples.len() && (count > 1 || !varies) {
@@ -102,32 +102,37 @@ fn rows(
 
 fn check(spec: &Spec, is_stimulus: bool, values: &Values, limits: Limits) -> Found {
     let mut found = Found::new();
-    for shape in spec.shapes() {
-        shape.leaves(&mut |matcher, kind, slot| {
-            let wrong = operands(matcher, values).find_map(|(text, member)| {
-                let cause = match (forbidden_character(&text), kind) {
-                    (Some(character), _) => Err(format!("XML cannot carry {character:?}")),
-                    _ if text.is_empty() && slot.may_be_blank || !spec.validate => Ok(()),
-                    (_, Some(kind)) if !is_stimulus && matcher.value().is_some() => {
-                        kind.check_facets(&text)
-                    }
-                    (_, Some(kind)) if member => kind.check(&text),
-                    (_, Some(kind)) if matches!(kind.family(), Family::Boolean | Family::QName) => {
-                        Err(format!("values of type {} have no order", kind.base()))
-                    }
-                    (_, Some(kind)) => kind.check_spelling(&text),
-                    (_, None) => Simple::number().check(&text),
-                };
-                Some(format!(
-                    "`{}` cannot be {}: {}",
-                    slot.name.local,
-                    quoted(slot.name.local.as_ref(), &text),
-                    cause.err()?
-                ))
-            });
-            found.extend(wrong.map(|message| (slot.place.clone(), message)));
+    spec.shapes().for_each(|shape| markers(shape, spec.validate, values, &mut found));
+    spec.leaves(&mut |matcher, kind, slot| {
+        // What the command line or a test suite gives must not pass for a marker.
+        let constant = matcher.value().and_then(Text::literal).and_then(marker::reserved);
+        found.extend(constant.map(|cause| (slot.place.clone(), cause)));
+        let wrong = operands(matcher, values).find_map(|(text, member)| {
+            let is_marker = marker::is_marker(&text);
+            let may_be_blank = if is_marker { text != EMPTY } else { slot.may_be_blank };
+            let text = if is_marker { "".into() } else { text };
+            let cause = match (forbidden_character(&text), kind) {
+                (Some(character), _) => Err(format!("XML cannot carry {character:?}")),
+                _ if text.is_empty() && may_be_blank || !spec.validate => Ok(()),
+                (_, Some(kind)) if !is_stimulus && matcher.value().is_some() => {
+                    kind.check_facets(&text)
+                }
+                (_, Some(kind)) if member => kind.check(&text),
+                (_, Some(kind)) if matches!(kind.family(), Family::Boolean | Family::QName) => {
+                    Err(format!("values of type {} have no order", kind.base()))
+                }
+                (_, Some(kind)) => kind.check_spelling(&text),
+                (_, None) => Simple::number().check(&text),
+            };
+            Some(format!(
+                "`{}` cannot be {}: {}",
+                slot.name.local,
+                quoted(slot.name.local.as_ref(), &text),
+                cause.err()?
+            ))
         });
-    }
+        found.extend(wrong.map(|message| (slot.place.clone(), message)));
+    });
     for assertion in &spec.assertions {
         let given = assertion.operands().map(|(text, kind)| (text.render(values), kind));
         let mut given = given.filter(|(text, _)| !text.is_empty() && !text.contains(UNKNOWN));
@@ -158,6 +163,46 @@ fn check(spec: &Spec, is_stimulus: bool, values: &Values, limits: Limits) -> Fou
         );
     }
     found
+}
+
+/// Finds the cells that say omitted or nil where that cannot be, or where the schema forbids it.
+fn markers(shape: &Shape<Matcher>, validate: bool, values: &Values, found: &mut Found) {
+    let says = |value: &Option<Matcher>, word: &str| {
+        value.as_ref().and_then(|value| value.render(values)).is_some_and(|text| text == word)
+    };
+    let mut refuse = |place: &Place, name: &str, word: &str, cause: &str| {
+        found.push((
+            place.clone(),
+            format!("`{name}` cannot be `{}`: {cause}", marker::written(word)),
+        ));
+    };
+    if says(&shape.text, OMITTED) {
+        return;
+    }
+    if validate && says(&shape.text, NIL) && !shape.nillable {
+        refuse(&shape.place, &shape.name.local, NIL, "the schema does not make it nillable");
+    }
+    for own in &shape.attributes {
+        if says(&own.value, NIL) {
+            refuse(&own.place, &own.name.local, NIL, "it is an attribute");
+        } else if validate && says(&own.value, OMITTED) && !own.optional {
+            refuse(&own.place, &own.name.local, OMITTED, "the schema requires it");
+        }
+    }
+    for field in &shape.fields {
+        let (items, is_omitted) =
+            (field.items.as_deref().unwrap_or_default(), |item: &Shape<Matcher>| {
+                says(&item.text, OMITTED)
+            });
+        if validate && items.iter().all(is_omitted) && items.iter().any(|item| !item.optional) {
+            refuse(&field.place, &field.name.local, OMITTED, "the schema requires it");
+        } else if field.any.iter().any(is_omitted) {
+            refuse(&field.place, &field.name.local, OMITTED, "`$any` needs an occurrence");
+        }
+    }
+    let below =
+        shape.fields.iter().flat_map(|field| field.items.iter().flatten().chain(&field.any));
+    below.for_each(|item| markers(item, validate, values, found));
 }
 
 /// Finds the fields that an oracle expects together, and that no valid message has together.

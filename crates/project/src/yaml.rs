@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
-use soapstone_template::Table;
+use soapstone_template::{Table, marker};
 
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
@@ -86,6 +86,7 @@ pub(crate) fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Resu
         count += 1;
         let (node, anchor, start, height) = match event {
             Event::Scalar(text, style, anchor, tag) => {
+                problems.extend(marker::reserved(&text).map(|cause| place.error(cause)));
                 let plain = style == ScalarStyle::Plain && tag.is_none();
                 let null = plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let data = if null { Data::Null } else { Data::Text(text.into()) };

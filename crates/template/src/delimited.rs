@@ -1,24 +1,48 @@
 //! Reads a [`Table`] from a CSV file as spreadsheets and people really save it.
 //!
-//! The scenario says which variables it wants, so the header is the row that names most of them,
-//! under whichever separator makes it so.
+//! The separator is whichever makes a row name most of the scenario's variables.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use csv::{ReaderBuilder, StringRecord};
-use soapstone_source::{Place, Problem, Problems};
+use soapstone_source::{Document, Place, Problem, Problems};
 
 use crate::Table;
+use crate::rows::{Fault, Filling, TITLE_ROWS, Wanted, sum_label};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
-/// How far down the header may be.
-const TITLE_ROWS: usize = 50;
-const MOST_PROBLEMS: usize = 20;
 
-/// A name without its case, spaces and punctuation.
-fn loosely(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+/// The text of a CSV file. The bytes do not tell one of Windows' code pages from another, so only
+/// the project can.
+pub fn decode<'d>(
+    document: &'d Document,
+    encoding: Option<(&str, &Place)>,
+) -> Result<Cow<'d, str>, Problem> {
+    let Some((label, place)) = encoding else {
+        return document.text().map_err(|problem| {
+            problem.help(
+                "Excel's plain CSV is in a Windows code page. Save it as \"CSV UTF-8\", or say which: \
+                 `samples: {file: ..., encoding: windows-1252}`",
+            )
+        });
+    };
+    let encoding =
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            let problem = place.error(format!("there is no encoding `{label}`"));
+            problem.help("write one such as windows-1252, iso-8859-2, shift_jis or utf-16le")
+        })?;
+    let (text, used, malformed) = encoding.decode(&document.bytes);
+    let whole = Place::new(document.location.name(), 0);
+    let is_utf8 = || !document.bytes.is_ascii() && str::from_utf8(&document.bytes).is_ok();
+    match used.is_single_byte() && is_utf8() {
+        true => {
+            Err(whole.error(format!("this file is UTF-8, not {label}")).help("remove `encoding`"))
+        }
+        false if malformed => Err(whole.error(format!("this file is not {label} text"))),
+        false => Ok(text),
+    }
 }
 
 /// Each record that is not blank, with its offset and its own text.
@@ -55,79 +79,44 @@ impl Table {
         wanted: &BTreeSet<String>,
         limit: usize,
     ) -> Result<Self, Problems> {
-        let loose: BTreeSet<String> = wanted.iter().map(|name| loosely(name)).collect();
+        let wanted = Wanted::new(wanted);
         let candidates = SEPARATORS.into_iter().flat_map(|separator| {
             records(text, separator)
                 .take(TITLE_ROWS)
                 .map(move |(start, _, record)| (separator, start, record))
         });
-        let named = |record: &StringRecord| -> BTreeSet<String> {
-            record.iter().map(loosely).filter(|name| loose.contains(name)).collect()
-        };
         let best = candidates.min_by_key(|(_, start, record)| {
-            (std::cmp::Reverse(named(record).len()), *start, std::cmp::Reverse(record.len()))
+            (std::cmp::Reverse(wanted.named(record).len()), *start, std::cmp::Reverse(record.len()))
         });
         let Some((separator, header_start, header)) = best else {
             return Err(Place::new(file, 0).error("the file is empty").into());
         };
         let mut lines = LineCounter { text, offset: 0, line: 1 };
-        let header_place = Place::new(file.clone(), lines.at(header_start));
-        let is_full = |row: &StringRecord| {
-            row.len() == header.len() && row.iter().all(|cell| !cell.trim().is_empty())
-        };
-        let mut above = records(&text[..header_start], separator);
-        if above.any(|(.., row)| is_full(&row) && !named(&row).is_subset(&named(&header))) {
-            let problem = header_place.error("this row and one above it could each be the header");
-            return Err(problem.help("name all the variables in one row, and put it first").into());
-        }
-        let mut table = Self::new(file.clone(), columns(&header, wanted, &header_place)?);
+        let names: StringRecord = header.iter().map(|cell| value(cell, "")).collect();
+        let above = records(&text[..header_start], separator).map(|(.., row)| row);
+        let mut table = Self::new(file, Vec::new());
         table.has_semicolons = separator == b';' && header.len() > 1;
-        let width = table.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1);
-        let mut problems = Problems::default();
-        let mut rows = records(&text[header_start..], separator).skip(1).peekable();
+        let mut filling =
+            Filling::new(table, (lines.at(header_start), &names), above, &wanted, limit)?;
+        let width = filling.table.columns.len();
+        let rows = records(&text[header_start..], separator).skip(1);
+        let mut rows = rows.filter(|(.., record)| *record != header).peekable();
         while let Some((start, raw, record)) = rows.next() {
-            let line = lines.at(header_start + start);
-            let place = || Place::new(file.clone(), line);
-            if table.rows() == limit {
-                return Err(place().error("this row is past the limit `samples`").into());
-            }
-            match fault(raw, &record, width, header.len()) {
-                _ if record == header => {}
-                _ if rows.peek().is_none() && table.rows() > 1 && is_sum(raw, &record) => {
-                    let problem = place().error("this last row looks like the sum of the others");
-                    problems.push(
-                        problem
-                            .help("remove it, or put its first value in quotes if it is a sample"),
-                    );
-                }
-                Some(cause) => problems.push(place().error(cause.0).help(cause.1)),
-                None => table.push(line, record.iter().map(|cell| value(cell, raw))),
-            }
-            if problems.errors() == MOST_PROBLEMS {
-                break;
-            }
+            let is_plain = |label: &str| !raw.contains(&format!("\"{label}\""));
+            let is_sum = rows.peek().is_none() && sum_label(&record).is_some_and(is_plain);
+            let sum = is_sum.then(|| {
+                filling.sum("remove it, or put its first value in quotes if it is a sample")
+            });
+            let fault = sum.flatten().or_else(|| fault(raw, &record, width, header.len()));
+            let cells: Vec<&str> = record.iter().map(|cell| value(cell, raw)).collect();
+            filling.add(lines.at(header_start + start), cells.iter().copied(), fault)?;
         }
-        if table.rows() == 0 && problems.errors() == 0 {
-            problems.push(header_place.error("there are no rows below this header"));
-        }
-        if problems.errors() == 0 { Ok(table) } else { Err(problems) }
+        filling.finish()
     }
 }
 
-fn is_sum(raw: &str, record: &StringRecord) -> bool {
-    const LABELS: &[&str] =
-        &["total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale"];
-    let label = record.iter().map(str::trim).find(|cell| !cell.is_empty()).unwrap_or_default();
-    LABELS.contains(&&*loosely(label)) && !raw.contains(&format!("\"{label}\""))
-}
-
-/// What is wrong with a row, and help. The header has `width` names among its `cells`.
-fn fault(
-    raw: &str,
-    record: &StringRecord,
-    width: usize,
-    cells: usize,
-) -> Option<(String, &'static str)> {
+/// The header has `width` names among its `cells`.
+fn fault(raw: &str, record: &StringRecord, width: usize, cells: usize) -> Option<Fault> {
     let used = record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
     let opened = record
         .iter()
@@ -146,26 +135,6 @@ fn fault(
         (_, true) => Some((count(used), "put quotes around a value that holds the separator")),
         _ => None,
     }
-}
-
-fn columns(
-    header: &StringRecord,
-    wanted: &BTreeSet<String>,
-    place: &Place,
-) -> Result<Vec<String>, Problem> {
-    let written: Vec<&str> = header.iter().map(|cell| value(cell, "").trim()).collect();
-    let mut columns: Vec<String> = Vec::new();
-    for name in &written {
-        let lacking = wanted.iter().filter(|wanted| !written.contains(&wanted.as_str()));
-        let mut alike =
-            lacking.filter(|other| !wanted.contains(*name) && loosely(other) == loosely(name));
-        let column = alike.next().map_or(*name, String::as_str);
-        if wanted.contains(column) && columns.iter().any(|earlier| earlier == column) {
-            return Err(place.error(format!("two columns are named `{column}`")));
-        }
-        columns.push(column.to_owned());
-    }
-    Ok(columns)
 }
 
 /// Counts lines up to offsets that only grow, whichever way lines end.

@@ -5,12 +5,17 @@
 //! user of a `Text` escapes it for wherever it goes.
 
 mod delimited;
+pub mod marker;
 mod respell;
+mod rows;
 mod scope;
 mod table;
 mod text;
+mod workbook;
 
+pub use delimited::decode;
 pub use respell::{Spelling, Usage};
 pub use scope::{Definition, Scope, mentions};
 pub use table::Table;
 pub use text::{Piece, Slot, Text, Values};
+pub use workbook::{Choice, is_workbook};

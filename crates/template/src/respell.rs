@@ -7,9 +7,11 @@ use std::sync::LazyLock;
 
 use csv::StringRecord;
 use regex::Regex;
-use soapstone_source::Problem;
+use soapstone_source::cell::EMPTY;
+use soapstone_source::{Place, Problem};
 
-use crate::Table;
+use crate::workbook::Held;
+use crate::{Table, marker};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
@@ -19,10 +21,12 @@ pub enum Spelling {
     Date,
     DateTime,
     Time,
+    YearMonth,
+    Duration,
 }
 
 /// What a scenario does with a column.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Usage {
     pub spelling: Option<Spelling>,
     /// It also fills a field of text.
@@ -32,6 +36,10 @@ pub struct Usage {
     /// It fills a request that is meant to be refused. If any of its values makes no sense, they
     /// are all taken to be wrong on purpose.
     pub may_be_wrong: bool,
+    /// It fills a field that an empty cell leaves out or makes nil.
+    pub may_be_blank: bool,
+    /// Where it is not the whole value of a field, and what it is there. No marker may get there.
+    pub elsewhere: Option<(Place, &'static str)>,
 }
 
 /// What unambiguous values show about a file's habits.
@@ -48,10 +56,14 @@ type Respelt = Result<Option<String>, [String; 2]>;
 
 impl Table {
     pub fn respell(&mut self, uses: &BTreeMap<usize, Usage>) -> Result<(), Problem> {
+        let held = |index: usize| self.held.get(index).copied().unwrap_or(Held::Text);
+        // What a sheet shows of its own numbers and dates says nothing of how texts are spelt.
         let cells = |column: usize| {
-            (0..self.rows())
-                .map(move |row| (row, column))
-                .map(|(row, column)| self.cell(row, column))
+            let all = (column..self.cells.len()).step_by(self.columns.len());
+            let texts = all
+                .filter(|&index| matches!(held(index), Held::Text))
+                .map(|index| &self.cells[index]);
+            texts.filter(|cell| !marker::is_marker(cell))
         };
         let typed = uses.iter().filter_map(|(&column, usage)| {
             Some((column, usage.spelling.filter(|_| !usage.as_written)?))
@@ -70,23 +82,51 @@ impl Table {
         let mut respelt = StringRecord::new();
         for (index, cell) in self.cells.iter().enumerate() {
             let (row, column) = (index / self.columns.len(), index % self.columns.len());
-            let read = columns.get(&column).map_or(Ok(None), |&(spelling, own)| {
-                read(cell, spelling, own, file, self.has_semicolons)
-            });
+            let usage = uses.get(&column);
+            if marker::is_marker(cell) {
+                respelt.push_field(self.marked(row, column, usage)?);
+                continue;
+            }
+            let read = match held(index) {
+                Held::Text => columns.get(&column).map_or(Ok(None), |&(spelling, own)| {
+                    read(cell, spelling, own, file, self.has_semicolons)
+                }),
+                held => Ok(usage.and_then(|usage| held.spelt(usage.spelling?, cell))),
+            };
             let read = read.and_then(|read| match read.filter(|read| read != cell) {
                 Some(read) if uses[&column].as_text => Err([read, format!("the text {cell}")]),
                 read => Ok(read),
             });
             let read = read.map_err(|[one, other]| {
                 let name = &self.columns[column];
-                self.place(row)
-                    .error(format!("`{cell}` in the column `{name}` could mean {one} or {other}"))
-                    .help("write it as the one that you mean")
+                self.error(
+                    row,
+                    format!("`{cell}` in the column `{name}` could mean {one} or {other}"),
+                )
+                .help("write it as the one that you mean")
             })?;
             respelt.push_field(read.as_deref().unwrap_or(cell));
         }
-        self.cells = respelt;
+        (self.cells, self.held) = (respelt, Vec::new());
         Ok(())
+    }
+
+    /// What stays of a marker. `$empty` becomes no text at all, where that means the same.
+    fn marked(&self, row: usize, column: usize, usage: Option<&Usage>) -> Result<&str, Problem> {
+        let cell = self.cell(row, column);
+        let Some(Usage { elsewhere: Some((place, what)), may_be_blank, .. }) = usage else {
+            return Ok(cell);
+        };
+        if cell == EMPTY && !may_be_blank {
+            return Ok("");
+        }
+        let (word, name) = (marker::written(cell), &self.columns[column]);
+        let message = format!(
+            "`{word}` is only for the whole value of a field, but `{name}` is used in {what} at {place}"
+        );
+        Err(self
+            .error(row, message)
+            .help(format!("use another column there, or write `${word}` for the text")))
     }
 }
 
@@ -104,6 +144,7 @@ fn read(
         }
         Spelling::Date | Spelling::DateTime => date(cell, spelling, &file),
         Spelling::Time => Ok(time(cell)),
+        Spelling::YearMonth | Spelling::Duration => Ok(None),
     }
 }
 
@@ -145,7 +186,7 @@ fn read_number(cell: &str, point: char) -> Option<String> {
     sound.then(|| [sign, &whole, if fraction.is_empty() { "" } else { "." }, fraction].concat())
 }
 
-fn is_plain(cell: &str) -> bool {
+pub(crate) fn is_plain(cell: &str) -> bool {
     cell.strip_prefix(['-', '+']).unwrap_or(cell).bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -285,7 +326,7 @@ impl Habits {
         match spelling {
             Spelling::Integer | Spelling::Decimal => self.note_number(cell),
             Spelling::Date | Spelling::DateTime => self.note_date(cell),
-            Spelling::Boolean | Spelling::Time => {}
+            _ => {}
         }
     }
 
@@ -363,7 +404,8 @@ mod tests {
         let decimal = Usage { spelling: Some(Spelling::Decimal), ..Usage::default() };
         for text in ["a;b\n1.234;1\n", "a\tb\n1.234\t1,5\n"] {
             let mut table = Table::from_csv(text, "t.csv".into(), &["a".into()].into(), 9).unwrap();
-            let problem = table.respell(&[(0, decimal), (1, decimal)].into()).unwrap_err();
+            let problem =
+                table.respell(&[(0, decimal.clone()), (1, decimal.clone())].into()).unwrap_err();
             assert!(problem.message.ends_with("could mean 1.234 or 1234"), "{text}");
         }
     }
@@ -385,8 +427,14 @@ mod tests {
     #[test]
     fn values_that_are_text_too_or_wrong_on_purpose_are_not_changed_in_silence() {
         let flag = Usage { spelling: Some(Spelling::Boolean), ..Usage::default() };
-        assert!(used(Usage { as_text: true, ..flag }, &["NO"]).ends_with("false or the text NO"));
-        assert_eq!(used(Usage { may_be_wrong: true, ..flag }, &["yes", "maybe"]), "yes maybe");
+        assert!(
+            used(Usage { as_text: true, ..flag.clone() }, &["NO"])
+                .ends_with("false or the text NO")
+        );
+        assert_eq!(
+            used(Usage { may_be_wrong: true, ..flag.clone() }, &["yes", "maybe"]),
+            "yes maybe"
+        );
         assert_eq!(used(Usage { may_be_wrong: true, ..flag }, &["TRUE", "0"]), "true 0");
     }
 

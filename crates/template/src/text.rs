@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::Table;
+use crate::{Table, marker};
 
 /// A variable whose value differs between samples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,9 @@ impl Values {
 
     pub fn capture(&mut self, index: usize, value: &str) {
         self.captured.resize(self.captured.len().max(index + 1), None);
-        self.captured[index] = Some(value.into());
+        // What a service sends is never taken for a marker.
+        self.captured[index] =
+            Some(if marker::is_marker(value) { "\u{FFFD}" } else { value }.into());
     }
 }
 

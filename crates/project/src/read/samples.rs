@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use soapstone_source::{Location, Place, did_you_mean};
-use soapstone_template::{Definition, Scope, Table};
+use soapstone_source::{Location, Place, Problem, did_you_mean};
+use soapstone_template::{Choice, Definition, Scope, Table, decode, is_workbook, marker};
 
 use super::Reader;
 use crate::yaml::{Data, Entry, Keys, Yaml};
@@ -20,54 +20,89 @@ impl Reader<'_> {
         defaults: &Scope,
     ) -> Option<Table> {
         let room = self.limits.samples.saturating_sub(self.rows);
-        let table = match entry.map(|entry| (entry, &entry.value.data)) {
+        let mut table = match entry.map(|entry| (entry, &entry.value.data)) {
             None => {
                 let mut table = Table::new(scenario.file.clone(), Vec::new());
                 table.push(scenario.line, []);
                 table
             }
             Some((entry, Data::List(rows))) => self.inline(rows, &entry.place, defaults)?,
-            Some((_, Data::Rows(rows))) => rows.table.clone(),
-            Some((entry, Data::Text(_))) => self.file(entry, base, wanted, room)?,
+            Some((_, Data::Rows(rows))) => self.problems.keep(unmarked(&rows.table))?.clone(),
+            Some((entry, Data::Text(_))) => {
+                self.data_file(entry, Keys(&[]), base, wanted, defaults)?
+            }
+            Some((entry, Data::Map(entries))) if let Some(file) = Keys(entries).get("file") => {
+                let keys = entry.value.keys(
+                    "`samples`",
+                    &["file", "sheet", "encoding"],
+                    &mut self.problems,
+                );
+                self.data_file(file, keys, base, wanted, defaults)?
+            }
             Some((entry, _)) => {
                 self.problems.push(
-                    entry.place.error("`samples` is the name of a CSV file, or a list of maps"),
+                    entry.place.error("`samples` is the name of a CSV or XLSX file, a map with `file`, or a list of maps"),
                 );
                 return None;
             }
         };
         if table.rows() > room {
-            self.problems.push(table.place(room).error("this row is past the limit `samples`"));
+            self.problems.push(table.error(room, "this row is past the limit `samples`"));
             return None;
+        }
+        // A default is a cell too, whether or not some row has its own.
+        for name in wanted {
+            if let Some(Definition::Template(text, _)) = defaults.get(name)
+                && marker::read(text) != text
+                && !table.columns.contains(name)
+            {
+                table.add_column(name, marker::read(text));
+            }
         }
         self.rows += table.rows();
         Some(table)
     }
 
-    fn file(
+    /// `keys` stand beside the file's name.
+    fn data_file(
         &mut self,
         entry: &Entry,
+        keys: Keys<'_>,
         base: &Location,
         wanted: &BTreeSet<String>,
-        room: usize,
+        defaults: &Scope,
     ) -> Option<Table> {
-        let (file, text) = self.keep(|reader| {
-            let name = reader.setting(entry)?;
-            if [".xlsx", ".xlsm", ".xls", ".ods"]
-                .iter()
-                .any(|end| name.to_ascii_lowercase().ends_with(end))
-            {
-                return Err(entry
-                    .place
-                    .error("workbooks are not supported")
-                    .help("save the sheet as CSV"));
-            }
-            let file = base.join(&name).map_err(|cause| entry.place.error(cause))?;
-            Ok((file.name(), reader.text(&file, &entry.place)?))
+        let room = self.limits.samples.saturating_sub(self.rows);
+        let (file, document) = self.keep(|reader| {
+            let file =
+                base.join(&reader.setting(entry)?).map_err(|cause| entry.place.error(cause))?;
+            Ok((file.name(), reader.document(&file, &entry.place)?))
         })?;
-        Table::from_csv(&text, file, wanted, room)
-            .map_err(|problems| self.problems.extend(problems))
-            .ok()
+        let is_named = |end: &&str| file.to_ascii_lowercase().ends_with(end);
+        let is_book =
+            is_workbook(&document.bytes) || [".xlsx", ".xlsm", ".xls", ".ods"].iter().any(is_named);
+        let [own, other] = if is_book { ["sheet", "encoding"] } else { ["encoding", "sheet"] };
+        if let Some(other) = keys.get(other) {
+            let kind = if is_book { "a workbook" } else { "a CSV file" };
+            self.problems.push(
+                other.place.error(format!("`{file}` is {kind}, so it takes no {}", other.what())),
+            );
+        }
+        let own = keys.get(own).map(|entry| Ok((self.setting(entry)?, &entry.place)));
+        let own = self.problems.keep(own.transpose())?;
+        let own = own.as_ref().map(|(text, place)| (text.as_str(), *place));
+        let read = if is_book {
+            let given = self.overridden(defaults);
+            let needed = wanted.iter().filter(|name| given.get(name).is_none()).cloned().collect();
+            let choice = own.map_or(Choice::Fitting(&needed), |(name, _)| Choice::Named(name));
+            Table::from_workbook(&document.bytes, file, choice, wanted, room)
+        } else {
+            let text = self.problems.keep(decode(&document, own))?;
+            Table::from_csv(&text, file, wanted, room).map(|table| (table, None))
+        };
+        let (table, warning) = read.map_err(|problems| self.problems.extend(problems)).ok()?;
+        self.problems.extend(warning);
+        Some(table)
     }
 
     fn inline(&mut self, rows: &[Yaml], place: &Place, defaults: &Scope) -> Option<Table> {
@@ -82,12 +117,17 @@ impl Reader<'_> {
         let columns: Vec<String> = names.map(|entry| entry.key.to_string()).collect();
         let mut table = Table::new(place.file.clone(), columns.clone());
         let defaults = self.overridden(defaults);
+        // Only what the file itself writes can be a marker, and not what a variable holds.
+        let filled = |text: &str, place: &Place| match marker::read(text) {
+            read if read != text => Ok(read.to_owned()),
+            _ => plain(defaults.constant(text, place)?, place),
+        };
         for (place, entries) in rows {
             let cell = |column: &String| match (Keys(entries).get(column), defaults.get(column)) {
                 (Some(Entry { value: Yaml { data: Data::Null, .. }, .. }), _) => Ok(String::new()),
-                (Some(entry), _) => defaults.constant(entry.text()?, &entry.place),
-                (None, Some(Definition::Template(text, place))) => defaults.constant(text, place),
-                (None, Some(Definition::Verbatim(text))) => Ok(text.clone()),
+                (Some(entry), _) => filled(entry.text()?, &entry.place),
+                (None, Some(Definition::Template(text, place))) => filled(text, place),
+                (None, Some(Definition::Verbatim(text))) => plain(text.clone(), place),
                 (None, _) => {
                     let close = did_you_mean(column, entries.iter().map(|entry| &*entry.key));
                     let help = match close.strip_prefix("did you mean ") {
@@ -108,4 +148,17 @@ impl Reader<'_> {
         }
         (self.problems.errors() == before).then_some(table)
     }
+}
+
+fn plain(text: String, place: &Place) -> Result<String, Problem> {
+    marker::reserved(&text).map_or(Ok(text), |cause| Err(place.error(cause)))
+}
+
+/// The values of a test suite are XML's own, so none is a marker.
+fn unmarked(table: &Table) -> Result<&Table, Problem> {
+    let reserved = |row: usize| {
+        let mut cells = (0..table.columns.len()).map(|column| table.cell(row, column));
+        Some(table.error(row, cells.find_map(marker::reserved)?))
+    };
+    (0..table.rows()).find_map(reserved).map_or(Ok(table), Err)
 }

@@ -1,11 +1,16 @@
-//! Finds what each column of a scenario's rows stands for, so that it can be respelt.
+//! Finds what each column of a scenario's rows stands for, so that it can be respelt, and so
+//! that its markers reach nothing but fields.
 
 use std::collections::BTreeMap;
 
+use soapstone_arbiter::{Matcher, Spec};
 use soapstone_contract::{Family, Simple};
+use soapstone_source::Place;
 use soapstone_template::{Slot, Spelling, Text, Usage};
 
-use crate::Scenario;
+use crate::{Scenario, Step};
+
+type Uses = BTreeMap<usize, Usage>;
 
 fn spelling(kind: &Simple) -> Option<Spelling> {
     match kind.family() {
@@ -15,13 +20,14 @@ fn spelling(kind: &Simple) -> Option<Spelling> {
         Family::Date => Some(Spelling::Date),
         Family::DateTime => Some(Spelling::DateTime),
         Family::Temporal if kind.base() == "time" => Some(Spelling::Time),
+        _ if kind.base() == "gYearMonth" => Some(Spelling::YearMonth),
+        _ if kind.base() == "duration" => Some(Spelling::Duration),
         _ => None,
     }
 }
 
-/// The columns that stand, whole, for the value of a field.
-pub(super) fn uses(scenario: &Scenario) -> BTreeMap<usize, Usage> {
-    let mut uses: BTreeMap<usize, Usage> = BTreeMap::new();
+pub(super) fn uses(scenario: &Scenario) -> Uses {
+    let mut uses = Uses::new();
     for call in scenario.calls() {
         for spec in [&call.request, &call.response] {
             let mut note = |text: &Text, kind: &Simple| {
@@ -32,17 +38,78 @@ pub(super) fn uses(scenario: &Scenario) -> BTreeMap<usize, Usage> {
                 usage.as_text |= matches!(kind.family(), Family::Text | Family::Token);
                 usage.spelling = spelling(kind).or(usage.spelling);
             };
-            for shape in spec.shapes() {
-                shape.leaves(&mut |matcher, kind, _| {
-                    kind.into_iter()
-                        .for_each(|kind| matcher.operands().for_each(|(text, _)| note(text, kind)));
-                });
-            }
+            spec.leaves(&mut |matcher, kind, _| {
+                kind.into_iter()
+                    .for_each(|kind| matcher.operands().for_each(|(text, _)| note(text, kind)));
+            });
             spec.assertions
                 .iter()
                 .flat_map(|assertion| assertion.operands())
                 .for_each(|(text, kind)| note(text, kind));
+            places(spec, &mut uses);
+        }
+    }
+    for step in scenario.steps.iter().chain(&scenario.finally) {
+        if let Step::Run(command) = step {
+            elsewhere(
+                command.words.iter().flat_map(Text::slots),
+                &command.place,
+                "a command",
+                &mut uses,
+            );
         }
     }
     uses
+}
+
+fn slots(matcher: &Matcher) -> impl Iterator<Item = Slot> {
+    matcher.operands().map(|(text, _)| text).chain(matcher.fragments()).flat_map(Text::slots)
+}
+
+fn elsewhere(
+    slots: impl Iterator<Item = Slot>,
+    place: &Place,
+    what: &'static str,
+    uses: &mut Uses,
+) {
+    for slot in slots {
+        if let Slot::Column(column) = slot {
+            uses.entry(column).or_default().elsewhere.get_or_insert_with(|| (place.clone(), what));
+        }
+    }
+}
+
+/// Notes where a message has a column as a field's whole value, and where as anything else.
+fn places(spec: &Spec, uses: &mut Uses) {
+    let mut rest = spec.slots();
+    spec.leaves(&mut |matcher, kind, field| match (
+        matcher.value().filter(|_| kind.is_some()),
+        field.place,
+    ) {
+        (Some(text), _) if let Some(Slot::Column(column)) = text.only_slot() => {
+            uses.entry(column).or_default().may_be_blank |= field.may_be_blank;
+            rest.remove(&Slot::Column(column));
+        }
+        (Some(text), place) => elsewhere(text.slots(), place, "a longer text", uses),
+        (None, place) => elsewhere(slots(matcher), place, "a matcher", uses),
+    });
+    for assertion in &spec.assertions {
+        let inside = assertion.values.iter().flat_map(Text::slots);
+        elsewhere(
+            inside.chain(assertion.matcher.iter().flat_map(slots)),
+            &assertion.place,
+            "XPath",
+            uses,
+        );
+    }
+    let literal = if spec.literal.is_some() { "literal XML" } else { "literal text" };
+    elsewhere(spec.literals().flat_map(Text::slots), &spec.place, literal, uses);
+    let attached = spec.attachments.iter().flat_map(|one| one.media.iter().chain(&one.size));
+    elsewhere(attached.flat_map(slots), &spec.place, "an attachment", uses);
+    let headers = spec.http_headers.iter().flat_map(|(_, matcher)| slots(matcher));
+    elsewhere(headers, &spec.place, "an HTTP header", uses);
+    elsewhere(spec.status.iter().flat_map(slots), &spec.place, "a status", uses);
+    let fault = spec.fault.iter().flat_map(|fault| fault.code.iter().chain(&fault.reason));
+    elsewhere(fault.flat_map(slots), &spec.place, "a fault's code or reason", uses);
+    elsewhere(rest.into_iter(), &spec.place, "another part of the message", uses);
 }

@@ -8,7 +8,7 @@ use soapstone_arbiter::{Direction, Matcher, Spec};
 use soapstone_contract::Operation;
 use soapstone_soap::{escaped, forbidden_character};
 use soapstone_source::Place;
-use soapstone_template::{Slot, Values};
+use soapstone_template::{Slot, Values, marker};
 
 use super::filler::{Filler, Reason, is_marked, mark};
 use super::markup::Markup;
@@ -80,6 +80,15 @@ fn duration(duration: Duration) -> String {
 
 impl<'p> Class<'p> {
     pub(super) fn of(names: &'p Names<'p>, scenario: &'p Scenario) -> Result<Self, Reason> {
+        for spec in scenario.calls().into_iter().flat_map(|call| [&call.request, &call.response]) {
+            let lacks = match spec {
+                Spec { rest: Some(_), .. } => "is a REST message",
+                _ if !spec.attachments.is_empty() => "has attachments",
+                _ if spec.matchers().iter().any(|matcher| matcher.xml().is_some()) => "has `$xml`",
+                _ => continue,
+            };
+            return Err(format!("the message at {} {lacks}", spec.place));
+        }
         let mut class = Self { names, scenario, messages: Vec::new(), nodes: Vec::new() };
         let (mut tails, mut tree) = (Vec::new(), Vec::<lattice::Call>::new());
         for (steps, is_final) in [(&scenario.steps, false), (&scenario.finally, true)] {
@@ -232,13 +241,21 @@ impl<'p> Class<'p> {
             (0..scenario.table.rows()).try_for_each(|row| {
                 let mut values = Values::new(scenario.table.clone(), row);
                 captures.clone().for_each(|slot| values.capture(slot, &mark(first_capture + slot)));
-                let mut filler =
-                    Filler { values, names: &names, first_capture, variables: Vec::new() };
+                let mut filler = Filler {
+                    values,
+                    names: &names,
+                    first_capture,
+                    variables: Vec::new(),
+                    is_stimulus: false,
+                };
                 out.element("testSample", &[], |out| self.sample(&mut filler, out))
             })
         })?;
         match forbidden_character(&out.text) {
             Some(found) => Err(format!("XML cannot carry {found:?}")),
+            None if marker::reserved(&out.text).is_some() => {
+                Err("a cell says omitted, empty or nil where the models cannot".into())
+            }
             None => Ok(out.text),
         }
     }

@@ -41,6 +41,38 @@ pub(super) fn written<'y>(keys: Keys<'y>, key: &str) -> Option<&'y str> {
     keys.get(key)?.text().ok()
 }
 
+/// Refuses an architecture that the models would say only in part: without its certificates, say,
+/// a suite would get sound services accused.
+pub(super) fn can_say(file: Keys<'_>) -> Result<(), Problems> {
+    const SAID: &[&str] = &[
+        "wsdl",
+        "endpoint",
+        "virtual",
+        "port",
+        "binding",
+        "soap",
+        "httpHeaders",
+        "state",
+        "region",
+        "description",
+        "from",
+        "to",
+        "listen",
+        "correlate",
+    ];
+    let (components, mut problems) = (entries(file, "components"), Problems::default());
+    let parts = components.iter().map(|one| &one.value).chain(file.list("wires", &mut problems));
+    for one in parts.flat_map(|part| of(part).0) {
+        if !SAID.contains(&&*one.key) && !one.key.starts_with("x-") {
+            problems.push(one.place.error(format!("the XML models cannot say {}", one.what())));
+        }
+    }
+    for one in components.iter().filter(|one| of(&one.value).get("wsdl").is_none()) {
+        problems.push(one.place.error(format!("the XML models need a `wsdl` for {}", one.what())));
+    }
+    if problems.errors() == 0 { Ok(()) } else { Err(problems) }
+}
+
 impl Composites<'_> {
     fn component(&self, at: usize) -> Keys<'_> {
         of(&entries(self.file, "components")[at].value)

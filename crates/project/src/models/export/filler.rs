@@ -8,6 +8,7 @@ use soapstone_arbiter::{Assertion, Matcher, Order, Test};
 use soapstone_contract::Shape;
 use soapstone_soap::Name;
 use soapstone_source::Place;
+use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_template::{Definition, Scope, Slot, Text, Values, mentions};
 
 use crate::models::keys::{entry, list, map, text, verbatim};
@@ -31,10 +32,16 @@ pub(super) struct Filler<'a> {
     pub(super) first_capture: usize,
     /// The values that keys use, by name.
     pub(super) variables: Vec<(String, String)>,
+    /// The message that is being written is one that we send.
+    pub(super) is_stimulus: bool,
 }
 
 fn clark(name: &Name) -> String {
     format!("{{{}}}{}", name.namespace, name.local)
+}
+
+fn absent() -> Yaml {
+    map(&Place::default(), vec![entry("$absent", text(&Place::default(), "true"))])
 }
 
 pub(super) fn is_marked(text: &str) -> bool {
@@ -115,6 +122,8 @@ impl<'a> Filler<'a> {
                 Test::Contains(_) => "$contains",
                 Test::OneOf(_) => "$in",
                 Test::Capture(_) => "$capture",
+                // `Class::of` has left such a scenario out.
+                Test::Xml(_) => continue,
             };
             let alone = Matcher(vec![test.clone()]);
             let texts = alone.operands().map(|(text, _)| text).chain(alone.fragments());
@@ -129,6 +138,26 @@ impl<'a> Filler<'a> {
         map(&nowhere, tests)
     }
 
+    pub(super) fn says(&self, matcher: &Matcher, marker: &str) -> bool {
+        self.value(matcher).is_some_and(|value| value == marker)
+    }
+
+    /// A field's value. Where it `may_be_blank`, a key with no text would not say that it is empty.
+    fn field(
+        &mut self,
+        value: &Matcher,
+        may_be_blank: bool,
+        place: &Place,
+    ) -> Result<Yaml, Reason> {
+        match self.says(value, EMPTY) {
+            true if may_be_blank => {
+                Err(format!("the field at {place} is `$empty`, and its type has no empty value"))
+            }
+            true => Ok(text(place, "")),
+            false => Ok(self.matcher(value)),
+        }
+    }
+
     /// An element as the map that the project file would have.
     pub(super) fn fields(&mut self, shape: &Shape<Matcher>) -> Result<Vec<Entry>, Reason> {
         let nowhere = Place::default();
@@ -139,21 +168,30 @@ impl<'a> Filler<'a> {
         let mut entries: Vec<Entry> = subtype.map(|name| entry("@xsi:type", name)).collect();
         for attribute in &shape.attributes {
             let value = match (&attribute.value, &attribute.count) {
-                (Some(value), _) => self.matcher(value),
+                (Some(value), _) if self.says(value, OMITTED) && self.is_stimulus => continue,
+                (Some(value), _) if self.says(value, OMITTED) => absent(),
+                (Some(value), _) => self.field(value, attribute.is_blank(""), &attribute.place)?,
                 (None, Some(count)) => map(&nowhere, vec![entry("$count", self.matcher(count))]),
                 (None, None) => continue,
             };
             entries.push(entry(&format!("@{}", clark(&attribute.name)), value));
         }
-        if shape.nil {
+        if shape.nil || shape.text.as_ref().is_some_and(|text| self.says(text, NIL)) {
             entries.push(entry("#text", Yaml { place: nowhere.clone(), data: Data::Null }));
         } else if let Some(text) = &shape.text {
-            entries.push(entry("#text", self.matcher(text)));
+            entries.push(entry("#text", self.field(text, shape.is_blank(""), &shape.place)?));
         }
         for field in &shape.fields {
-            let value = match field.items.as_deref() {
+            let is_kept = |item: &&Shape<Matcher>| {
+                !item.text.as_ref().is_some_and(|text| self.says(text, OMITTED))
+            };
+            let kept =
+                field.items.as_ref().map(|items| items.iter().filter(is_kept).collect::<Vec<_>>());
+            let value = match kept.as_deref() {
+                Some([]) if self.is_stimulus => continue,
+                Some([]) => absent(),
                 Some([only]) => self.element(only)?,
-                Some(items) => self.elements(items)?,
+                Some(items) => self.elements(items.iter().copied())?,
                 None => {
                     let count =
                         field.count.iter().map(|count| entry("$count", self.matcher(count)));
@@ -177,8 +215,11 @@ impl<'a> Filler<'a> {
         })
     }
 
-    fn elements(&mut self, shapes: &[Shape<Matcher>]) -> Result<Yaml, Reason> {
-        let items = shapes.iter().map(|shape| self.element(shape));
+    fn elements<'s>(
+        &mut self,
+        shapes: impl IntoIterator<Item = &'s Shape<Matcher>>,
+    ) -> Result<Yaml, Reason> {
+        let items = shapes.into_iter().map(|shape| self.element(shape));
         Ok(list(&Place::default(), items.collect::<Result<_, _>>()?))
     }
 

@@ -3,6 +3,7 @@
 use soapstone_arbiter::{Direction, FaultSpec, Literal, Matcher, Spec};
 use soapstone_contract::Shape;
 use soapstone_soap::{Tree, escaped, ns};
+use soapstone_source::cell::{EMPTY, OMITTED};
 use soapstone_source::{Limits, Place};
 
 use super::filler::{Filler, Reason, is_marked};
@@ -50,6 +51,7 @@ impl Filler<'_> {
             Direction::Response => ["response", "responseHeaders", "responseHttpHeaders"],
         };
         let mut token = Token::default();
+        self.is_stimulus = is_stimulus;
         // An oracle that fixes every field leaves nothing that `exact` could forbid.
         let is_complete = |shape: &Shape<Matcher>| shape.complete && spec.header.is_none();
         let is_total = is_stimulus || spec.exact || spec.body.as_ref().is_some_and(is_complete);
@@ -103,7 +105,11 @@ impl Filler<'_> {
     fn is_plain(&self, shape: &Shape<Matcher>, is_total: bool) -> bool {
         // XML leaves a blank field out, and only a total oracle then forbids it.
         let is_value = |matcher: &Matcher, may_be_blank: bool| {
-            self.value(matcher).is_some_and(|value| is_total || !(may_be_blank && value.is_empty()))
+            self.value(matcher).is_some_and(|value| match &*value {
+                OMITTED => is_total,
+                EMPTY => !may_be_blank,
+                value => is_total || !(may_be_blank && value.is_empty()),
+            })
         };
         let repeated = shape.fields.iter().filter(|field| {
             shape.kind.elements.iter().any(|member| member.repeats && *member.name() == field.name)

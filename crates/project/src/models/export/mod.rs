@@ -59,6 +59,7 @@ pub fn export(
     }
     let root = yaml::parse(&document.text()?, location.name(), &mut Problems::default())?;
     let file = Keys(root.map("a project")?);
+    composites::can_say(file)?;
 
     // Read with marks in place of the secrets, the project has none left that could be written.
     let (mut options, mut secrets) = (Options { unchecked: true, ..options.clone() }, Vec::new());
