@@ -148,6 +148,20 @@ pub(crate) fn token<'t>(info: Element<'t>, ids: &Ids<'t>) -> Result<Option<Eleme
     Ok(None)
 }
 
+/// The canonical token that stands for a certificate which a reference only names. The standard
+/// forbids its `EncodingType`, and WSS4J writes one.
+pub(crate) fn as_token(reference: Element<'_>, certificate: &Certificate) -> [String; 2] {
+    let name = xml::qualified(reference, "BinarySecurityToken");
+    let declared = match reference.prefix() {
+        "" => format!(r#"xmlns="{WSSE}""#),
+        prefix => format!(r#"xmlns="" xmlns:{prefix}="{WSSE}""#),
+    };
+    let (kind, value) = (x509("X509v3"), xml::encode(&certificate.der));
+    [String::new(), format!(r#" EncodingType="{BASE64}""#)].map(|encoding| {
+        format!(r#"<{name} {declared}{encoding} ValueType="{kind}">{value}</{name}>"#)
+    })
+}
+
 /// The certificates in a token, with their owner's first.
 fn carried(element: Element<'_>) -> Result<Vec<Certificate>, Flaw> {
     let damaged = || Flaw::theirs("sent a certificate that cannot be read");

@@ -38,15 +38,17 @@ impl<'t> Stage<'t> {
         Ok(Self { root: tree.root(), ids: Ids::of(tree.root()), canonical })
     }
 
-    /// The element that a reference names here, and the bytes that it stands for.
-    fn resolve<'r>(
+    /// The element that a reference names here, and whether it still has its digest.
+    fn resolve(
         &self,
-        reference: Element<'r>,
+        reference: Element<'_>,
         signature: Option<Element<'t>>,
-    ) -> Result<Option<(Element<'t>, Vec<u8>)>, Flaw>
-    where
-        't: 'r,
-    {
+        signer: &Certificate,
+    ) -> Result<Option<(Element<'t>, bool)>, Flaw> {
+        let uri = xml::algorithm(needed(reference, DS, "DigestMethod")?);
+        let hash = Hash::find(|hash| hash.uri() == uri);
+        let hash = hash.ok_or_else(|| Flaw::unsupported("digest", uri))?;
+        let digest = xml::binary(needed(reference, DS, "DigestValue")?)?;
         let mut target = match reference.attribute("URI") {
             Some("") => Some(self.root),
             Some(uri) if uri.starts_with('#') && !uri.contains('(') => self.ids.get(uri)?,
@@ -62,9 +64,14 @@ impl<'t> Stage<'t> {
                     method = Method::read(needed(parameters, DS, "CanonicalizationMethod")?)?;
                     method.prefixes.push("#default");
                     let Some(pointer) = target else { break };
-                    let token = key_info::token(pointer, &self.ids)?;
-                    let absent = || Flaw::ours("signed a token that is not in the message");
-                    (target, is_token) = (Some(token.ok_or_else(absent)?), true);
+                    (target, is_token) = (key_info::token(pointer, &self.ids)?, true);
+                    if target.is_none() {
+                        let forms = key_info::as_token(pointer, signer);
+                        return match forms.iter().any(|form| hash.of(form.as_bytes()) == digest) {
+                            true => Ok(Some((pointer, true))),
+                            false => Err(Flaw::ours("signed a token that is not in the message")),
+                        };
+                    }
                 }
                 _ => method = Method::read(transform)?,
             }
@@ -76,7 +83,7 @@ impl<'t> Stage<'t> {
             let at = 1 + xml::qualified(target, target.local()).len();
             bytes.splice(at..at, *br#" xmlns="""#);
         }
-        Ok(Some((target, bytes)))
+        Ok(Some((target, hash.of(&bytes) == digest)))
     }
 }
 
@@ -109,10 +116,10 @@ impl Verification {
         let (plain, sent) = (Stage::of(tree)?, sent.map(Stage::of).transpose()?);
         let mut signed = HashSet::new();
         for signature in signatures() {
-            self.check_signer(signature, &plain, now)?;
+            let signer = self.signer(signature, &plain, now)?;
             let info = needed(signature, DS, "SignedInfo")?;
             for reference in info.children_named(DS, "Reference") {
-                let element = covered(reference, signature, &plain, sent.as_ref())?;
+                let element = covered(reference, signature, &signer, &plain, sent.as_ref())?;
                 signed.extend(element.map(|element| element.node().index()));
             }
         }
@@ -127,12 +134,13 @@ impl Verification {
         }
     }
 
-    fn check_signer<'t>(
+    /// Checks the signature of the `SignedInfo`, and gives the trusted certificate that made it.
+    fn signer<'t>(
         &self,
         signature: Element<'t>,
         stage: &Stage<'t>,
         now: SystemTime,
-    ) -> Result<(), Flaw> {
+    ) -> Result<Certificate, Flaw> {
         let info = needed(signature, DS, "SignedInfo")?;
         let uri = xml::algorithm(needed(info, DS, "SignatureMethod")?);
         let unsupported = || Flaw::unsupported("signature algorithm", uri);
@@ -180,7 +188,7 @@ impl Verification {
         let flaw = match self.subject.as_ref().filter(|wanted| !is_signer(wanted)) {
             Some(wanted) => format!("not as `{wanted}`"),
             None if chain.len() > 1 && !signer.may_sign => "whose key is not for signing".into(),
-            None => return Ok(()),
+            None => return Ok(signer.clone()),
         };
         Err(Flaw::theirs(format!("signed as `{}`, {flaw}", shown(&signer.subject))))
     }
@@ -191,27 +199,24 @@ impl Verification {
 fn covered<'t>(
     reference: Element<'t>,
     signature: Element<'t>,
+    signer: &Certificate,
     plain: &Stage<'t>,
     sent: Option<&Stage<'_>>,
 ) -> Result<Option<Element<'t>>, Flaw> {
-    let method = xml::algorithm(needed(reference, DS, "DigestMethod")?);
-    let hash = Hash::find(|hash| hash.uri() == method);
-    let hash = hash.ok_or_else(|| Flaw::unsupported("digest", method))?;
-    let digest = xml::binary(needed(reference, DS, "DigestValue")?)?;
-    let after = plain.resolve(reference, Some(signature))?;
-    let after = after.map(|(element, bytes)| (element, hash.of(&bytes) == digest));
+    let after = plain.resolve(reference, Some(signature), signer)?;
     if let Some((element, true)) = after {
         return Ok(Some(element));
     }
     if let Some(sent) = sent
-        && let Some((element, bytes)) = sent.resolve(reference, None)?
-        && hash.of(&bytes) == digest
+        && let Some((element, true)) = sent.resolve(reference, None, signer)?
     {
         // Decrypting replaces these, so whatever has the id afterwards is another element.
         let is_gone =
             |e: Element<'_>| e.is(XENC, "EncryptedData") || e.is(WSSE_11, "EncryptedHeader");
-        let is_kept = !xml::lineage(element).any(is_gone) && xml::ids(element).eq(ids_of(after));
-        return Ok(after.filter(|_| is_kept).map(|(element, _)| element));
+        let is_kept = |same: &Element<'_>| {
+            !xml::lineage(element).any(is_gone) && same.has_name(&element.name())
+        };
+        return Ok(after.map(|(same, _)| same).filter(is_kept));
     }
     Err(Flaw::theirs(match after {
         Some((element, _)) => {
@@ -222,8 +227,4 @@ fn covered<'t>(
             shown(reference.attribute("URI").unwrap_or_default())
         ),
     }))
-}
-
-fn ids_of(found: Option<(Element<'_>, bool)>) -> impl Iterator<Item = &str> {
-    found.into_iter().flat_map(|(element, _)| xml::ids(element))
 }

@@ -91,7 +91,7 @@ impl Reader<'_> {
         self.keep(|reader| read(reader, entry))
     }
 
-    fn word<T: FromStr<Err = String>>(&self, entry: &Entry) -> Result<T, Problem> {
+    fn named_value<T: FromStr<Err = String>>(&self, entry: &Entry) -> Result<T, Problem> {
         self.setting(entry)?.trim().parse().map_err(|cause| entry.place.error(cause))
     }
 
@@ -164,7 +164,7 @@ impl Reader<'_> {
     }
 
     fn username_token(&mut self, keys: Keys<'_>) -> Option<UsernameToken> {
-        let kind = self.filled(keys, "passwordType", Self::word).unwrap_or_default();
+        let kind = self.filled(keys, "passwordType", Self::named_value).unwrap_or_default();
         let [nonce, created] = ["nonce", "created"].map(|key| self.filled(keys, key, Self::flag));
         let mut details = ["password", "passwordType", "nonce", "created"].into_iter();
         if let (None, Some(stray)) = (keys.get("username"), details.find_map(|key| keys.get(key))) {
@@ -263,8 +263,9 @@ impl Reader<'_> {
 
     fn signing(&mut self, block: Block<'_>) -> Option<Signing> {
         let keys = block.keys;
-        let [hash, digest] = ["algorithm", "digest"].map(|key| self.filled(keys, key, Self::word));
-        let reference = self.filled(keys, "reference", Self::word);
+        let [hash, digest] =
+            ["algorithm", "digest"].map(|key| self.filled(keys, key, Self::named_value));
+        let reference = self.filled(keys, "reference", Self::named_value);
         let parts = self.filled(keys, "parts", Self::message_parts);
         let mut signing = self.with_key(block, |identity| Signing::new(identity, hash))?;
         signing.digest = digest.unwrap_or(signing.digest);
@@ -280,9 +281,9 @@ impl Reader<'_> {
 
     fn encryption(&mut self, block: Block<'_>) -> Option<Encryption> {
         let keys = block.keys;
-        let cipher = self.filled(keys, "algorithm", Self::word);
-        let transport = self.filled(keys, "keyTransport", Self::word);
-        let reference = self.filled(keys, "reference", Self::word);
+        let cipher = self.filled(keys, "algorithm", Self::named_value);
+        let transport = self.filled(keys, "keyTransport", Self::named_value);
+        let reference = self.filled(keys, "reference", Self::named_value);
         let parts = self.filled(keys, "parts", Self::message_parts);
         let mut encryption = self.keep(|reader| {
             Encryption::new(reader.certificates_in(block.main, block)?).map_err(|cause| {
