@@ -1,15 +1,18 @@
 //! `soapstone call`.
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use http::{HeaderName, Method, Request, Uri};
-use soapstone_arbiter::{Dialect, Direction, Matcher, Packet, Spec};
+use soapstone_arbiter::{
+    Addressing, Attachment, Charset, Dialect, Direction, Matcher, Packet, Part, Sending, Spec,
+};
 use soapstone_contract::Node;
 use soapstone_project::check_stimulus;
-use soapstone_protocol::{Cause, Finding, Verdict};
+use soapstone_protocol::{Cause, Finding, Uuid, Verdict};
 use soapstone_report::printable;
 use soapstone_soap::{Tree, indented};
 use soapstone_source::{Limits, Place, Problem, Problems, endpoint};
@@ -42,6 +45,27 @@ pub(crate) struct Call {
     /// Send the request even if it is invalid, and do not validate the answer
     #[arg(long)]
     no_validate: bool,
+    /// A binary field from a file
+    #[arg(long, value_name = "FIELD=FILE", value_parser = assignment)]
+    file: Vec<(String, String)>,
+    /// Send binary fields as MTOM parts
+    #[arg(long)]
+    mtom: bool,
+    /// An attachment beside the envelope, with its Content-ID
+    #[arg(long, value_name = "ID=FILE", value_parser = assignment)]
+    attach: Vec<(String, String)>,
+    /// Save the answer's attachments in this folder, as part-1, part-2 and so on
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Add the headers of WS-Addressing: 1.0 or 2004
+    #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "1.0")]
+    addressing: Option<Addressing>,
+    /// Compress the request, and accept a compressed answer
+    #[arg(long)]
+    gzip: bool,
+    /// Send the request in this charset
+    #[arg(long)]
+    charset: Option<Charset>,
     #[command(flatten)]
     security: SecurityArgs,
 }
@@ -77,9 +101,26 @@ impl Call {
             });
         let (prefixes, mut problems) =
             (Arc::new(contract.prefixes(messages.version)), Problems::default());
+        let read = |path: &str| {
+            std::fs::read(path)
+                .map_err(|error| Trouble::Usage(format!("cannot read {path}: {error}")))
+        };
+        let mut fields = self.fields.clone();
+        for (field, path) in &self.file {
+            fields.push((field.clone(), soapstone_host::encode(&read(path)?)));
+        }
+        for (id, path) in &self.attach {
+            request.attachments.push(Attachment {
+                place: place.clone(),
+                id: Text::plain(id),
+                content: Some(read(path)?.into()),
+                media: None,
+                size: None,
+            });
+        }
         request.body = Some(contract.bind_body(
             &messages.input,
-            node(&self.fields, &place)?,
+            node(&fields, &place)?,
             &prefixes,
             &mut problems,
         ));
@@ -101,22 +142,35 @@ impl Call {
         if problems.errors() > 0 {
             return Err(problems.into());
         }
-        let dialect = Arc::new(Dialect { security: self.security.load()?, ..Dialect::default() });
-        let packet = request
-            .write(messages.version, &values)
-            .and_then(|packet| dialect.pack(packet, SystemTime::now()));
+        let Self { addressing, mtom, gzip, .. } = self;
+        let dialect = Arc::new(Dialect {
+            security: self.security.load()?,
+            addressing,
+            mtom,
+            gzip,
+            charset: self.charset.clone(),
+            routes: None,
+        });
+        let (id, to) = (Uuid::new_v4().to_string(), self.endpoint.to_string());
+        let sending =
+            Sending { now: SystemTime::now(), id: &id, to: &to, reply_to: None, request: None };
+        let packet = request.pack(&dialect, messages.version, &values, &sending);
         let clients =
             Clients::new([self.operation.contract.access.load()?.into()].into_iter(), None);
         let finding = match self.send(&clients, packet.map_err(Trouble::Usage)?, limits).await {
             Err(finding) => Some(finding),
             Ok(answer) => {
                 let answer = Packet { arrival: Some((dialect, SystemTime::now())), ..answer };
-                let opened =
-                    answer.open(limits, |opened| opened.map(|opened| opened.text.to_owned()));
-                print(&opened.unwrap_or_else(|_| answer.text(limits)), limits)?;
+                print(&answer.text(limits), limits)?;
                 let judgement = answer.open(limits, |opened| {
-                    response.judge(&answer, opened.as_ref().copied(), messages.version, &values)
-                });
+                    opened.iter().try_for_each(|opened| self.save(opened.parts))?;
+                    Ok::<_, Trouble>(response.judge(
+                        &answer,
+                        opened.as_ref().copied(),
+                        messages.version,
+                        &values,
+                    ))
+                })?;
                 judgement.note.inspect(|note| say(&format!("note: the answer {note}")));
                 judgement.finding
             }
@@ -128,6 +182,21 @@ impl Call {
             .iter()
             .for_each(|m| say(&format!("  {}: {}", m.path, m.rule.as_ref().unwrap_or(&m.actual))));
         Ok(if finding.cause.verdict() == Verdict::Fail { Exit::Failed } else { Exit::Undecided })
+    }
+
+    /// No file is written over.
+    fn save(&self, parts: &[Part]) -> Result<(), Trouble> {
+        for (at, part) in parts.iter().enumerate() {
+            let Some(folder) = &self.save else { break };
+            let path = folder.join(format!("part-{}", at + 1));
+            let written = std::fs::create_dir_all(folder)
+                .and_then(|()| std::fs::File::create_new(&path)?.write_all(&part.content));
+            written.map_err(|error| {
+                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
+            })?;
+            say(&format!("saved the attachment {} as {}", part.id, path.display()));
+        }
+        Ok(())
     }
 
     async fn send(

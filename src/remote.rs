@@ -21,7 +21,7 @@ fn refused(error: ServiceError) -> Trouble {
 impl Run {
     pub(crate) async fn execute_at(&self, server: &Uri) -> Done {
         let (reader, client) = (self.project.reader(), Client::new(server, self.key.read()?));
-        let (documents, options) = (
+        let (documents, mut options) = (
             Recorder::new(&reader),
             Options { unchecked: true, ..self.project.options(self.session.selection()) },
         );
@@ -29,6 +29,7 @@ impl Run {
         let project = soapstone_project::load(&self.project.location(), &documents, &options);
         let project = project.or_else(|_| self.project.load(self.session.selection()))?;
         say(&project.warnings.to_string());
+        options.defines.extend(project.supplied.clone());
         let store = self.store()?;
         let input = self.input(&project, &store)?;
         let (mut view, interrupt) = View::open(&self.session.reports, &project)?;

@@ -12,7 +12,7 @@ use soapstone_protocol::wire::{ProjectSource, RunInput};
 use soapstone_protocol::{Event, Format, Locator, Outcome, Uuid};
 use soapstone_report::{Progress, Summary, write_summary};
 use soapstone_reporter::ReporterService;
-use soapstone_runner::{Runner, Task};
+use soapstone_runner::{Runner, Task, check_resumable};
 use soapstone_scheduler::SchedulerService;
 use soapstone_source::endpoint;
 use soapstone_store::Store;
@@ -85,15 +85,16 @@ impl Run {
 
     pub(crate) fn input(&self, project: &Project, store: &Store) -> Result<RunInput, Trouble> {
         let wanted = self.resume.or((!self.fixed.is_empty()).then_some(None));
-        let resume = wanted
-            .map(|wanted| kept_run(store, wanted))
-            .transpose()?
-            .map(|run| run.urn().to_string());
-        let input = self.session.input(self.command(project));
-        let project = ProjectSource {
-            environment: self.project.options(Selection::default()).environment,
-            ..ProjectSource::default()
-        };
+        let (earlier, environment) = (
+            wanted.map(|wanted| kept_run(store, wanted)).transpose()?,
+            self.project.options(Selection::default()).environment,
+        );
+        earlier
+            .map(|earlier| check_resumable(&store.run(earlier), project, environment.as_deref()))
+            .transpose()?;
+        let (resume, input) =
+            (earlier.map(|run| run.urn().to_string()), self.session.input(self.command(project)));
+        let project = ProjectSource { environment, ..ProjectSource::default() };
         Ok(RunInput { project, resume, fixed: self.fixed.clone(), ..input })
     }
 

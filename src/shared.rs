@@ -10,7 +10,7 @@ use soapstone_contract::{Contract, Messages, Operation, Selector};
 use soapstone_project::{Options, Project, Selection};
 use soapstone_protocol::{Format, Locator, Outcome, Uuid};
 use soapstone_report::Summary;
-use soapstone_scheduler::save_image;
+use soapstone_scheduler::{check_image_path, save_image};
 use soapstone_soap::Version;
 use soapstone_source::{Accessed, Limits, Location, Problems};
 use soapstone_store::{Run, Store};
@@ -122,7 +122,10 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
 impl ProjectArgs {
     pub(crate) fn options(&self, selection: Selection) -> Options {
         let (environment, defines) = (self.env.clone(), self.defines.clone());
-        Options { environment, defines, selection, ..Options::default() }
+        let process = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect();
+        Options { environment, defines, selection, process, ..Options::default() }
     }
 
     pub(crate) fn location(&self) -> Location {
@@ -180,6 +183,7 @@ impl ReportArgs {
     pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
         let mut taken: Vec<PathBuf> =
             inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok()).collect();
+        self.image.as_deref().map(check_image_path).transpose()?;
         let mut files = Vec::new();
         for (format, path) in [(Format::Json, &self.json), (Format::Junit, &self.junit)] {
             let Some(path) = path else { continue };

@@ -14,6 +14,7 @@ const CORES: &[&str] = &[
     "template",
     "protocol",
     "wsse",
+    "openapi",
     "arbiter",
     "inference",
     "project",

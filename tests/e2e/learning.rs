@@ -76,6 +76,17 @@ fn a_sample_that_flips_with_nothing_changed_is_flaky_and_a_damaged_history_is_dr
 }
 
 #[test]
+fn rows_that_differ_only_in_a_secret_have_their_own_history_and_an_overridden_one_is_not_shown() {
+    let (lab, _) =
+        Lab::of(|request| total(1 + usize::from(request.field("password") == "wrong-one")));
+    lab.write("rows.csv", "id,pw\na,right-one\na,wrong-one\na,right-two\n");
+    lab.scenarios("s: {samples: rows.csv, steps: [{call: ask, request: {id: '${id}'}, response: {total: 1}, headers: {auth: {user: u, password: '${pw}'}}}]}");
+    let done = [(); 4].map(|()| lab.run_with(&[]));
+    assert_eq!((ids(&done[3])[0], &done[3].json["flaky"]), ("s/2", &json!([])));
+    assert!(!lab.run_with(&["-D", "pw=wrong-one"]).exits(1).out.contains("right-"));
+}
+
+#[test]
 fn a_suspect_says_what_its_failures_share() {
     let (lab, _) = Lab::of(|request| total(1 + usize::from(request.field("id").ends_with("JPY"))));
     let row =
@@ -126,7 +137,8 @@ fn a_run_is_resumed_and_what_reaches_a_fixed_component_runs_again() {
         is_broken.store(false, Ordering::SeqCst);
         run(&["--fixed", "shop"]).passes().says("1 verdict carried over").says("41 passed");
         assert_eq!(shop.requests().len(), 80);
-        run(&["--resume", "--only", "s"]).exits(3).says("cannot be resumed");
+        run(&["--resume", "--only", "s"]).exits(2).says("cannot be resumed: it had other samples");
+        run(&["--resume"]).passes();
     }
 }
 
@@ -180,6 +192,7 @@ fn tags_select_and_mistakes_in_a_chain_are_named() {
     assert_eq!(ids(&lab.run_with(&["--tag", "quick"])), ["alone/1"]);
     assert_eq!(ids(&lab.run_with(&["--tag", "money"])), ["open/1", "pay/1", "pay/2"]);
     lab.run_with(&["--skip-tag", "money"]).says("`close` is left out").says("2 passed of 2");
+    lab.run_with(&["--tag", "quick", "--must", "pay"]).exits(2).says("the tags leave out");
     lab.run_with(&["--tag", "quik"]).exits(2).says("did you mean `quick`?");
     lab.run_with(&["--tag", "quick", "--skip-tag", "quick"]).exits(2).says("no sample is left");
     let check = |after: &str| {

@@ -13,6 +13,8 @@ mod matching;
 mod messages;
 mod mistakes;
 mod models;
+mod packing;
+mod rest;
 mod schedule;
 mod security;
 mod serving;

@@ -56,6 +56,9 @@ impl<'a, 't> Differ<'a, 't> {
         path: impl FnOnce(&Self) -> String,
         equal: impl Fn(&str, &str) -> bool,
     ) {
+        if let Some((shape, text)) = matcher.xml().zip(actual) {
+            return self.embedded(shape, text, &path(self));
+        }
         let equal = |expected: &str, actual: &str| match expected {
             cell::OMITTED | cell::NIL => false,
             cell::EMPTY => actual.is_empty(),

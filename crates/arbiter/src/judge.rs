@@ -2,7 +2,7 @@
 
 use soapstone_contract::{Outcome, Simple, Violation};
 use soapstone_protocol::{Cause, Finding, Mismatch};
-use soapstone_soap::{Envelope, Fault, Version};
+use soapstone_soap::{Element, Envelope, Fault, Version};
 use soapstone_source::excerpt;
 use soapstone_template::Values;
 
@@ -51,6 +51,9 @@ impl Spec {
         version: Version,
         values: &Values,
     ) -> Judgement {
+        if let Some(rest) = &self.rest {
+            return self.judge_rest(rest, packet, values).unwrap_or_else(Into::into);
+        }
         let mut differ = Differ::new(values, self.exact);
         let envelope = opened.ok().map(|opened| opened.envelope);
         let fault =
@@ -101,6 +104,9 @@ impl Spec {
             }
         };
         self.around(packet, envelope, version, &mut differ);
+        self.attachments.iter().for_each(|attachment| {
+            attachment.judge(opened.map_or(&[], |opened| opened.parts), &mut differ)
+        });
         let flagged = packet.status.filter(|status| fault.is_some() && status.is_success());
         let note = flagged
             .map(|status| format!("is a fault with HTTP {status}, which SOAP does not allow"));
@@ -118,7 +124,7 @@ impl Spec {
         }
     }
 
-    fn http(&self, packet: &Packet, differ: &mut Differ<'_, '_>) {
+    pub(crate) fn http(&self, packet: &Packet, differ: &mut Differ<'_, '_>) {
         if let (Some(matcher), Some(status)) = (&self.status, packet.status) {
             differ.value((matcher, &Simple::number(), &self.place), Some(status.as_str()), |_| {
                 "HTTP status".into()
@@ -151,6 +157,17 @@ impl Spec {
         {
             differ.note(&self.place, |_| ["SOAP action", actions[0], actions[1]].map(Into::into));
         }
+        let addressed =
+            envelope.header.into_iter().flat_map(Element::children).find(|entry| {
+                entry.local() == "Action" && entry.namespace().ends_with("/addressing")
+            });
+        if let Some(action) = addressed.map(Element::text).filter(|action| {
+            self.direction == Direction::Request && !["", action.trim()].contains(&actions[1])
+        }) {
+            differ.note(&self.place, |_| {
+                ["/Header/Action", actions[1], action.trim()].map(Into::into)
+            });
+        }
         if let Some(expected) = &self.header {
             // An envelope without a Header has no entries either, and none is named like its Body.
             let holder = envelope.header.unwrap_or(envelope.root);
@@ -159,7 +176,12 @@ impl Spec {
         self.assertions.iter().for_each(|assertion| self.check(assertion, envelope, differ));
     }
 
-    fn check(&self, assertion: &Assertion, envelope: Envelope<'_>, differ: &mut Differ<'_, '_>) {
+    pub(crate) fn check(
+        &self,
+        assertion: &Assertion,
+        envelope: Envelope<'_>,
+        differ: &mut Differ<'_, '_>,
+    ) {
         let values: Vec<_> =
             assertion.values.iter().map(|text| text.render(differ.values)).collect();
         let values: Vec<&str> = values.iter().map(|value| &**value).collect();
@@ -252,7 +274,11 @@ impl Spec {
     }
 }
 
-fn conclude(differ: Differ<'_, '_>, violations: Vec<Violation>, note: Option<String>) -> Judgement {
+pub(crate) fn conclude(
+    differ: Differ<'_, '_>,
+    violations: Vec<Violation>,
+    note: Option<String>,
+) -> Judgement {
     let finding = match (differ.differs, violations.is_empty()) {
         (false, true) => return Judgement { finding: None, captures: differ.captures, note },
         (true, true) => {

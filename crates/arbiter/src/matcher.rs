@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use regex::Regex;
-use soapstone_contract::{Leaf, Simple};
+use soapstone_contract::{Leaf, Shape, Simple};
 use soapstone_source::excerpt;
 use soapstone_template::{Text, Values};
+
+use crate::differ::Differ;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -34,6 +37,8 @@ pub enum Test {
     OneOf(Vec<Text>),
     /// Passes, and keeps the value for later steps.
     Capture(usize),
+    /// It is XML, whose top elements are the children of this shape.
+    Xml(Arc<Shape<Matcher>>),
 }
 
 /// Tests that must all pass.
@@ -84,7 +89,14 @@ impl Matcher {
     }
 
     pub fn render<'a>(&'a self, values: &'a Values) -> Option<Cow<'a, str>> {
-        self.value().map(|text| text.render(values))
+        let xml = || Some(self.xml()?.write_children(&|matcher| matcher.render(values)).into());
+        self.value().map(|text| text.render(values)).or_else(xml)
+    }
+
+    pub fn xml(&self) -> Option<&Shape<Self>> {
+        self.0
+            .iter()
+            .find_map(|test| if let Test::Xml(shape) = test { Some(&**shape) } else { None })
     }
 
     /// The texts that are compared as values of the type, each with whether the type must have
@@ -95,7 +107,9 @@ impl Matcher {
                 Test::Is(text) | Test::IsNot(text) => (std::slice::from_ref(text), true),
                 Test::OneOf(texts) => (&texts[..], true),
                 Test::Order(_, text) => (std::slice::from_ref(text), false),
-                Test::Matches(_) | Test::Contains(_) | Test::Capture(_) => (&[][..], false),
+                Test::Matches(_) | Test::Contains(_) | Test::Capture(_) | Test::Xml(_) => {
+                    (&[][..], false)
+                }
             };
             texts.iter().map(move |text| (text, member))
         })
@@ -147,6 +161,11 @@ impl Matcher {
             Test::Matches(pattern) => pattern.is_match(actual, values),
             Test::Contains(text) => actual.contains(&*text.render(values)),
             Test::Capture(_) => true,
+            Test::Xml(shape) => {
+                let mut trial = Differ::new(values, false);
+                trial.embedded(shape, actual, "");
+                !trial.differs
+            }
         })
     }
 
@@ -170,6 +189,7 @@ impl Matcher {
                 format!("one of {}", texts.iter().map(show).collect::<Vec<_>>().join(", "))
             }
             Test::Capture(_) => "a value to capture".into(),
+            Test::Xml(_) => "XML with the given fields".into(),
         };
         self.0.iter().map(describe).collect::<Vec<_>>().join(" and ")
     }

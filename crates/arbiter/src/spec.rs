@@ -9,7 +9,11 @@ use soapstone_soap::Name;
 use soapstone_source::Place;
 use soapstone_template::{Slot, Text};
 
-use crate::Matcher;
+use crate::{Attachment, Content, Matcher, Rest};
+
+/// Is shown each leaf, with the type of its value and the place where it stands.
+pub(crate) type Visit<'v, 's> =
+    dyn FnMut(&'s Matcher, Option<&'s Simple>, soapstone_contract::Slot<'s>) + 'v;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -63,6 +67,9 @@ pub struct Spec {
     pub http_headers: Vec<(HeaderName, Matcher)>,
     pub status: Option<Matcher>,
     pub assertions: Vec<Assertion>,
+    pub attachments: Vec<Attachment>,
+    /// It is a REST message. Its contract and operation then only give it a name.
+    pub rest: Option<Rest>,
     /// Fields that the spec does not name may not be there.
     pub exact: bool,
     /// The message is held to the contract's schema.
@@ -91,6 +98,8 @@ impl Spec {
             http_headers: Vec::new(),
             status: None,
             assertions: Vec::new(),
+            attachments: Vec::new(),
+            rest: None,
             exact: false,
             validate: true,
         }
@@ -119,9 +128,58 @@ impl Spec {
         self.body.iter().chain(&self.header).chain(detail)
     }
 
+    /// Visits the leaves of its fields and parameters, those of XML inside a field too.
+    pub fn leaves<'s>(&'s self, visit: &mut Visit<'_, 's>) {
+        let mut shapes: Vec<&Shape<Matcher>> = self.shapes().collect();
+        shapes.reverse();
+        if let Some(rest) = &self.rest {
+            let body = if let Content::Json(member) | Content::Text(member) = &rest.content {
+                Some(member)
+            } else {
+                None
+            };
+            rest.parameters.iter().chain(body).for_each(|member| {
+                member.leaves(&mut |matcher, kind, slot| {
+                    (shapes.extend(matcher.xml()), visit(matcher, kind, slot)).1
+                })
+            });
+        }
+        while let Some(shape) = shapes.pop() {
+            shape.leaves(&mut |matcher, kind, slot| {
+                (shapes.extend(matcher.xml()), visit(matcher, kind, slot)).1
+            });
+        }
+    }
+
+    pub(crate) fn reads_binary(&self) -> bool {
+        let mut reads = !self.assertions.is_empty();
+        self.leaves(&mut |_, kind, _| {
+            reads |=
+                kind.is_some_and(|kind| matches!(kind.base(), "base64Binary" | "anySimpleType"))
+        });
+        reads
+    }
+
+    /// What the project wrote out itself.
+    pub fn literals(&self) -> impl Iterator<Item = &Text> {
+        let xml =
+            self.literal.iter().map(|(Literal::Envelope(text) | Literal::Content(text, _))| text);
+        let json = self.rest.iter().filter_map(|rest| {
+            if let Content::Literal(text) = &rest.content { Some(text) } else { None }
+        });
+        xml.chain(json).chain(self.attachments.iter().map(|attachment| &attachment.id))
+    }
+
     /// Whether it fixes every field of the body, so that a message which passes can hold no
     /// surprise for whoever receives it.
     pub fn fixes_every_field(&self) -> bool {
+        if self.rest.is_some() {
+            let mut only_values = self.exact;
+            self.leaves(&mut |matcher, kind, _| {
+                only_values &= kind.is_some() && matcher.value().is_some()
+            });
+            return only_values;
+        }
         let fixes = |shape: &Shape<Matcher>| shape.complete || self.exact && has_only_values(shape);
         match (&self.fault, &self.body) {
             (Some(fault), _) => {
@@ -148,7 +206,8 @@ impl Spec {
         all.extend(
             self.assertions.iter().flat_map(|assertion| &assertion.matcher).chain(&self.status),
         );
-        self.shapes().for_each(|shape| shape.leaves(&mut |matcher, _, _| all.push(matcher)));
+        all.extend(self.attachments.iter().flat_map(|one| one.media.iter().chain(&one.size)));
+        self.leaves(&mut |matcher, _, _| all.push(matcher));
         all
     }
 
@@ -158,11 +217,9 @@ impl Spec {
 
     /// The variables in its values that differ between samples.
     pub fn slots(&self) -> BTreeSet<Slot> {
-        let literal =
-            self.literal.iter().map(|(Literal::Envelope(text) | Literal::Content(text, _))| text);
         let operands = self.matchers().into_iter().flat_map(Matcher::texts);
         let inserted = self.assertions.iter().flat_map(|assertion| &assertion.values);
-        literal.chain(operands).chain(inserted).flat_map(Text::slots).collect()
+        self.literals().chain(operands).chain(inserted).flat_map(Text::slots).collect()
     }
 }
 

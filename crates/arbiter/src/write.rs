@@ -11,6 +11,19 @@ use crate::{Direction, Literal, Matcher, Opened, Packet, Spec};
 impl Spec {
     /// The error is a header value that HTTP cannot carry.
     pub fn write(&self, version: Version, values: &Values) -> Result<Packet, String> {
+        let mut packet = match &self.rest {
+            Some(rest) => self.write_rest(rest, values)?,
+            None => self.write_soap(version, values)?,
+        };
+        for (name, matcher) in &self.http_headers {
+            packet
+                .headers
+                .insert(name, header(name.as_str(), &matcher.render(values).unwrap_or_default())?);
+        }
+        Ok(packet)
+    }
+
+    fn write_soap(&self, version: Version, values: &Values) -> Result<Packet, String> {
         let (status, text) = match &self.literal {
             Some(Literal::Envelope(text)) => (200, literal(text, values)),
             _ if self.fault.is_none() && self.message().is_none() => (202, String::new()),
@@ -26,7 +39,7 @@ impl Spec {
                 }
             }
         };
-        let mut packet = match self.direction {
+        Ok(match self.direction {
             Direction::Request => Packet::request(version, &self.operation.action, text)?,
             Direction::Response => {
                 let given = self.status.as_ref().and_then(|status| status.render(values));
@@ -36,13 +49,7 @@ impl Spec {
                     text,
                 )
             }
-        };
-        for (name, matcher) in &self.http_headers {
-            packet
-                .headers
-                .insert(name, header(name.as_str(), &matcher.render(values).unwrap_or_default())?);
-        }
-        Ok(packet)
+        })
     }
 
     /// What the Body holds, and the HTTP status that goes with it.
@@ -72,7 +79,10 @@ impl Spec {
         let only_body =
             self.header.is_none() && self.http_headers.is_empty() && self.status.is_none();
         let has_body = self.body.is_some() || self.fault.is_some();
-        let sound = opened.envelope.version == version && !opened.envelope.is_signed();
+        let sound = opened.envelope.version == version
+            && !opened.is_protected
+            && opened.parts.is_empty()
+            && self.rest.is_none();
         if !(only_body && has_body && sound && self.fixes_every_field()) || self.captures_anything()
         {
             return None;
@@ -112,18 +122,18 @@ impl Packet {
     }
 }
 
-fn header(name: &str, value: &str) -> Result<HeaderValue, String> {
+pub(crate) fn header(name: &str, value: &str) -> Result<HeaderValue, String> {
     HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
         format!("the HTTP header `{name}` cannot hold a line break or a control character")
     })
 }
 
-fn children(shape: Option<&Shape<Matcher>>, values: &Values) -> String {
+pub(crate) fn children(shape: Option<&Shape<Matcher>>, values: &Values) -> String {
     shape.map_or_else(String::new, |shape| shape.write_children(&|matcher| matcher.render(values)))
 }
 
 /// Fills in XML that the project wrote. A value stays text, inside a CDATA section too.
-fn literal(text: &Text, values: &Values) -> String {
+pub(crate) fn literal(text: &Text, values: &Values) -> String {
     let (mut out, mut in_cdata) = (String::new(), false);
     for piece in text.pieces(values) {
         match piece {

@@ -12,6 +12,7 @@ use soapstone_template::Values;
 
 use crate::board::{Board, Frame, Kind};
 use crate::exchange::is_correctable;
+use crate::route::operation_name;
 use crate::sample::Run;
 
 /// Where an expected call stands, from most to least likely to be the one that has come.
@@ -107,7 +108,7 @@ pub(crate) fn examine(
     candidates: Vec<Candidate>,
     values: &Values,
 ) -> Examined {
-    packet.open(project.limits, |opened| {
+    packet.open_for(candidates.iter().map(|one| &one.call.request), project.limits, |opened| {
         let mut examined = Examined {
             operation: "unknown".into(),
             one_way: false,
@@ -124,15 +125,31 @@ pub(crate) fn examine(
         let top = envelope.payload().map_or("unknown", |top| top.local());
         let operations = &project.components[provider].operations;
         let operation = Operation::dispatch(operations, envelope, packet.action(envelope.version));
-        (examined.operation, examined.version) =
-            (operation.map_or_else(|| top.into(), |o| o.name.clone()), envelope.version);
+        (examined.operation, examined.version) = (
+            operation.map_or_else(
+                || operation_name(&project.components[provider], packet, envelope),
+                |o| o.name.clone(),
+            ),
+            envelope.version,
+        );
         examined.one_way = operation.is_some_and(|operation| operation.one_way);
         let is_bound = operation
             .is_some_and(|operation| operation.protocol == Protocol::Soap(envelope.version));
         let version =
             |call: &Call| if is_bound { envelope.version } else { call.request.messages.version };
         // A request in the wrong namespace is still meant as that operation.
+        let name = examined.operation.clone();
         let is_meant = |candidate: &Candidate| match operation {
+            _ if let Some((rest, (method, target))) =
+                candidate.call.request.rest.as_ref().zip(packet.line.as_ref()) =>
+            {
+                rest.route.name == name
+                    || !rest.route.is_described
+                        && rest
+                            .route
+                            .read(method, target.split('?').next().unwrap_or_default())
+                            .is_some()
+            }
             Some(operation) => operation.name == candidate.call.request.operation.name,
             None => {
                 candidate.call.request.messages.input.top().is_some_and(|name| *name.local == *top)
@@ -146,7 +163,7 @@ pub(crate) fn examine(
                 judgement.finding.as_ref().map(|f| f.mismatches.len()),
             )
         };
-        for candidate in candidates.into_iter().filter(is_meant) {
+        for candidate in candidates.iter().filter(|candidate| is_meant(candidate)).cloned() {
             let judgement =
                 candidate.call.request.judge(packet, Ok(opened), version(&candidate.call), values);
             let passes = judgement.finding.is_none();
@@ -170,12 +187,10 @@ pub(crate) fn examine(
 /// How many values an oracle fixes, and how many it tests at all.
 fn strictness(call: &Call) -> (usize, usize) {
     let (mut fixed, mut tested) = (0, call.request.assertions.len());
-    for shape in call.request.shapes() {
-        shape.leaves(&mut |matcher, _, _| {
-            fixed += usize::from(matcher.value().is_some());
-            tested += 1;
-        });
-    }
+    call.request.leaves(&mut |matcher, _, _| {
+        fixed += usize::from(matcher.value().is_some());
+        tested += 1;
+    });
     (fixed, tested)
 }
 
@@ -198,7 +213,7 @@ impl Run {
             [&wanted.request, &wanted.response].into_iter().zip(board.frames[made].messages)
         {
             let Some(packet) = message.map(|at| &board.messages[at].2) else { continue };
-            let judgement = packet.open(self.project().limits, |opened| {
+            let judgement = packet.open_for([spec], self.project().limits, |opened| {
                 let version = opened.as_ref().map_or(spec.messages.version, |o| o.envelope.version);
                 spec.judge(packet, opened.as_ref().copied(), version, &self.values.borrow())
             });

@@ -16,7 +16,7 @@ use tokio::task::spawn_local;
 
 use crate::chain::Chains;
 use crate::late::Past;
-use crate::route::arrived;
+use crate::replies::Replies;
 use crate::sample::Run;
 use crate::server::{self, Inbound};
 use crate::trace::Trace;
@@ -57,6 +57,7 @@ pub(crate) struct Stage {
     pub(crate) vigils: Vec<Cell<Duration>>,
     pub(crate) turns: RefCell<Turns>,
     pub(crate) chains: RefCell<Chains>,
+    pub(crate) replies: RefCell<Replies>,
     pub(crate) past: RefCell<Past>,
     pub(crate) aborted: watch::Sender<bool>,
 }
@@ -85,6 +86,7 @@ impl Engine {
             vigils: vec![Cell::new(project.settle / 10); project.scenarios.len()],
             turns: RefCell::new(Turns::new(&project, jobs)),
             chains: RefCell::new(Chains::of(&project)),
+            replies: RefCell::default(),
             past: RefCell::default(),
             aborted: watch::Sender::new(false),
             project,
@@ -92,11 +94,9 @@ impl Engine {
         let weak = Rc::downgrade(&stage);
         spawn_local(async move {
             while let Some((mut inbound, stage)) = inbound.recv().await.zip(weak.upgrade()) {
+                stage.receive(&mut inbound);
+                let Some(inbound) = stage.take_reply(inbound) else { continue };
                 stage.heard[inbound.wire].set(true);
-                arrived(
-                    &stage.project.components[stage.project.wires[inbound.wire].to],
-                    &mut inbound.packet,
-                );
                 let unclaimed =
                     if stage.is_call(&inbound) { stage.route(inbound) } else { Some(inbound) };
                 unclaimed.map(|inbound| spawn_local(stage.pass_through(inbound)));

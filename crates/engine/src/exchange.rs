@@ -4,21 +4,25 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::{LocalBoxFuture, join_all};
-use soapstone_arbiter::{Direction, Judgement, Packet, Spec};
+use soapstone_arbiter::{Dialect, Direction, Judgement, Packet, Sending, Spec};
 use soapstone_project::Call;
-use soapstone_protocol::{Cause, Finding};
+use soapstone_protocol::{Cause, Finding, Uuid};
 use soapstone_soap::Version;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
 use crate::board::{Checked, Course, Kind};
 use crate::clock::Stopwatch;
+use crate::replies;
+use crate::route::arrived;
 use crate::sample::Run;
 
 /// The caller of an intercepted call, who is waiting for a reply.
 pub(crate) struct Caller {
     pub(crate) target: String,
     pub(crate) reply: Option<oneshot::Sender<Arc<Packet>>>,
+    /// Takes the answer to it, where it has asked for that as a request.
+    pub(crate) delivery: Option<LocalBoxFuture<'static, Result<(), String>>>,
 }
 
 impl Caller {
@@ -51,15 +55,39 @@ impl Run {
         self.update(|board| board.close(frame));
     }
 
+    fn write(&self, frame: usize, spec: &Spec, version: Version) -> Result<Packet, String> {
+        let (board, values, plain) =
+            (self.board.borrow(), self.values.borrow(), Dialect::default());
+        let (at, is_request) = (board.frames[frame].provider, spec.direction == Direction::Request);
+        let (provider, request) = (
+            &self.project().components[at],
+            board.frames[frame].messages[0]
+                .filter(|_| !is_request)
+                .map(|at| &*board.messages[at].2),
+        );
+        if provider.dialect.is_none() && !spec.needs_packing(request) {
+            return spec.write(version, &values);
+        }
+        let listener =
+            self.project().wire(at, at).filter(|_| is_request && !spec.operation.one_way);
+        let (reply_to, reply) = listener.map(|wire| self.stage.expect_reply(wire, None)).unzip();
+        self.awaited.borrow_mut().extend(reply.map(|reply| (frame, reply)));
+        let (id, to) =
+            (Uuid::new_v4().to_string(), provider.endpoint.clone().unwrap_or_default().to_string());
+        let sending = Sending {
+            now: SystemTime::now(),
+            id: &id,
+            to: &to,
+            reply_to: reply_to.as_deref(),
+            request,
+        };
+        spec.pack(provider.dialect.as_deref().unwrap_or(&plain), version, &values, &sending)
+    }
+
     /// Writes a message of ours.
     fn stimulus(&self, frame: usize, spec: &Spec, version: Version) -> Option<Arc<Packet>> {
         let provider = &self.project().components[self.board.borrow().frames[frame].provider];
-        let written =
-            spec.write(version, &self.values.borrow()).and_then(|packet| match &provider.dialect {
-                Some(dialect) => dialect.pack(packet, SystemTime::now()),
-                None => Ok(packet),
-            });
-        let written = written.map_err(|cause| {
+        let written = self.write(frame, spec, version).map_err(|cause| {
             self.own_trouble(
                 "send",
                 &spec.place,
@@ -76,7 +104,10 @@ impl Run {
                 self.trace.stamp(&mut packet);
             }
         }
-        let packet = Arc::new(packet);
+        let mut packet = Arc::new(packet);
+        if spec.rest.is_some() {
+            arrived(provider, &mut packet);
+        }
         board.keep(frame, spec.direction, &packet);
         board.frames[frame].checked[spec.direction as usize] = Checked::Whole;
         Some(packet)
@@ -144,12 +175,14 @@ impl Run {
             (frame.watch, frame.waiting) = (Stopwatch::started(self.clock.now()), true);
             (frame.provider, frame.one_way)
         });
-        let mut sending = Box::pin(self.stage.post(
+        let sending = self.stage.post(
             provider,
             request,
             caller.as_ref().map(|caller| caller.target.as_str()),
             Some(self.jar.clone()),
-        ));
+        );
+        let mut sending =
+            Box::pin(replies::answer(sending, self.awaited.borrow_mut().remove(&frame)));
         let deadline = async {
             match limit {
                 Some(limit) => self.reaches(frame, limit).await,
@@ -213,7 +246,7 @@ impl Run {
         let (limits, values) = (self.project().limits, self.values.borrow().clone());
         let (oracle, packet) = (call.clone(), answer.clone());
         let judging = move || {
-            packet.open(limits, |opened| {
+            packet.open_for([&oracle.response], limits, |opened| {
                 let judgement =
                     oracle.response.judge(&packet, opened.as_ref().copied(), version, &values);
                 let wrong =

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::board::{Board, Checked, Course, Kind};
 use crate::exchange::Caller;
+use crate::replies::unrelated;
 use crate::sample::Run;
 
 impl Board {
@@ -44,6 +45,11 @@ impl Run {
         // It may have turned out to be another of the expected calls meanwhile.
         let call = &self.board.borrow().frames[frame].call.clone().unwrap_or_else(|| call.clone());
         let (mut finding, corrected) = self.judge(call, &answer, version).await;
+        if finding.is_none() {
+            let board = self.board.borrow();
+            finding = board.frames[frame].messages[0]
+                .and_then(|at| unrelated(&board.messages[at].2, &answer, self.project().limits));
+        }
         self.reclaim(frame);
         self.settle(frame, call, finding.as_ref(), &answer, caller.as_deref_mut()).await;
         if let Some(finding) = finding.take_if(|finding| finding.cause.verdict() != Verdict::Fail) {

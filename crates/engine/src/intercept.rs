@@ -46,7 +46,7 @@ impl Board {
 impl Run {
     pub(crate) async fn intercept(&self, inbound: Inbound) {
         let Inbound { wire, target, packet, unread, reply, .. } = inbound;
-        let mut caller = Caller { target, reply: Some(reply) };
+        let mut caller = Caller { target, reply: Some(reply), delivery: None };
         let (from, to) = (self.project().wires[wire].from, self.project().wires[wire].to);
         let (admission, version) = {
             let (_in_turn, _own_time) = (self.matching.lock().await, self.clock.pause());
@@ -84,7 +84,20 @@ impl Run {
                 (frame, answer.map_err(|silence| self.unanswered(frame, silence)).ok())
             }
             Admission::Planned { frame, call, corrected: None } => {
-                (frame, self.serve(frame, &call, packet.clone(), version, Some(&mut caller)).await)
+                match self.redirect_reply(wire, frame, packet.clone(), &mut caller) {
+                    Ok(request) => {
+                        (frame, self.serve(frame, &call, request, version, Some(&mut caller)).await)
+                    }
+                    Err(finding) => {
+                        (
+                            self.update(|board| {
+                                board.find(frame, Direction::Request, finding, Course::Stopped)
+                            }),
+                            (frame, None),
+                        )
+                            .1
+                    }
+                }
             }
             Admission::Planned { frame, call, corrected: Some(corrected) } => {
                 // The provider's answer to the right request is worth judging, but the caller did
@@ -95,6 +108,17 @@ impl Run {
             }
         };
         caller.answer(answer.unwrap_or_else(|| our_fault(&packet, STOPPED)));
+        if let Some(delivery) = caller.delivery {
+            // The caller may do the rest of its work before it acknowledges the reply.
+            self.update(|board| board.close(frame));
+            if let Err(cause) = delivery.await {
+                let finding = Cause::Environment
+                    .because(format!("cannot be reached at its ReplyTo: {cause}"));
+                self.update(|board| {
+                    board.trouble(board.describe(frame, Direction::Request, finding))
+                });
+            }
+        }
         self.update(|board| board.close(frame));
     }
 

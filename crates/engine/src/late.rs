@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use soapstone_arbiter::Packet;
-use soapstone_contract::Operation;
 use soapstone_protocol::{Cause, Finding, Interaction, Late, Sender};
 use soapstone_source::Limits;
 
 use crate::engine::Stage;
+use crate::route::operation_name;
 use crate::server::{Inbound, our_fault};
 use crate::trace::marks;
 
@@ -220,16 +220,7 @@ impl Stage {
             self.watch_closely(sample);
             let (caller, provider) = (&project.components[wire.from], &project.components[wire.to]);
             let name = call.open(project.limits, |opened| {
-                let envelope = opened.ok()?.envelope;
-                Some(
-                    Operation::dispatch(
-                        &provider.operations,
-                        envelope,
-                        call.action(envelope.version),
-                    )?
-                    .name
-                    .clone(),
-                )
+                Some(operation_name(provider, call, opened.ok()?.envelope))
             });
             let name = name.unwrap_or_else(|| "unknown".into());
             let sender = Sender {

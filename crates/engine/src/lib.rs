@@ -18,6 +18,7 @@ mod late;
 mod mask;
 mod poll;
 mod relay;
+mod replies;
 mod route;
 mod sample;
 mod server;

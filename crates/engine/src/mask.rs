@@ -2,6 +2,9 @@
 //!
 //! A secret is the value of a variable, an element or an attribute whose name says that it is one.
 
+use std::sync::LazyLock;
+
+use regex::{Match, Regex};
 use soapstone_arbiter::Packet;
 use soapstone_project::Secrets;
 use soapstone_protocol::{Interaction, SampleResult};
@@ -18,9 +21,13 @@ pub(crate) struct Mask {
 }
 
 fn holds_secret(element: Element<'_>) -> bool {
-    Secrets::is_secret_name(element.local())
-        && element.children().next().is_none()
-        && is_secret(&element.text())
+    // Whoever holds a SAML assertion can often act as its subject.
+    let is_assertion = element.local() == "Assertion"
+        && element.namespace().starts_with("urn:oasis:names:tc:SAML");
+    is_assertion
+        || Secrets::is_secret_name(element.local())
+            && element.children().next().is_none()
+            && is_secret(&element.text())
 }
 
 /// A flag such as `passwordExpired` gives nothing away.
@@ -41,6 +48,8 @@ impl Mask {
                 lightly.replace('>', "&gt;"),
                 lightly,
                 value.to_owned(),
+                soapstone_openapi::encoded(value),
+                value.replace('\\', "\\\\").replace('"', "\\\""),
             ]);
         }
     }
@@ -58,7 +67,15 @@ impl Mask {
             }
         }
         let text = packet.text(limits);
-        let Ok(tree) = Tree::parse(&text, limits.depth) else { return text };
+        let Some(tree) = Tree::parse(&text, limits.depth).ok().filter(|_| packet.line.is_none())
+        else {
+            return self.named(
+                &packet
+                    .line
+                    .iter()
+                    .fold(text, |text, (method, target)| format!("{method} {target}\n{text}")),
+            );
+        };
         let (source, mut out, mut copied) = (tree.text(), String::new(), 0);
         for element in tree.root().descendants() {
             let attributes = element.attributes();
@@ -78,6 +95,26 @@ impl Mask {
             }
         }
         out + &source[copied..]
+    }
+
+    /// Masks the secret members of JSON, parameters of a query and elements of XML that is only text.
+    fn named(&mut self, text: &str) -> String {
+        static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            Regex::new(r#""([^"\\]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|(-?\d[^,}\s]*))|[?&]([^=&\s]+)=([^&\s]+)|<([^\s<>/]+)[^<>]*>([^<]+)"#).ok()
+        });
+        let (mut out, mut copied) = (String::new(), 0);
+        for found in NAMED.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+            let mut groups = found.iter().skip(1).flatten();
+            let is_named = |(name, value): &(Match<'_>, Match<'_>)| {
+                Secrets::is_secret_name(name.as_str()) && is_secret(value.as_str())
+            };
+            if let Some((_, value)) = groups.next().zip(groups.next()).filter(is_named) {
+                self.add(value.as_str());
+                out.extend([&text[copied..value.start()], MASK]);
+                copied = value.end();
+            }
+        }
+        out + &text[copied..]
     }
 
     pub(crate) fn apply(&self, text: &mut String) {

@@ -5,10 +5,16 @@ use std::time::SystemTime;
 
 use http::{Method, Uri};
 use soapstone_arbiter::Packet;
+use soapstone_contract::Operation;
 use soapstone_project::Component;
+use soapstone_soap::Envelope;
 
 use crate::engine::Stage;
 use crate::server::Inbound;
+
+/// The words in the paths of health checks and of contracts.
+const PROBES: &[&str] =
+    &["health", "healthz", "ready", "readyz", "livez", "ping", "openapi", "swagger", "api-docs"];
 
 /// The endpoint with another path and query.
 pub(crate) fn retargeted(endpoint: &Uri, target: &str) -> Uri {
@@ -20,15 +26,19 @@ pub(crate) fn retargeted(endpoint: &Uri, target: &str) -> Uri {
 /// `target` is where an intercepted request was sent.
 pub(crate) fn address(
     component: &Component,
-    _packet: &Packet,
+    packet: &Packet,
     target: Option<&str>,
 ) -> (Method, Uri) {
     let endpoint = component.endpoint.clone().unwrap_or_default();
-    match target.and_then(|target| target.split_once('?')) {
-        Some((_, query)) => {
+    match (&packet.line, target.and_then(|target| target.split_once('?'))) {
+        (Some((method, own)), _) => (
+            method.clone(),
+            retargeted(&endpoint, &format!("{}{own}", endpoint.path().trim_end_matches('/'))),
+        ),
+        (None, Some((_, query))) => {
             (Method::POST, retargeted(&endpoint, &format!("{}?{query}", endpoint.path())))
         }
-        None => (Method::POST, endpoint),
+        (None, None) => (Method::POST, endpoint),
     }
 }
 
@@ -39,10 +49,55 @@ pub(crate) fn arrived(component: &Component, packet: &mut Arc<Packet>) {
     }
 }
 
+/// The name of the operation or the route that a request is for.
+pub(crate) fn operation_name(
+    component: &Component,
+    packet: &Packet,
+    envelope: Envelope<'_>,
+) -> Arc<str> {
+    match (component.routes(), &packet.line) {
+        (Some(routes), Some((method, target))) => routes.of(packet).map_or_else(
+            || format!("{method} {}", target.split('?').next().unwrap_or_default()).into(),
+            |route| route.name.clone(),
+        ),
+        _ => {
+            let found = Operation::dispatch(
+                &component.operations,
+                envelope,
+                packet.action(envelope.version),
+            );
+            found.map_or_else(
+                || envelope.payload().map_or("unknown", |top| top.local()).into(),
+                |operation| operation.name.clone(),
+            )
+        }
+    }
+}
+
 impl Stage {
+    /// Notes on a request what its provider makes of it. A caller may leave out the base of a path.
+    pub(crate) fn receive(&self, inbound: &mut Inbound) {
+        let provider = &self.project.components[self.project.wires[inbound.wire].to];
+        arrived(provider, &mut inbound.packet);
+        if let Some(routes) = provider.routes() {
+            let own = inbound
+                .target
+                .strip_prefix(&routes.base)
+                .filter(|rest| rest.starts_with('/'))
+                .unwrap_or(&inbound.target);
+            Arc::make_mut(&mut inbound.packet).line = Some((inbound.method.clone(), own.into()));
+        }
+    }
+
     /// Whether a request could be a call, as opposed to a health check or a download.
     pub(crate) fn is_call(&self, inbound: &Inbound) -> bool {
-        inbound.method == Method::POST
-            && (!inbound.packet.body.is_empty() || inbound.unread.is_some())
+        let Some(routes) = self.project.components[self.project.wires[inbound.wire].to].routes()
+        else {
+            return inbound.method == Method::POST
+                && (!inbound.packet.body.is_empty() || inbound.unread.is_some());
+        };
+        let path = inbound.target.split('?').next().unwrap_or_default();
+        let is_probe = path == "/" || path.split(['/', '.']).any(|word| PROBES.contains(&word));
+        !(inbound.method.is_safe() && is_probe) || routes.of(&inbound.packet).is_some()
     }
 }

@@ -41,8 +41,8 @@ impl Habits {
         let calls = scenario.calls();
         let mut keys = BTreeMap::new();
         for field in project.wires.iter().filter_map(|wire| wire.correlate.as_ref()) {
-            for shape in calls.iter().flat_map(|call| call.request.shapes()) {
-                shape.leaves(&mut |matcher, _, slot| {
+            for call in &calls {
+                call.request.leaves(&mut |matcher, _, slot| {
                     let known =
                         |text: &&Text| text.slots().all(|slot| matches!(slot, Slot::Column(_)));
                     if let Some(text) =
@@ -75,7 +75,7 @@ impl Turns {
         // Samples at once only take turns over those that no scenario has for itself.
         let is_unwired = |at: &usize| {
             project.components[*at].stateful
-                && project.wires.iter().all(|wire| wire.to != *at)
+                && project.wires.iter().all(|wire| wire.to != *at || wire.from == *at)
                 && (jobs <= 1 || project.scenarios.iter().all(|s| !s.reach.contains(at)))
         };
         let unwired = (0..project.components.len()).filter(is_unwired).collect();

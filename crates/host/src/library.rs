@@ -7,7 +7,7 @@ use std::sync::Arc;
 use soapstone_project::{Options, Project, Projects, Selection};
 use soapstone_protocol::wire::{File, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
-use soapstone_source::{Document, Documents, Guard, Location, matching};
+use soapstone_source::{Access, Document, Documents, Guard, Location, matching};
 use soapstone_store::{Run, Store};
 use soapstone_transport::Reader;
 use tokio::sync::{Semaphore, oneshot};
@@ -42,11 +42,21 @@ struct Uploaded<'a> {
 
 impl Documents for Uploaded<'_> {
     fn read(&self, location: &Location, limit: usize) -> Result<Document, String> {
+        self.read_with(location, limit, &Access::default(), location)
+    }
+
+    fn read_with(
+        &self,
+        location: &Location,
+        limit: usize,
+        access: &Access,
+        home: &Location,
+    ) -> Result<Document, String> {
         let Some(file) = self.files.get(&location.key()) else {
             let Location::Url(_) = location else {
                 return Err("it is not among the uploaded files".into());
             };
-            let document = self.network.read(location, limit)?;
+            let document = self.network.read_with(location, limit, access, home)?;
             let file = File {
                 path: location.key(),
                 origin: Some(document.location.key()),
@@ -111,6 +121,7 @@ impl Library {
             },
             on_server: true,
             unchecked,
+            ..Options::default()
         };
         let documents = Uploaded {
             files: source

@@ -15,6 +15,8 @@ use crate::Model;
 const REMEMBERED: u8 = 100;
 /// A sample is flaky if its verdict has flipped so often in its last eight runs.
 const FLIPS: u32 = 2;
+/// So many runs in a row without a flip end that.
+const STEADY: u32 = 3;
 /// So many samples of one kind that flip the same way together show a change that no one named.
 const TOGETHER: usize = 3;
 /// Seconds that are added to every cost. Smaller differences are noise.
@@ -69,16 +71,26 @@ fn key<'a>(parts: impl Iterator<Item = &'a str>) -> u64 {
     hasher.finish()
 }
 
+fn is_flaky(flips: u8) -> bool {
+    flips.count_ones() >= FLIPS && flips.trailing_zeros() < STEADY
+}
+
 fn kind_key(kind: &Sender) -> u64 {
     key([&*kind.component, &*kind.port, &*kind.kind].into_iter())
 }
 
 impl Model {
-    fn key(&self, sample: usize) -> u64 {
-        let name = &*self.scenarios[self.class(sample).scenario as usize].name;
-        let mut values = self.values(sample).map(|(_, value)| value).peekable();
-        let first = if values.peek().is_some() { name } else { self.id(sample) };
-        key([first].into_iter().chain(values))
+    /// Samples whose values are the same, as where only a secret differs, are counted off.
+    fn keys(&self) -> Vec<u64> {
+        let mut seen: HashMap<u64, u64> = HashMap::with_capacity(self.samples());
+        let own = |sample: usize| {
+            let name = &*self.scenarios[self.class(sample).scenario as usize].name;
+            let mut values = self.values(sample).map(|(_, value)| value).peekable();
+            let first = if values.peek().is_some() { name } else { self.id(sample) };
+            let key = key([first].into_iter().chain(values));
+            key.wrapping_add(*seen.entry(key).and_modify(|count| *count += 1).or_default())
+        };
+        (0..self.samples()).map(own).collect()
     }
 
     fn digest(&self, sample: usize) -> u32 {
@@ -107,14 +119,13 @@ impl History {
         let kinds: HashMap<u64, &Sender> =
             model.kinds.iter().map(kind_key).zip(&model.kinds).collect();
         let pasts: Vec<Option<&Past>> =
-            (0..model.samples()).map(|sample| self.samples.get(&model.key(sample))).collect();
+            model.keys().iter().map(|key| self.samples.get(key)).collect();
         let mut times = vec![Vec::new(); model.scenarios.len()];
         for (sample, past) in pasts.iter().enumerate() {
             times[model.class(sample).scenario as usize]
                 .extend(past.map(|past| past.micros).filter(|&micros| micros > 0));
-            let is_flaky = past.is_some_and(|past| {
-                past.flips.count_ones() >= FLIPS && past.digest == model.digest(sample)
-            });
+            let is_flaky = past
+                .is_some_and(|past| is_flaky(past.flips) && past.digest == model.digest(sample));
             hints.flaky.extend(is_flaky.then_some(sample));
             hints.failed.extend(
                 past.filter(|_| !is_flaky).and_then(|past| Some(kinds.get(&past.failure?)?.path())),
@@ -151,10 +162,11 @@ impl History {
         judged: &[Judged],
     ) -> BTreeSet<usize> {
         let failure = |kind: Option<usize>| kind.map(|kind| kind_key(&model.kinds[kind]));
+        let keys = model.keys();
         // For each sample that has flipped with nothing changed, the kind that fails or failed.
         let mut flipped: BTreeMap<usize, (u64, bool)> = BTreeMap::new();
         for &(sample, kind, _) in judged {
-            let past = self.samples.get(&model.key(sample)).filter(|past| {
+            let past = self.samples.get(&keys[sample]).filter(|past| {
                 past.digest == model.digest(sample) && past.failure.is_some() != kind.is_some()
             });
             let past = past.filter(|_| {
@@ -174,7 +186,7 @@ impl History {
         let mut flaky = BTreeSet::new();
         for &(sample, kind, micros) in judged {
             let (digest, failure) = (model.digest(sample), failure(kind));
-            let past = self.samples.entry(model.key(sample)).or_insert(Past {
+            let past = self.samples.entry(keys[sample]).or_insert(Past {
                 digest,
                 micros: 0,
                 failure,
@@ -192,7 +204,7 @@ impl History {
                 (None, old) => old.midpoint(micros),
             };
             *past = Past { digest, micros, failure, flips, idle: 0 };
-            flaky.extend((flips.count_ones() >= FLIPS).then_some(sample));
+            flaky.extend(is_flaky(flips).then_some(sample));
         }
         flaky
     }

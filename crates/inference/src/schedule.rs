@@ -377,7 +377,6 @@ impl Schedule {
         if ledger.failures.is_empty() {
             return Vec::new();
         }
-        let flaky = flaky | &self.hints.flaky;
         let is_plain = ledger.failures.keys().all(|&sample| model.class(sample).links.is_empty());
         let defective = if is_plain {
             Vec::new()
@@ -389,18 +388,12 @@ impl Schedule {
                 } else {
                     Network::compile(model, NetworkKind::Causal)
                 },
-                &flaky,
+                flaky,
                 &[],
             )
             .0
         };
-        Case {
-            model,
-            seen: &ledger.seen,
-            failures: &ledger.failures,
-            flaky: &flaky,
-            defective: &defective,
-        }
-        .suspects()
+        Case { model, seen: &ledger.seen, failures: &ledger.failures, flaky, defective: &defective }
+            .suspects()
     }
 }

@@ -254,10 +254,17 @@ fn stimulus(spec: &Spec, values: &Values, limits: Limits) -> Vec<String> {
         shape.leaves(&mut |matcher, _, _| has_matcher |= matcher.value().is_none())
     });
     let is_unchecked = spec.literal.is_some() && spec.body.is_none();
-    if !spec.validate || is_unchecked || packet.body.is_empty() || has_matcher {
+    if !spec.validate
+        || is_unchecked
+        || packet.body.is_empty() && spec.rest.is_none()
+        || has_matcher
+    {
         return Vec::new();
     }
     let violations = packet.open(limits, |opened| {
+        if spec.rest.is_some() {
+            return Some(spec.rest_violations(&packet));
+        }
         let envelope = opened.ok()?.envelope;
         match envelope.fault() {
             Some(fault) => spec.contract.validate_fault(&spec.messages, &fault).ok(),

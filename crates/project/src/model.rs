@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fnv::FnvHasher;
 use http::{HeaderMap, Uri};
-use soapstone_arbiter::{Dialect, Literal, Spec};
+use soapstone_arbiter::{Dialect, Routes, Spec};
 use soapstone_contract::{Contract, Operation};
 use soapstone_protocol::{ScenarioOutline, Sender};
 use soapstone_source::{Access, Guard, Limits, Location, Place, Problems, WireTls, did_you_mean};
@@ -26,6 +26,8 @@ pub struct Project {
     pub models: Vec<Location>,
     /// Those that hold private keys and the like.
     pub secret_files: Vec<Location>,
+    /// The secrets that came from the variables of the process, or from files of their own.
+    pub supplied: Vec<(String, String)>,
     pub components: Vec<Component>,
     pub wires: Vec<Wire>,
     pub scenarios: Vec<Scenario>,
@@ -50,7 +52,9 @@ pub struct Component {
     pub name: Arc<str>,
     pub place: Place,
     pub contract: Arc<Contract>,
-    /// The operations that steps may name.
+    /// The text of each document of its OpenAPI contract.
+    pub texts: Vec<String>,
+    /// The SOAP operations that steps may name.
     pub operations: Vec<Arc<Operation>>,
     /// `None` for a virtual component.
     pub endpoint: Option<Uri>,
@@ -65,6 +69,7 @@ pub struct Component {
     pub region: Option<String>,
 }
 
+/// One from a component to itself is where its replies to us come in.
 pub struct Wire {
     pub from: usize,
     pub to: usize,
@@ -98,6 +103,8 @@ pub struct Scenario {
     /// The components that its samples can reach.
     pub reach: BTreeSet<usize>,
     pub secrets: Secrets,
+    /// The columns that `-D` takes the place of. No one knows whether they hold secrets.
+    pub overridden: BTreeSet<usize>,
     pub tags: Vec<String>,
     pub after: Vec<(String, Place)>,
     pub must: bool,
@@ -241,6 +248,10 @@ impl Project {
 }
 
 impl Component {
+    pub fn routes(&self) -> Option<&Routes> {
+        self.dialect.as_ref()?.routes.as_ref()
+    }
+
     pub fn is_virtual(&self) -> bool {
         self.endpoint.is_none()
     }
@@ -262,25 +273,13 @@ impl Scenario {
                 .into_iter()
                 .filter(|(_, sender)| is_ours(*sender))
             {
-                spec.shapes().for_each(|shape| {
-                    shape.leaves(&mut |matcher, _, _| {
-                        sent.extend(matcher.value().into_iter().flat_map(Text::slots))
-                    })
-                });
-                sent.extend(
-                    spec.http_headers
-                        .iter()
-                        .filter_map(|(_, matcher)| matcher.value())
-                        .flat_map(Text::slots),
-                );
-                if let Some(Literal::Content(xml, _) | Literal::Envelope(xml)) = &spec.literal {
-                    sent.extend(xml.slots());
-                }
+                sent.extend(spec.slots());
             }
         }
         let secret: BTreeSet<Slot> = self.secrets.texts.iter().flat_map(Text::slots).collect();
         let is_open = |(at, name): &(usize, &String)| {
             !name.is_empty()
+                && !self.overridden.contains(at)
                 && !Secrets::is_secret_name(name)
                 && !secret.contains(&Slot::Column(*at))
         };

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use soapstone_arbiter::{Literal, Spec};
-use soapstone_source::Location;
+use soapstone_arbiter::Spec;
+use soapstone_source::{Location, Problem, Problems};
 use soapstone_template::{Piece, Slot, Text, Values};
 
 use crate::{Call, Project};
@@ -42,20 +42,19 @@ impl Secrets {
     }
 
     fn add_spec(&mut self, spec: &Spec) {
-        /// The name of the element or attribute whose value starts where some XML ends.
+        /// The name of the element, attribute or member whose value starts where some XML or JSON ends.
         static OPENED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            Regex::new(r#"(?:<([^\s<>/]+)[^<>]*>[^<>]*|([^\s=]+)\s*=\s*["'])$"#).ok()
+            Regex::new(r#"(?:<([^\s<>/]+)[^<>]*>[^<>]*|([^\s=]+)\s*=\s*["']|"([^"]+)"\s*:\s*"?)$"#)
+                .ok()
         });
         let headers =
             spec.http_headers.iter().filter(|(name, _)| Self::is_secret_name(name.as_str()));
         self.texts.extend(headers.filter_map(|(_, matcher)| matcher.value()).flat_map(parts));
-        for shape in spec.shapes() {
-            shape.leaves(&mut |matcher, _, slot| {
-                let value = matcher.value().filter(|_| Self::is_secret_name(&slot.name.local));
-                self.texts.extend(value.into_iter().flat_map(parts));
-            });
-        }
-        if let Some(Literal::Content(xml, _) | Literal::Envelope(xml)) = &spec.literal {
+        spec.leaves(&mut |matcher, _, slot| {
+            let value = matcher.value().filter(|_| Self::is_secret_name(&slot.name.local));
+            self.texts.extend(value.into_iter().flat_map(parts));
+        });
+        for xml in spec.literals() {
             let (written, values) = xml.split();
             let tags =
                 written.iter().flat_map(|xml| xml.split('<')).filter_map(|tag| tag.split_once('>'));
@@ -71,7 +70,7 @@ impl Secrets {
             self.texts.extend(plain.map(|(_, text)| Text::plain(text)));
             for (before, value) in written.iter().zip(values) {
                 let opened = OPENED.as_ref().and_then(|pattern| pattern.captures(before));
-                let name = opened.and_then(|found| found.get(1).or(found.get(2)));
+                let name = opened.and_then(|found| found.iter().skip(1).flatten().next());
                 let local = name.and_then(|name| name.as_str().rsplit(':').next());
                 self.texts.extend(local.is_some_and(Self::is_secret_name).then_some(value));
             }
@@ -104,6 +103,23 @@ impl Project {
         all.filter(|secret| !matches!(secret.trim(), "" | "true" | "false")).collect()
     }
 
+    /// A mistake may quote a value, and that may be a secret.
+    pub(crate) fn masked(&self, problems: Problems) -> Problems {
+        let (secrets, mut masked) = (self.constant_secrets(), Problems::default());
+        let mask = |text: String| {
+            secrets
+                .iter()
+                .filter(|secret| secret.len() >= 4)
+                .fold(text, |text, secret| text.replace(secret, "***"))
+        };
+        masked.extend(problems.into_iter().map(|problem| Problem {
+            message: mask(problem.message),
+            help: problem.help.map(mask),
+            ..problem
+        }));
+        masked
+    }
+
     /// Whether a variable is secret, by its name or by where its value stands.
     pub fn keeps_secret(&self, name: &str, value: &str) -> bool {
         let is_it = |secret: &String| secret == value || secret.rsplit(' ').next() == Some(value);
@@ -116,7 +132,8 @@ impl Project {
         let mut tables =
             self.scenarios.iter().filter(|scenario| scenario.table.place(0).file == file.name());
         let in_rows = tables.any(|scenario| {
-            scenario.table.columns.iter().any(|name| Secrets::is_secret_name(name))
+            !scenario.overridden.is_empty()
+                || scenario.table.columns.iter().any(|name| Secrets::is_secret_name(name))
                 || scenario.secrets.texts.iter().flat_map(Text::slots).any(is_column)
         });
         let is_own = |secret: &String| {

@@ -179,7 +179,24 @@ pub(crate) fn select(
     };
     let (chains, mut must) = (suite.chains(), suite.marks(|scenario| scenario.must));
     let chosen = suite.choose(selection, &chains);
-    selection.must.iter().for_each(|wanted| suite.mark(&mut must, "--must", wanted));
+    for wanted in &selection.must {
+        let mut own = suite.marks(|_| false);
+        suite.mark(&mut own, "--must", wanted);
+        if own
+            .iter()
+            .flatten()
+            .zip(chosen.iter().flatten())
+            .any(|(&is_owed, &is_chosen)| is_owed && !is_chosen)
+        {
+            suite.problems.push(place.error(format!(
+                "--must {wanted} names a sample that --only or the tags leave out"
+            )));
+        }
+        must.iter_mut()
+            .flatten()
+            .zip(own.into_iter().flatten())
+            .for_each(|(mark, own)| *mark |= own);
+    }
     let (mut selected, mut spans) = (Selected::default(), Vec::new());
     for (group, samples) in suite.samples.iter().enumerate() {
         let first = selected.samples.len();

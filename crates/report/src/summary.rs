@@ -76,7 +76,6 @@ pub struct Summary {
     pub(crate) confidence: Option<f64>,
     /// The id of its circuit.
     pub image: String,
-    pub digest: String,
     /// The session that it went on with, and how many verdicts it took from that.
     pub(crate) carried: Option<(String, usize)>,
     pub(crate) tally: Tally,
@@ -104,8 +103,7 @@ impl Summary {
 
     pub fn add(&mut self, event: &Event) {
         match event {
-            Event::Started { session, project, time, command, scenarios, digest } => {
-                self.digest.clone_from(digest);
+            Event::Started { session, project, time, command, scenarios, .. } => {
                 (self.session, self.project, self.time) =
                     (session.to_string(), project.clone(), *time);
                 self.command.clone_from(command);

@@ -124,8 +124,8 @@ fn scheduling(summary: &Summary) -> Vec<String> {
     };
     let left = |confidence: f64| {
         format!(
-            "The chance that the samples which did not run hold no further fault is {:.0}%.",
-            (confidence * 100.0).floor().min(99.0)
+            "The chance that no other kind of message would fail in the samples that did not run is {:.1}%.",
+            (confidence * 1000.0).floor().min(999.0) / 10.0
         )
     };
     let lines = [

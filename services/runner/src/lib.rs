@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 use recall::Recalled;
 pub use served::Served;
-pub use task::Task;
+pub use task::{Task, check_resumable};
 
 /// The work that one cycle should carry.
 const BATCH: Duration = Duration::from_millis(50);
@@ -216,11 +216,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             return Ok(());
         };
         let [old, new] = [earlier.session, session.task.session].map(|id| self.store.run(id));
-        for result in earlier
-            .results(&self.store, &session.task.digest)?
-            .into_iter()
-            .skip(recalled.verdicts.len())
-        {
+        for result in earlier.results(&self.store)?.into_iter().skip(recalled.verdicts.len()) {
             result
                 .messages
                 .iter()

@@ -71,6 +71,11 @@ impl Served {
             .run
             .ok_or_else(|| ServiceError::input("this method takes a `run`, and no document"))?;
         let project = self.station.library(tenant)?.open(&run.project).await?;
+        if let Some(earlier) = &run.resume {
+            let earlier =
+                self.station.store(tenant)?.run(soapstone_protocol::wire::Head::session(earlier));
+            crate::check_resumable(&earlier, &project, run.project.environment.as_deref())?;
+        }
         Task::new(session, run, &project)
     }
 

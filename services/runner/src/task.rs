@@ -1,10 +1,12 @@
 //! [`Task`]: what a session is to do, and which verdicts it takes over from an earlier one.
 
-use soapstone_project::Project;
+use soapstone_project::{Component, Project};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
-use soapstone_protocol::{Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict};
+use soapstone_protocol::{
+    Event, Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict,
+};
 use soapstone_report::Summary;
-use soapstone_store::{Store, content_key};
+use soapstone_store::{Run, Store, content_key};
 
 #[derive(Debug, Clone)]
 pub struct Task {
@@ -29,6 +31,31 @@ pub(crate) struct Earlier {
     chains: Vec<Vec<usize>>,
 }
 
+fn digest(project: &Project, environment: Option<&str>) -> String {
+    let origin =
+        |component: &Component| Some(component.endpoint.as_ref()?.authority()?.to_string());
+    content_key(&(
+        project.outline(),
+        project.digests(),
+        environment,
+        project.components.iter().map(origin).collect::<Vec<_>>(),
+    ))
+}
+
+/// The error says how a project differs from what an earlier session ran.
+pub fn check_resumable(earlier: &Run, project: &Project, environment: Option<&str>) -> Outcome<()> {
+    let difference = match earlier.events()?.next().transpose()? {
+        Some(Event::Started { scenarios, .. }) if scenarios != project.outline() => {
+            "it had other samples; select them as it did"
+        }
+        Some(Event::Started { digest: then, .. }) if then == digest(project, environment) => {
+            return Ok(());
+        }
+        _ => "a sample has been edited since, or it had another environment or endpoint",
+    };
+    Err(ServiceError::input(format!("that run cannot be resumed: {difference}")))
+}
+
 impl Task {
     /// The error is a setting that does not fit the project.
     pub fn new(session: Uuid, run: RunInput, project: &Project) -> Outcome<Self> {
@@ -39,7 +66,7 @@ impl Task {
             |&at: &usize| run.fixed.iter().any(|name| **name == *project.components[at].name);
         let is_outdated: Vec<bool> =
             project.scenarios.iter().map(|scenario| scenario.reach.iter().any(is_fixed)).collect();
-        let digest = content_key(&(project.outline(), project.digests(), &run.project.environment));
+        let digest = digest(project, run.project.environment.as_deref());
         let earlier = run.resume.map(|task| Earlier {
             session: Head::session(&task),
             is_outdated: project
@@ -64,16 +91,10 @@ impl Task {
 }
 
 impl Earlier {
-    /// Its passes and failures that still stand. `digest` is that of the new session's samples.
-    pub(crate) fn results(&self, store: &Store, digest: &str) -> Outcome<Vec<SampleResult>> {
+    /// Its passes and failures that still stand.
+    pub(crate) fn results(&self, store: &Store) -> Outcome<Vec<SampleResult>> {
         let run = store.run(self.session);
         let summary = Summary::of(run.events()?)?;
-        if summary.digest != digest {
-            return Err(ServiceError::input(format!(
-                "the run {} cannot be resumed, since its samples or its environment were others",
-                self.session
-            )));
-        }
         let mut results: Vec<SampleResult> =
             summary.results(run.events()?).collect::<Result<_, _>>()?;
         let mut stands = vec![false; self.is_outdated.len()];

@@ -130,11 +130,15 @@ impl Samples {
             all.iter().filter(|_| is_linked).map(|one| &*one.id).zip(0..).collect();
         let interaction = |one: &Message<'_>| {
             let slot = |next: &Scalar<'_>| {
-                slots.get(&**next).copied().ok_or_else(|| {
-                    format!(
-                        "the `next` of `{}` is `{}`, which is no interaction of `{id}`",
-                        &*one.id, &**next
-                    )
+                let by_position = || {
+                    next.strip_prefix(id)?
+                        .strip_prefix('#')?
+                        .parse()
+                        .ok()
+                        .filter(|&slot| slot < all.len())
+                };
+                slots.get(&**next).copied().or_else(by_position).ok_or_else(|| {
+                    format!("a `next` is `{}`, which is no interaction of `{id}`", &**next)
                 })
             };
             Ok(Interaction {

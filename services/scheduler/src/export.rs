@@ -223,7 +223,15 @@ impl<'a> Destination<'a> {
         Ok(Self {
             path,
             partial: partial.map_err(|error| {
-                ServiceError::input(format!("cannot write {}: {}", path.display(), error.kind()))
+                ServiceError::input(format!(
+                    "cannot write {}: {}",
+                    path.display(),
+                    if error.kind() == io::ErrorKind::NotFound {
+                        "there is no such folder".into()
+                    } else {
+                        error.kind().to_string()
+                    }
+                ))
             })?,
         })
     }
@@ -239,6 +247,11 @@ impl<'a> Destination<'a> {
             ServiceError::of(format!("cannot write {}: {error}", self.path.display()))
         })
     }
+}
+
+/// The error says why no image could be saved there.
+pub fn check_image_path(path: &Path) -> Outcome<()> {
+    Destination::open(path).map(drop)
 }
 
 /// Saves an image of the store, with the verdicts of a session on it.

@@ -70,7 +70,12 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
     for (at, &sample) in project.samples.iter().enumerate() {
         let (scenario, (interactions, columns)) =
             (&project.scenarios[sample.scenario], &shapes[sample.scenario]);
-        let cell = |column: usize| scenario.table.cell(sample.row, column);
+        let cells: Vec<_> = columns
+            .iter()
+            .filter_map(|&(column, label)| {
+                Some((label?, scenario.table.written(sample.row, column)))
+            })
+            .collect();
 
         builder.add(&Draft {
             id: &project.id(sample),
@@ -78,10 +83,7 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
 
             digest: digests[at] as u32,
             must: project.must.contains(&at),
-            values: columns
-                .iter()
-                .filter_map(|&(column, label)| Some((label?, cell(column))))
-                .collect(),
+            values: cells.iter().map(|(label, cell)| (*label, &**cell)).collect(),
             interactions: interactions.into(),
         })?;
     }
@@ -90,7 +92,7 @@ pub(crate) fn model(project: &Project) -> Result<Model, String> {
     for component in &project.components {
         model.contracts.insert(
             component.name.to_string(),
-            content_key(&component.contract.texts().collect::<Vec<_>>()),
+            content_key(&(component.contract.texts().collect::<Vec<_>>(), &component.texts)),
         );
         component.region.iter().for_each(|region| {
             model.regions.entry(region.clone()).or_default().push(component.name.to_string())

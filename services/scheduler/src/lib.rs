@@ -29,7 +29,7 @@ use soapstone_store::Store;
 
 use context::Context;
 pub use dialogue::Dialogue;
-pub use export::save_image;
+pub use export::{check_image_path, save_image};
 use image::{Found, Image};
 pub use served::Served;
 use session::Session;

@@ -51,7 +51,10 @@ impl Session {
         };
         let (mut suspects, mut flaky) = (Vec::new(), BTreeSet::new());
         if next.is_empty() || request.suspects {
-            flaky = history().map(|mut history| schedule.teach(&mut history)).unwrap_or_default();
+            flaky = history().map_or_else(
+                || schedule.hints.flaky.clone(),
+                |mut history| schedule.teach(&mut history),
+            );
             suspects = schedule.suspects(&flaky);
         }
         let posteriors = request.posteriors.then(|| schedule.posteriors());

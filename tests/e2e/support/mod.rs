@@ -119,7 +119,11 @@ impl Lab {
     }
 
     pub(crate) fn component(&mut self, name: &str, keys: &str) {
-        self.components.push(format!("{name}: {{wsdl: shop.wsdl, {keys}}}"));
+        self.declare(name, &format!("wsdl: shop.wsdl, {keys}"));
+    }
+
+    pub(crate) fn declare(&mut self, name: &str, keys: &str) {
+        self.components.push(format!("{name}: {{{keys}}}"));
     }
 
     pub(crate) fn deploy(

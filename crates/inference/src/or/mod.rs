@@ -20,6 +20,9 @@ use crate::weight::Weight;
 use crate::{Hints, Model, Network};
 use tied::Local;
 
+/// Under beliefs about elements, a larger suite is ordered by an estimate that costs the same at any size.
+const FEW: usize = 1000;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Leaves {
     /// For each interaction, the input for a pass. That for a failure is the next.
@@ -170,6 +173,27 @@ impl Or {
             .fold(0.0, |any, &leaf| any + (1.0 - any) * self.base.evaluation.get(leaf + 1).plain())
     }
 
+    /// The chance that a sample fails in the search, with its interactions taken as independent.
+    fn by_marginals(&mut self, sample: usize) -> f64 {
+        let (summit, model, mut any) = (self.summit(View::Search), self.base.model.clone(), 0.0);
+        for (at, token) in model.span(sample).zip(&model.class(sample).tokens) {
+            let (own, belief) = (
+                self.leaves.kinds[token.kind as usize].0,
+                self.base.tree.elements[token.kind as usize].belief,
+            );
+            let evaluation = &mut self.base.evaluation;
+            let (derivative, total) = (
+                evaluation.down(&summit, belief.faulty) * evaluation.get(belief.faulty),
+                evaluation.total(&summit),
+            );
+            let share = (evaluation.get(self.leaves.inputs[at] + 1)
+                * (evaluation.get(own.sound) + evaluation.get(own.faulty)))
+            .over(evaluation.get(own.faulty));
+            any += (1.0 - any) * (derivative.over(total) * share).min(1.0);
+        }
+        any
+    }
+
     /// One over the chance that the system is faulty, where it is assumed to be.
     fn assumption(&mut self, view: View) -> f64 {
         let assumed = self.summit(view);
@@ -242,10 +266,10 @@ impl Evidence for Or {
     }
 
     fn chance(&mut self, sample: usize) -> f64 {
-        if self.base.opinions.is_empty() {
-            self.alone(sample)
-        } else {
-            self.fitness_in(View::Search, sample)
+        match self.base.opinions.len() {
+            0 => self.alone(sample),
+            _ if self.base.model.samples() <= FEW => self.fitness_in(View::Search, sample),
+            _ => self.by_marginals(sample),
         }
     }
 

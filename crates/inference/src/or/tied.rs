@@ -38,7 +38,9 @@ impl<'m> Local<'m> {
         belief: Option<f64>,
         spread: f64,
     ) -> Self {
-        Self { class, priors, seen: seen.into(), belief, spread, is_rough: Cell::new(false) }
+        // Its chances are differences, which lose a prior that is too small beside one.
+        let is_rough = Cell::new(priors.iter().any(|&prior| prior > 0.0 && prior < 1e-7));
+        Self { class, priors, seen: seen.into(), belief, spread, is_rough }
     }
 
     /// The chance of the verdicts, and that each interaction for which `passes` holds does, up to a

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue, Uri};
-use soapstone_arbiter::Dialect;
+use soapstone_arbiter::{Dialect, Routes};
 use soapstone_contract::{Contract, Operation, Prefixes, Selector, XPath};
+use soapstone_openapi::Api;
 use soapstone_soap::Version;
 use soapstone_source::{Access, Accessed, Location, Place, Problem, did_you_mean, endpoint};
 
 use super::Reader;
+use super::dialect::DIALECT_KEYS;
 use super::http::ACCESS_KEYS;
+use super::rest::{Shell, Target};
 use super::setting::{header_name, plain_name};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Component, Secrets, Wire};
@@ -24,7 +27,7 @@ const COMPONENT_KEYS: &[&str] = &[
     "httpHeaders",
     "state",
     "region",
-    "security",
+    "openapi",
     "description",
 ];
 
@@ -33,6 +36,10 @@ pub(super) struct Extras {
     pub(super) prefixes: Arc<Prefixes>,
     pub(super) set: Option<Arc<Operation>>,
     pub(super) get: Option<Arc<Operation>>,
+    dialect: Option<Dialect>,
+    /// A REST service has these, and steps may add to them.
+    pub(super) routes: Option<Routes>,
+    pub(super) targets: Vec<Target>,
 }
 
 impl Reader<'_> {
@@ -84,7 +91,7 @@ impl Reader<'_> {
         self.problems.keep(plain_name(entry, "a component", &['.', '/']))?;
         let keys = entry.value.keys(
             "a component",
-            &[COMPONENT_KEYS, ACCESS_KEYS].concat(),
+            &[COMPONENT_KEYS, ACCESS_KEYS, DIALECT_KEYS].concat(),
             &mut self.problems,
         );
         let is_virtual = self.optional(keys, "virtual", Self::flag).unwrap_or(false);
@@ -117,11 +124,48 @@ impl Reader<'_> {
             }),
         };
         let access = Arc::new(self.access(keys, base));
-        let security = keys.get("security").and_then(|entry| self.security(entry, base));
-        let wsdl = keys.get("wsdl").ok_or_else(|| place.error(format!("`{name}` needs a `wsdl`")));
-        let wsdl = self.problems.keep(wsdl)?;
-        let contract = self.contract(wsdl, base, &access)?;
-        let operations = self.problems.keep(contract.select(&selector, place))?;
+        let dialect = self.dialect(keys, base);
+        let (contract, operations, api) = match (keys.get("wsdl"), keys.get("openapi")) {
+            (Some(wsdl), None) => {
+                let contract = self.contract(wsdl, base, &access)?;
+                (contract.clone(), self.problems.keep(contract.select(&selector, place))?, None)
+            }
+            (Some(_), Some(entry)) => self
+                .problems
+                .keep(Err(entry.place.error("a component has `wsdl` or `openapi`, not both")))?,
+            (None, entry) => {
+                let soap_only = [
+                    "port",
+                    "binding",
+                    "soap",
+                    "security",
+                    "addressing",
+                    "replyTo",
+                    "mtom",
+                    "charset",
+                ]
+                .into_iter()
+                .filter_map(|key| keys.get(key));
+                self.problems.extend(soap_only.map(|entry| {
+                    entry
+                        .place
+                        .error(format!("`{}` is for SOAP, and `{name}` has no `wsdl`", entry.key))
+                }));
+                let api = self.keep(|reader| {
+                    entry.map_or(Ok(Api::default()), |entry| reader.api(entry, base, &access))
+                })?;
+                (self.problems.keep(Shell::of(name, place))?.contract, Vec::new(), Some(api))
+            }
+        };
+        let base_path = |listed: String| {
+            endpoint
+                .as_ref()
+                .map_or(listed, |endpoint| endpoint.path().trim_end_matches('/').into())
+        };
+        let (routes, texts) = api
+            .map(|api| (Routes { all: api.routes, base: base_path(api.base) }, api.texts))
+            .unzip();
+        let texts = texts.unwrap_or_default();
         let usable = operations.iter().find_map(|operation| operation.messages.as_ref().ok());
         let mut prefixes =
             contract.prefixes(usable.map_or(Version::Soap11, |messages| messages.version));
@@ -129,7 +173,14 @@ impl Reader<'_> {
         // A component that is virtual in one environment has no state there.
         let state = keys.get("state").filter(|_| !is_virtual);
         let region = self.optional(keys, "region", Self::setting);
-        self.extras.push(Extras { prefixes: prefixes.into(), set: None, get: None });
+        self.extras.push(Extras {
+            prefixes: prefixes.into(),
+            set: None,
+            get: None,
+            dialect,
+            routes,
+            targets: Vec::new(),
+        });
         self.components.push(Component {
             name: (**name).into(),
             place: place.clone(),
@@ -137,14 +188,66 @@ impl Reader<'_> {
             operations,
             endpoint,
             access,
-            dialect: security.map(|security| Dialect { security, ..Dialect::default() }.into()),
+            dialect: None,
+            texts,
             http_headers,
             stateful: state.is_some(),
             reset: None,
             region,
         });
+        if let Some(entry) = keys.get("replyTo").filter(|_| !is_virtual) {
+            let (own, listen) =
+                (self.components.len() - 1, self.keep(|reader| reader.listen(entry)));
+            self.wires.push(Wire {
+                from: own,
+                to: own,
+                place: entry.place.clone(),
+                listen,
+                tls: None,
+                correlate: None,
+            });
+        }
         state.into_iter().for_each(|state| self.state(self.components.len() - 1, &state.value));
         Some(())
+    }
+
+    /// Gives each component its dialect, now that all its routes are known.
+    pub(super) fn finish_components(&mut self) {
+        for (component, Extras { dialect, routes, .. }) in
+            self.components.iter_mut().zip(&mut self.extras)
+        {
+            let is_plain = dialect.is_none() && routes.is_none();
+            component.dialect = (!is_plain).then(|| {
+                Dialect { routes: routes.take(), ..dialect.take().unwrap_or_default() }.into()
+            });
+        }
+    }
+
+    /// The operation or the route that an entry names. `name` is its text, after any component.
+    pub(super) fn operation(
+        &mut self,
+        provider: usize,
+        name: &str,
+        place: &Place,
+    ) -> Result<Arc<Operation>, Problem> {
+        match self.extras[provider].routes {
+            Some(_) if name.contains(" /") => self.route(provider, name, place),
+            Some(_) => self.route(provider, &self.scope.constant(name, place)?, place),
+            None => Operation::find(
+                &self.components[provider].operations,
+                &self.scope.constant(name, place)?,
+                place,
+            ),
+        }
+    }
+
+    fn api(&self, entry: &Entry, base: &Location, access: &Access) -> Result<Api, Problem> {
+        let home = base.join(&self.setting(entry)?).map_err(|cause| entry.place.error(cause))?;
+        Api::load(&home, &Accessed { documents: self.documents, access, home: &home }, self.limits)
+            .map_err(|problem| match problem.place.line {
+                0 => entry.place.error(format!("{}: {}", problem.place, problem.message)),
+                _ => problem,
+            })
     }
 
     fn endpoint(&self, entry: &Entry) -> Result<Uri, Problem> {
@@ -186,15 +289,13 @@ impl Reader<'_> {
 
     fn state(&mut self, component: usize, yaml: &Yaml) {
         let keys = yaml.keys("`state`", &["set", "get", "reset"], &mut self.problems);
-        let operation = |reader: &Self, entry: &Entry| {
-            Operation::find(
-                &reader.components[component].operations,
-                &reader.setting(entry)?,
-                &entry.place,
-            )
+        let operation = |reader: &mut Self, entry: &Entry| {
+            reader.operation(component, entry.text()?, &entry.place)
         };
-        self.extras[component].set = self.optional(keys, "set", operation);
-        self.extras[component].get = self.optional(keys, "get", operation);
+        let [set, get] = ["set", "get"].map(|key| {
+            keys.get(key).and_then(|entry| self.keep(|reader| operation(reader, entry)))
+        });
+        (self.extras[component].set, self.extras[component].get) = (set, get);
         let Some(reset) = keys.get("reset") else { return };
         let (name, request) = match reset.value.data {
             Data::Map(_) => {
@@ -232,7 +333,13 @@ impl Reader<'_> {
             }
             let xpath = XPath::parse(&[&name], &Prefixes::new())
                 .map_err(|cause| entry.place.error(cause))?;
-            match reader.components[to].contract.survey(&xpath, None).mistakes.pop() {
+            match reader.components[to]
+                .contract
+                .survey(&xpath, None)
+                .mistakes
+                .pop()
+                .filter(|_| reader.extras[to].routes.is_none())
+            {
                 Some((mistake, help)) => Err(entry.place.error(mistake).help(help)),
                 None => Ok(name),
             }

@@ -1,7 +1,7 @@
 //! Reads a step's XPath: its `assert` and its `capture`.
 
 use soapstone_arbiter::{Assertion, Matcher, Spec, Test};
-use soapstone_contract::XPath;
+use soapstone_contract::{Survey, XPath};
 use soapstone_source::{Place, Problem};
 
 use super::Reader;
@@ -57,7 +57,11 @@ impl Reader<'_> {
         let xpath =
             xpath.map_err(|cause| place.error(format!("this is not valid XPath: {cause}")))?;
         let message = spec.message().filter(|_| spec.validate && spec.fault.is_none());
-        let mut survey = spec.contract.survey(&xpath, message);
+        let mut survey = if spec.rest.is_some() {
+            Survey::default()
+        } else {
+            spec.contract.survey(&xpath, message)
+        };
         if let Some((mistake, help)) = survey.mistakes.drain(..).next() {
             return Err(place.error(mistake).help(help));
         }

@@ -21,8 +21,11 @@ const KEYS: &[&str] = &[
     "request",
     "response",
     "fault",
+    "params",
     "headers",
     "responseHeaders",
+    "attachments",
+    "responseAttachments",
     "httpHeaders",
     "responseHttpHeaders",
     "status",
@@ -39,7 +42,7 @@ const KEYS: &[&str] = &[
     "unordered",
 ];
 const STATE_KEYS: &[&str] =
-    &["request", "response", "fault", "headers", "assert", "capture", "exact"];
+    &["request", "params", "response", "fault", "headers", "assert", "capture", "exact"];
 
 /// What reading a scenario's steps adds up.
 #[derive(Default)]
@@ -105,8 +108,19 @@ impl Reader<'_> {
             self.problems.push(problem.help("a step is a `call`, a `sleep` or a `run`"));
             return (None, None);
         };
-        let Some(text) = self.keep(|reader| reader.setting(entry)) else { return (None, None) };
-        let (provider, name) = match text.split_once('.') {
+        // The variables of a route are filled in for each sample.
+        let read = |reader: &mut Self| {
+            if entry.text()?.contains(" /") {
+                entry.text().map(str::to_owned)
+            } else {
+                reader.setting(entry)
+            }
+        };
+        let Some(text) = self.keep(read) else { return (None, None) };
+        let (provider, name) = match text
+            .split_once('.')
+            .filter(|(component, _)| !component.contains(" /"))
+        {
             Some((component, name)) => (self.component_named(component, &entry.place), name),
             None if self.components.len() + self.unreadable.len() == 1 => {
                 (self.components.first().map(|_| 0), &*text)
@@ -118,9 +132,7 @@ impl Reader<'_> {
                 (None, &*text)
             }
         };
-        let found = provider.map(|provider| {
-            Operation::find(&self.components[provider].operations, name, &entry.place)
-        });
+        let found = provider.map(|provider| self.operation(provider, name, &entry.place));
         (provider, found.and_then(|found| self.problems.keep(found)))
     }
 
@@ -189,7 +201,9 @@ impl Reader<'_> {
             .into_iter()
             .filter(|(_, role)| *role == Role::Oracle);
         if let Some(exact) = keys.get("exact").filter(|_| {
-            request.exact && oracles.flat_map(|(spec, _)| spec.shapes()).next().is_none()
+            request.exact
+                && request.rest.is_none()
+                && oracles.flat_map(|(spec, _)| spec.shapes()).next().is_none()
         }) {
             let problem = exact
                 .place

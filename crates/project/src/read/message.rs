@@ -23,6 +23,8 @@ const MATCHERS: &[&str] = &[
     "$absent",
     "$count",
     "$any",
+    "$file",
+    "$xml",
 ];
 /// The matchers that speak of all the occurrences of an element, not of one value.
 const OF_OCCURRENCES: &[&str] = &["$absent", "$count", "$any"];
@@ -90,6 +92,11 @@ impl Reader<'_> {
     pub(super) fn matcher(&mut self, yaml: &Yaml, role: Role) -> Result<Matcher, Problem> {
         match &yaml.data {
             Data::Map(entries)
+                if entries.len() == 1 && matches!(&*entries[0].key, "$file" | "$xml") =>
+            {
+                self.embedded(&entries[0], role)
+            }
+            Data::Map(entries)
                 if entries.first().is_some_and(|entry| entry.key.starts_with('$'))
                     && role == Role::Stimulus =>
             {
@@ -134,6 +141,9 @@ impl Reader<'_> {
                     .map(|item| self.template(item))
                     .collect::<Result<_, _>>()?,
             ),
+            "$file" | "$xml" => {
+                return Err(entry.place.error(format!("`{}` stands alone", entry.key)));
+            }
             "$capture" => Test::Capture(self.capture(entry.text()?)),
             key if OF_OCCURRENCES.contains(&key) => {
                 return Err(entry

@@ -4,14 +4,17 @@
 mod architecture;
 mod assertion;
 mod call;
+mod dialect;
 mod http;
 mod message;
+mod rest;
 mod samples;
 mod scenario;
 mod security;
 mod setting;
 mod spec;
 mod spelling;
+mod variables;
 mod xml;
 
 use std::cell::RefCell;
@@ -21,12 +24,12 @@ use std::time::Duration;
 
 use soapstone_contract::{Contract, Prefixes};
 use soapstone_source::{
-    Access, Document, Documents, Limits, Location, Place, Problem, Problems, closest, did_you_mean,
+    Access, Document, Documents, Limits, Location, Place, Problem, Problems, did_you_mean,
 };
-use soapstone_template::{Definition, Scope, Text, mentions};
+use soapstone_template::{Scope, Text, mentions};
 
 use crate::models::{self, Origins};
-use crate::yaml::{self, Data, Entry, Keys, Yaml};
+use crate::yaml::{self, Entry, Keys, Yaml};
 use crate::{Component, Project, Scenario, Secrets, Selection, Wire, check, select};
 
 const KEYS: &[&str] = &[
@@ -52,6 +55,8 @@ pub struct Options {
     pub environment: Option<String>,
     pub defines: Vec<(String, String)>,
     pub selection: Selection,
+    /// The variables of the process, which a project may take secrets from. A server gives none.
+    pub process: BTreeMap<String, String>,
     /// On a server, the project may lower the limits but not raise them.
     pub on_server: bool,
     /// Its samples are checked elsewhere, or will not be run.
@@ -62,6 +67,8 @@ struct Reader<'a> {
     documents: &'a dyn Documents,
     options: &'a Options,
     problems: Problems,
+    /// The file that reading now stands in.
+    base: Location,
     /// The project's variables, without those of the command line.
     variables: Scope,
     /// The variables where reading now stands.
@@ -74,6 +81,8 @@ struct Reader<'a> {
     secret_files: Vec<Location>,
     /// The variables that its files give a value.
     defined: BTreeSet<String>,
+    /// Those whose values come from the process or a file, each with its value unless `-D` gives one.
+    supplied: BTreeMap<String, Option<String>>,
     namespaces: Prefixes,
     limits: Limits,
     timeout: Duration,
@@ -131,12 +140,14 @@ pub fn load(
         documents: &documents,
         options,
         problems: Problems::default(),
+        base: location.clone(),
         variables: Scope::default(),
         scope: Scope::default(),
         mentioned: BTreeSet::new(),
         secrets: Vec::new(),
         secret_files: Vec::new(),
         defined: BTreeSet::new(),
+        supplied: BTreeMap::new(),
         namespaces: Prefixes::new(),
         limits: Limits::default(),
         timeout: Duration::from_secs(10),
@@ -159,6 +170,7 @@ pub fn load(
         reader.optional(keys, "settle", Reader::duration).unwrap_or(Duration::from_millis(250));
     reader.architecture(keys, location);
     let scenarios = reader.scenarios(keys, location);
+    reader.finish_components();
 
     for environment in keys.map("environments", &mut Problems::default()) {
         let entries = environment.value.map("").unwrap_or_default();
@@ -175,6 +187,7 @@ pub fn load(
         timeout,
         mentioned,
         defined,
+        supplied,
         secret_files,
         origins,
         ..
@@ -197,6 +210,11 @@ pub fn load(
         location: location.clone(),
         files: documents.read.take(),
         secret_files,
+        supplied: supplied
+            .into_iter()
+            .filter(|(name, _)| mentioned.contains(name))
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect(),
         models: origins.into_values().collect(),
         components,
         wires,
@@ -219,6 +237,7 @@ pub fn load(
     if !options.unchecked {
         check::samples(&project, &mut problems);
     }
+    let problems = project.masked(problems);
     if problems.errors() > 0 {
         return Err(problems);
     }
@@ -264,49 +283,8 @@ impl Reader<'_> {
         Some(root)
     }
 
-    fn definitions(&mut self, entries: &[Entry]) -> Vec<(String, Definition)> {
-        let definition = |entry: &Entry| {
-            let text = if let Data::Null = entry.value.data { Ok("") } else { entry.text() };
-            let text = self.problems.keep(text).unwrap_or_default();
-            self.defined.extend((!text.is_empty()).then(|| entry.key.to_string()));
-            (entry.key.to_string(), Definition::Template(text.to_owned(), entry.place.clone()))
-        };
-        entries.iter().map(definition).collect()
-    }
-
-    /// A scope with the command line's variables on top, and above them the room for captures.
-    fn overridden(&self, scope: &Scope) -> Scope {
-        let defines = self.options.defines.iter();
-        scope
-            .with(defines.map(|(name, value)| (name.clone(), Definition::Verbatim(value.clone()))))
-            .with([])
-    }
-
     fn settings(&mut self, keys: Keys<'_>, whole: &Place) {
-        let own = keys.map("vars", &mut self.problems);
-        let mut definitions = self.definitions(own);
-        let environments = keys.map("environments", &mut self.problems);
-        for environment in environments {
-            let entries = self.problems.keep(environment.map()).unwrap_or_default();
-            let overrides = self.definitions(entries);
-            if self.options.environment.as_deref() == Some(&environment.key) {
-                definitions.extend(overrides);
-            }
-        }
-        if let Some(name) =
-            self.options.environment.as_ref().filter(|n| Keys(environments).get(n).is_none())
-        {
-            let help = did_you_mean(name, environments.iter().map(|entry| &*entry.key));
-            self.problems
-                .push(whole.error(format!("the project has no environment `{name}`")).help(help));
-        }
-        self.variables = Scope::default().with(definitions);
-
-        self.scope = self.overridden(&self.variables);
-        let secret = self.scope.names().filter(|name| Secrets::is_secret_name(name));
-        self.secrets = secret
-            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), whole).ok())
-            .collect();
+        self.project_variables(keys, whole);
         for entry in keys.map("namespaces", &mut self.problems) {
             let namespace = self.keep(|reader| reader.setting(entry));
             self.namespaces.extend(namespace.map(|namespace| (entry.key.to_string(), namespace)));
@@ -340,24 +318,6 @@ impl Reader<'_> {
         }
     }
 
-    /// A value under a misspelt name would leave the right name its default, and nothing would say
-    /// so. `given` are names that get values together, and `defaults` those that they could mean.
-    fn misspelt(&mut self, given: &[(&str, &Place)], defaults: &[&str]) {
-        let is_left = |name: &&str| given.iter().all(|(other, _)| other != name);
-        for (name, place) in given.iter().filter(|(name, _)| !self.mentioned.contains(*name)) {
-            // `rate2` beside `rate1` is another variable.
-            let stem = |name: &'_ str| name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
-            let meant = closest(name, defaults.iter().copied().filter(is_left));
-            if let Some(meant) = meant.filter(|meant| meant[..stem(meant)] != name[..stem(name)]) {
-                let problem =
-                    place.error(format!("nothing uses `{name}`, and `{meant}` keeps its default"));
-                self.problems.push(
-                    problem.help(format!("did you mean `{meant}`? If not, rename or remove it")),
-                );
-            }
-        }
-    }
-
     fn scenarios(&mut self, keys: Keys<'_>, location: &Location) -> Vec<Scenario> {
         let mut files =
             vec![(location.clone(), keys.map("scenarios", &mut self.problems).to_vec())];
@@ -374,6 +334,7 @@ impl Reader<'_> {
         }
         let (mut scenarios, mut places) = (Vec::new(), BTreeMap::new());
         for (file, entries) in &files {
+            self.base.clone_from(file);
             for entry in entries {
                 match places.insert(&entry.key, &entry.place).filter(|_| self.origins.is_empty()) {
                     Some(first) => self.problems.push(

@@ -52,6 +52,14 @@ impl Reader<'_> {
         let slots = columns.map(|(at, name)| (name.clone(), Definition::Slot(Slot::Column(at))));
         self.scope = self.overridden(&variables.with(slots));
 
+        let is_defined =
+            |name: &String| self.options.defines.iter().any(|(defined, _)| defined == name);
+        let overridden = table
+            .iter()
+            .flat_map(|table| table.columns.iter().enumerate())
+            .filter(|(_, name)| is_defined(name))
+            .map(|(at, _)| at)
+            .collect();
         self.captures = 0;
         let mut plan = Plan::default();
         let given = keys
@@ -92,6 +100,7 @@ impl Reader<'_> {
         let mut scenario = Scenario {
             tags: tags.into_iter().map(|(tag, _)| tag).collect(),
             after,
+            overridden,
             must: self.optional(keys, "must", Self::flag).unwrap_or(false),
             digest: digest.finish(),
             name: entry.key.to_string(),
@@ -120,7 +129,7 @@ impl Reader<'_> {
     fn secrets(&self, scenario: &Scenario, used: &BTreeSet<String>) -> Secrets {
         let names = used.iter().map(String::as_str).chain(self.scope.last_names());
         let texts = names
-            .filter(|name| Secrets::is_secret_name(name))
+            .filter(|name| self.is_secret(name))
             .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), &scenario.place).ok());
         let mut secrets = Secrets { texts: texts.chain(self.secrets.iter().cloned()).collect() };
         secrets.add_uses(&scenario.calls());

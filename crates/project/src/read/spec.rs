@@ -35,9 +35,11 @@ impl Reader<'_> {
         keys: Keys<'_>,
         place: &Place,
     ) -> Option<Spec> {
-        let [body, headers, http] = match direction {
-            Direction::Request => ["request", "headers", "httpHeaders"],
-            Direction::Response => ["response", "responseHeaders", "responseHttpHeaders"],
+        let [body, headers, http, attachments] = match direction {
+            Direction::Request => ["request", "headers", "httpHeaders", "attachments"],
+            Direction::Response => {
+                ["response", "responseHeaders", "responseHttpHeaders", "responseAttachments"]
+            }
         };
         let fault = keys.get("fault").filter(|_| direction == Direction::Response);
         let messages = self.problems.keep(operation.usable(place))?.clone();
@@ -50,6 +52,18 @@ impl Reader<'_> {
             && direction == Direction::Request
             && keys.get("fault").is_some();
         spec.validate = self.optional(keys, "validate", Self::flag).unwrap_or(!provokes);
+
+        for entry in keys.map(http, &mut self.problems) {
+            spec.http_headers.extend(
+                self.keep(|reader| Ok((header_name(entry)?, reader.matcher(&entry.value, role)?))),
+            );
+        }
+        if let Some(entry) = keys.get("status").filter(|_| direction == Direction::Response) {
+            spec.status = self.keep(|reader| reader.status(entry, role));
+        }
+        if self.rest(provider, &mut spec, role, keys) {
+            return Some(spec);
+        }
 
         let detail = fault.and_then(|fault| Keys(fault.map().ok()?).get("detail"));
         let payload = keys.get(body).or(detail).and_then(|entry| entry.value.payload());
@@ -78,13 +92,8 @@ impl Reader<'_> {
                 );
             }
         }
-        for entry in keys.map(http, &mut self.problems) {
-            spec.http_headers.extend(
-                self.keep(|reader| Ok((header_name(entry)?, reader.matcher(&entry.value, role)?))),
-            );
-        }
-        if let Some(entry) = keys.get("status").filter(|_| direction == Direction::Response) {
-            spec.status = self.keep(|reader| reader.status(entry, role));
+        for entry in keys.map(attachments, &mut self.problems) {
+            spec.attachments.extend(self.keep(|reader| reader.attachment(entry, role)));
         }
         Some(spec)
     }

@@ -63,6 +63,7 @@ pub fn export(
 
     // Read with marks in place of the secrets, the project has none left that could be written.
     let (mut options, mut secrets) = (Options { unchecked: true, ..options.clone() }, Vec::new());
+    options.defines.extend(project.supplied.clone());
     for (name, value) in options.defines.iter_mut().filter(|one| is_secret(&project, one)) {
         *value = filler::mark(secrets.len());
         secrets.push(name.clone());

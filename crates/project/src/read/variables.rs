@@ -1,0 +1,124 @@
+//! Reads variables: a project's, an environment's and a scenario's, and the secrets that come from outside.
+
+use soapstone_source::{Place, Problem, closest, did_you_mean};
+use soapstone_template::{Definition, Scope};
+
+use super::Reader;
+use crate::Secrets;
+use crate::yaml::{Data, Entry, Keys};
+
+impl Reader<'_> {
+    /// The value of `{env: NAME}` or `{file: PATH}`, which is secret whatever its variable is called.
+    fn supply(&mut self, entry: &Entry) -> Result<String, Problem> {
+        let keys = entry.value.keys("a secret", &["env", "file"], &mut self.problems);
+
+        let from_process = keys
+            .get("env")
+            .map(Entry::text)
+            .transpose()?
+            .map(|name| (name, self.options.process.get(name).cloned()));
+
+        match (from_process, keys.get("file")) {
+            (Some((_, Some(value))), _) => Ok(value),
+            (_, Some(file)) => {
+                let location =
+                    self.base.join(file.text()?).map_err(|cause| file.place.error(cause))?;
+                self.secret_files.push(location.clone());
+                Ok(self.text(&location, &file.place)?.trim_end_matches(['\r', '\n']).into())
+            }
+            (Some((name, None)), None) => {
+                let cause = if self.options.on_server {
+                    "cannot be read on a server"
+                } else {
+                    "is not set"
+                };
+                Err(entry
+                    .place
+                    .error(format!("the environment variable `{name}` {cause}"))
+                    .help(format!("or give `{}` with -D", entry.key)))
+            }
+            (None, None) => {
+                Err(entry.place.error("a variable is a text, `{env: NAME}` or `{file: PATH}`"))
+            }
+        }
+    }
+
+    pub(super) fn project_variables(&mut self, keys: Keys<'_>, whole: &Place) {
+        let (mut entries, environments) = (
+            keys.map("vars", &mut self.problems).to_vec(),
+            keys.map("environments", &mut self.problems),
+        );
+        let mut unused = Vec::new();
+        for environment in environments {
+            let own = self.problems.keep(environment.map()).unwrap_or_default();
+            if self.options.environment.as_deref() == Some(&environment.key) {
+                unused.extend(entries.extract_if(.., |entry| Keys(own).get(&entry.key).is_some()));
+                entries.extend_from_slice(own);
+            } else {
+                unused.extend_from_slice(own);
+            }
+        }
+        if let Some(name) =
+            self.options.environment.as_ref().filter(|n| Keys(environments).get(n).is_none())
+        {
+            let help = did_you_mean(name, environments.iter().map(|entry| &*entry.key));
+            self.problems
+                .push(whole.error(format!("the project has no environment `{name}`")).help(help));
+        }
+        // Another environment's secrets need not be there.
+        unused.retain(|entry| !matches!(entry.value.data, Data::Map(_)));
+        self.definitions(&unused);
+        self.variables = Scope::default().with(self.definitions(&entries));
+        self.scope = self.overridden(&self.variables);
+        let secret = self.scope.names().filter(|name| self.is_secret(name));
+        self.secrets = secret
+            .filter_map(|name| self.scope.compile(&format!("${{{name}}}"), whole).ok())
+            .collect();
+    }
+
+    pub(super) fn is_secret(&self, name: &str) -> bool {
+        Secrets::is_secret_name(name) || self.supplied.contains_key(name)
+    }
+
+    pub(super) fn definitions(&mut self, entries: &[Entry]) -> Vec<(String, Definition)> {
+        let definition = |entry: &Entry| {
+            if let Data::Map(_) = entry.value.data {
+                let is_given = self.options.defines.iter().any(|(name, _)| **name == *entry.key);
+                let value = if is_given { None } else { self.keep(|reader| reader.supply(entry)) };
+                self.supplied.insert(entry.key.to_string(), value.clone());
+                return (entry.key.to_string(), Definition::Verbatim(value.unwrap_or_default()));
+            }
+            let text = if let Data::Null = entry.value.data { Ok("") } else { entry.text() };
+            let text = self.problems.keep(text).unwrap_or_default();
+            self.defined.extend((!text.is_empty()).then(|| entry.key.to_string()));
+            (entry.key.to_string(), Definition::Template(text.to_owned(), entry.place.clone()))
+        };
+        entries.iter().map(definition).collect()
+    }
+
+    /// A scope with the command line's variables on top, and above them the room for captures.
+    pub(super) fn overridden(&self, scope: &Scope) -> Scope {
+        let defines = self.options.defines.iter();
+        scope
+            .with(defines.map(|(name, value)| (name.clone(), Definition::Verbatim(value.clone()))))
+            .with([])
+    }
+
+    /// A value under a misspelt name would leave the right name its default, and nothing would say
+    /// so. `given` are names that get values together, and `defaults` those that they could mean.
+    pub(super) fn misspelt(&mut self, given: &[(&str, &Place)], defaults: &[&str]) {
+        let is_left = |name: &&str| given.iter().all(|(other, _)| other != name);
+        for (name, place) in given.iter().filter(|(name, _)| !self.mentioned.contains(*name)) {
+            // `rate2` beside `rate1` is another variable.
+            let stem = |name: &'_ str| name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+            let meant = closest(name, defaults.iter().copied().filter(is_left));
+            if let Some(meant) = meant.filter(|meant| meant[..stem(meant)] != name[..stem(name)]) {
+                let problem =
+                    place.error(format!("nothing uses `{name}`, and `{meant}` keeps its default"));
+                self.problems.push(
+                    problem.help(format!("did you mean `{meant}`? If not, rename or remove it")),
+                );
+            }
+        }
+    }
+}
