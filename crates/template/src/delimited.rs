@@ -190,6 +190,10 @@ mod tests {
             ("account,newBalance\n3,\"4", "t.csv:2: error: a quote opens"),
             ("account,account,newBalance\n1,2,3\n", "t.csv:1: error: two columns"),
             ("account,newBalance\n1,1\n2,2\nTotal,3\n", "t.csv:4: error: this last row looks"),
+            (
+                "account,newBalance\n1,1\n,\nAs of May,\n",
+                "t.csv:4: error: this row looks like a note",
+            ),
             ("account,newBalance\n", "t.csv:1: error: there are no rows"),
             (
                 "account,newBalance\n1,1\n2,2\n3,3\n4,4\n",

@@ -14,7 +14,7 @@ mod text;
 mod workbook;
 
 pub use delimited::decode;
-pub use respell::{Spelling, Usage};
+pub use respell::{Spelling, Usage, respelt};
 pub use scope::{Definition, Scope, mentions};
 pub use table::Table;
 pub use text::{Piece, Slot, Text, Values};

@@ -148,6 +148,14 @@ fn read(
     }
 }
 
+/// A boolean, a date or a time that stands alone, in XML Schema's spelling if it can mean only one
+/// thing. YAML's own `True` and `2025-01-31 10:30:00` are among them.
+pub fn respelt(text: &str, spelling: Spelling) -> Option<String> {
+    let is_number = matches!(spelling, Spelling::Integer | Spelling::Decimal);
+    let read = read(text, spelling, Habits::default(), Habits::default(), false);
+    read.ok().flatten().filter(|read| !is_number && read != text)
+}
+
 fn makes_sense(cell: &str, spelling: Spelling) -> bool {
     let is_own = match spelling {
         Spelling::Boolean => matches!(cell, "0" | "1"),
@@ -169,11 +177,21 @@ fn boolean(cell: &str) -> Option<String> {
     }
 }
 
+/// A spreadsheet saves an amount as it shows it, with the sign of its currency.
+fn without_currency(cell: &str) -> &str {
+    const SIGNS: [char; 5] = ['$', '€', '£', '¥', '₹'];
+    cell.strip_prefix(SIGNS).or(cell.strip_suffix(SIGNS)).map_or(cell, str::trim)
+}
+
 /// The number that a cell spells if `point` is its decimal mark, in XML Schema's spelling.
 fn read_number(cell: &str, point: char) -> Option<String> {
+    let cell = without_currency(cell);
+    if let Some(percent) = cell.strip_suffix('%').filter(|rest| !rest.contains('%')) {
+        return scientific(&format!("{}E-2", read_number(percent.trim_end(), point)?));
+    }
     let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     let negative = bracketed.or(cell.strip_prefix(['-', '−'])).or(cell.strip_suffix('-'));
-    let unsigned = negative.or(cell.strip_prefix('+')).unwrap_or(cell);
+    let unsigned = without_currency(negative.or(cell.strip_prefix('+')).unwrap_or(cell));
     let (whole, fraction) = unsigned.split_once(point).unwrap_or((unsigned, ""));
     let groups: Vec<&str> = whole.split(['.', ',', ' ', '\u{A0}', '\u{202F}', '\'', '’']).collect();
     let grouped = groups.len() == 1
@@ -243,7 +261,7 @@ fn number(
 
 fn time(cell: &str) -> Option<String> {
     static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"^([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)? ?([AaPp][Mm])? ?(Z|[+-][0-9]{2}:[0-9]{2})?$").ok()
+        Regex::new(r"^([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:[.,][0-9]+)?)?\s?([AaPp][Mm])? ?(?:(Z|UTC|GMT)|([+-][0-9]{2})(?::?([0-9]{2}))?)?$").ok()
     });
     let found = FORM.as_ref()?.captures(cell)?;
     let part = |index: usize| found.get(index).map_or("", |part| part.as_str());
@@ -253,7 +271,12 @@ fn time(cell: &str) -> Option<String> {
         _ => return None,
     };
     let seconds = if part(3).is_empty() { ":00" } else { part(3) };
-    Some(format!("{hour:02}:{}{seconds}{}", part(2), part(5)))
+    let zone = match (part(5), part(6)) {
+        ("", "") => String::new(),
+        ("", hours) => format!("{hours}:{:0>2}", part(7)),
+        _ => "Z".into(),
+    };
+    Some(format!("{hour:02}:{}{}{zone}", part(2), seconds.replace(',', ".")))
 }
 
 /// A date's three fields, and the time after it in XML Schema's spelling.
@@ -316,7 +339,7 @@ fn date(cell: &str, kind: Spelling, habits: &Habits) -> Respelt {
     };
     Ok(day.and_then(|day| match (kind, time.as_deref()) {
         (Spelling::Date, None | Some("00:00:00")) => Some(day),
-        (Spelling::DateTime, Some(time)) => Some(format!("{day}T{time}")),
+        (Spelling::DateTime, time) => Some(format!("{day}T{}", time.unwrap_or("00:00:00"))),
         _ => None,
     }))
 }
@@ -381,6 +404,31 @@ mod tests {
         assert_eq!(
             respelt(Spelling::Decimal, &["1,234"]),
             "`1,234` in the column `c` could mean 1234 or 1.234"
+        );
+    }
+
+    #[test]
+    fn amounts_and_percentages_mean_what_they_do_in_a_sheet() {
+        let cells =
+            ["$1,234.50", "-$2.00", "($3.00)", "$ (4.00)", "15%", "-7.5 %", "120%", "$", "5%%"];
+        assert_eq!(
+            respelt(Spelling::Decimal, &cells),
+            "1234.50 -2.00 -3.00 -4.00 0.15 -0.075 1.20 $ 5%%"
+        );
+        assert_eq!(respelt(Spelling::Decimal, &["1.234,50\u{A0}€", "1.234 €"]), "1234.50 1234");
+    }
+
+    #[test]
+    fn a_zone_is_respelt_and_never_added() {
+        let cells = [
+            "2025-01-31 10:30:00+0530",
+            "2025-01-31 10:30:00,5-08",
+            "2025-01-31 10:30 UTC",
+            "31.1.2025",
+        ];
+        assert_eq!(
+            respelt(Spelling::DateTime, &cells),
+            "2025-01-31T10:30:00+05:30 2025-01-31T10:30:00.5-08:00 2025-01-31T10:30:00Z 2025-01-31T00:00:00"
         );
     }
 

@@ -52,6 +52,12 @@ pub(crate) struct Filling {
     header_line: usize,
     limit: usize,
     problems: Problems,
+    /// The line after the last sample.
+    next_line: usize,
+    /// Some row has only one value.
+    has_lone: bool,
+    /// Where the first such row is, if it is words after a gap and only its like have followed.
+    footnote: Option<usize>,
 }
 
 impl Filling {
@@ -85,7 +91,15 @@ impl Filling {
             }
             table.columns.push(column.to_owned());
         }
-        Ok(Self { table, header_line: line, limit, problems: Problems::default() })
+        Ok(Self {
+            table,
+            header_line: line,
+            limit,
+            problems: Problems::default(),
+            next_line: 0,
+            has_lone: false,
+            footnote: None,
+        })
     }
 
     /// What is wrong with a last row that looks like a sum, unless too few rows are above it.
@@ -110,9 +124,19 @@ impl Filling {
             let is_enough = self.problems.errors() == MOST_PROBLEMS;
             return if is_enough { Err(std::mem::take(&mut self.problems)) } else { Ok(false) };
         }
-        if cells.clone().zip(&table.columns).all(is_blank) {
-            return Ok(false);
+        let mut filled = cells.clone().zip(&table.columns).filter(|one| !is_blank(*one));
+        match (filled.next(), filled.next()) {
+            (None, _) => return Ok(false),
+            (Some(_), None) if self.has_lone => {}
+            (Some((lone, _)), None) => {
+                let is_note =
+                    table.rows() > 0 && line > self.next_line && lone.trim().contains(' ');
+                (self.has_lone, self.footnote) = (true, is_note.then_some(line));
+            }
+            _ => self.footnote = None,
         }
+        self.next_line =
+            line + 1 + cells.clone().map(|cell| cell.matches('\n').count()).sum::<usize>();
         if table.rows() == self.limit {
             return Err(table.error_at(line, "this row is past the limit `samples`").into());
         }
@@ -120,7 +144,11 @@ impl Filling {
         Ok(true)
     }
 
-    pub(crate) fn finish(self) -> Result<Table, Problems> {
+    pub(crate) fn finish(mut self) -> Result<Table, Problems> {
+        self.problems.extend(self.footnote.map(|line| {
+            let problem = self.table.error_at(line, "this row looks like a note below the table");
+            problem.help("remove it, or remove the empty row above it if it is a sample")
+        }));
         match (self.problems.errors(), self.table.rows()) {
             (0, 0) => Err(self
                 .table

@@ -17,6 +17,7 @@ const COLUMNS: u32 = 16_384;
 /// Excel itself has room for 65,490 styles, and for far fewer formats.
 const MOST_STYLES: usize = 1 << 17;
 const MOST_FORMATS: usize = 10_000;
+const MOST_CELLS: usize = 10_000_000;
 const MOST_SHEETS: usize = 10_000;
 
 #[derive(Clone)]
@@ -267,6 +268,9 @@ impl<'a> Book<'a> {
                         .extend(ends.and_then(|(from, to)| position(from).zip(position(to))));
                 }
                 _ => {}
+            }
+            if sheet.cells.len() + sheet.merged.len() > MOST_CELLS {
+                return Err((format!("it has over {MOST_CELLS} cells"), "save it as CSV"));
             }
             Ok(sheet.rows.len() < most)
         })?;

@@ -21,6 +21,9 @@ pub use package::is_workbook;
 const HEAVIEST: usize = 512 << 20;
 const CELL_WEIGHT: usize = size_of::<usize>() + size_of::<Held>();
 
+/// Room for the titles and notes that are no samples.
+const OTHER_ROWS: usize = 10_000;
+
 /// Which sheet of a workbook to read.
 #[derive(Debug, Clone, Copy)]
 pub enum Choice<'a> {
@@ -56,9 +59,15 @@ impl Table {
         };
         let mut table = Self::new(file.clone(), Vec::new());
         table.sheet = Some(tab.name.as_str().into());
-        let sheet = book.sheet(&tab, usize::MAX);
+        let most = limit.saturating_add(OTHER_ROWS);
+        let sheet = book.sheet(&tab, most);
         let sheet = sheet.map_err(|(cause, help)| table.error_at(0, cause).help(help))?;
-        book.fill(table, &sheet, &wanted, limit)
+        match sheet.rows.get(limit).filter(|_| sheet.rows.len() == most) {
+            Some(row) => Err(table
+                .error_at(row.number as usize, "this row is past the limit `samples`")
+                .into()),
+            None => book.fill(table, &sheet, &wanted, limit),
+        }
     }
 }
 
@@ -124,10 +133,21 @@ impl Book<'_> {
         }
     }
 
+    /// The bytes of a cell's string.
+    fn length(&self, cell: Option<Cell>) -> usize {
+        match cell.map(|cell| cell.value) {
+            Some(Value::Text(at) | Value::Error(at)) => self.strings[at].len(),
+            _ => 0,
+        }
+    }
+
+    /// A cell as the name of a column. No name is long, and wide rows of long ones would be slow.
+    fn name(&self, cell: Option<Cell>) -> String {
+        if self.length(cell) > 256 { "…".into() } else { self.show(cell).0 }
+    }
+
     /// The rows that could be the header, and the position of the one that is.
     fn head(&self, sheet: &Sheet, wanted: &Wanted<'_>) -> Option<(Vec<StringRecord>, usize)> {
-        /// No name is longer, and a wide row of long strings must not fill the memory.
-        const LONGEST: usize = 256;
         let record = |row: &Row| {
             let last = sheet.own(row).last().map_or(0, |cell| cell.column);
             let merged = sheet
@@ -136,8 +156,7 @@ impl Book<'_> {
                 .take(1000)
                 .filter(|(start, end)| (start.1..=end.1).contains(&row.number));
             let last = merged.map(|(start, _)| start.0).fold(last, u32::max);
-            let texts = (0..=last).map(|column| self.show(sheet.cell(row, column)).0);
-            texts.map(|text| text[..text.floor_char_boundary(LONGEST)].to_owned()).collect()
+            (0..=last).map(|column| self.name(sheet.cell(row, column))).collect()
         };
         let rows: Vec<StringRecord> = sheet.rows.iter().take(TITLE_ROWS).map(record).collect();
         let best = (0..rows.len()).rev().max_by_key(|&at| wanted.named(&rows[at]).len())?;
@@ -150,7 +169,10 @@ impl Book<'_> {
         let mut all = Vec::new();
         for tab in self.tabs.clone() {
             let sheet = self.sheet(&tab, TITLE_ROWS)?;
-            all.extend(self.head(&sheet, wanted).map(|(rows, at)| (wanted.named(&rows[at]), tab)));
+            let names =
+                |row: &Row| sheet.own(row).iter().map(|cell| self.name(Some(*cell))).collect();
+            let named = sheet.rows.iter().rev().map(|row| wanted.named(&names(row)));
+            all.extend(named.max_by_key(BTreeSet::len).map(|named| (named, tab)));
         }
         let best = all.iter().map(|(named, _)| named).max_by_key(|named| named.len());
         let best = best.cloned().ok_or(("the workbook is empty".into(), ""))?;
@@ -213,7 +235,7 @@ impl Book<'_> {
                         (format!("the cell {} {cause}", cell_name(column, row.number)), help)
                     },
                 ));
-                weight += CELL_WEIGHT + text.len();
+                weight += CELL_WEIGHT + self.length(cell).max(text.len());
                 if weight > HEAVIEST {
                     return Err(filling
                         .table

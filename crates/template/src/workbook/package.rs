@@ -17,6 +17,7 @@ const MOST_RATIO: u64 = 100;
 const SMALL: u64 = 16 << 20;
 /// The bytes of one tag or text. A cell holds at most 32,767 characters.
 const LONGEST: u64 = 1 << 20;
+const MOST_RELATIONS: usize = 100_000;
 const DEEPEST: usize = 64;
 
 /// Why a workbook cannot be read, and help.
@@ -133,7 +134,11 @@ impl<'a> Package<'a> {
                 let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
                 all.push(Relation { id, kind, part: path.join("/").to_lowercase() });
             }
-            Ok(true)
+            if all.len() > MOST_RELATIONS {
+                Err(damaged("it has too many parts"))
+            } else {
+                Ok(true)
+            }
         })?;
         Ok(all)
     }
