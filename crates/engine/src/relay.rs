@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HOST};
+use http::header::{
+    ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HOST, TRANSFER_ENCODING,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use soapstone_arbiter::Packet;
 use soapstone_contract::readdress;
@@ -36,6 +38,10 @@ pub(crate) fn end_to_end(headers: &HeaderMap) -> impl Iterator<Item = (&HeaderNa
     })
 }
 
+pub(crate) fn came_chunked(packet: &Packet) -> bool {
+    packet.headers.contains_key(TRANSFER_ENCODING)
+}
+
 impl Stage {
     /// Posts a request to a deployed component. `target` is where an intercepted one was sent.
     pub(crate) fn post(
@@ -59,11 +65,15 @@ impl Stage {
     ) -> impl Future<Output = Answer> + use<> {
         let mut request = Request::new(packet.body.clone());
         (*request.method_mut(), *request.uri_mut()) = (method, uri);
-        let headers = request.headers_mut();
+        let (headers, access) = (request.headers_mut(), &self.project.components[provider].access);
+        let keeps_host = jar.is_some() || access.keeps_host;
         for (name, value) in
-            end_to_end(&packet.headers).filter(|(name, _)| jar.is_some() || *name != HOST)
+            end_to_end(&packet.headers).filter(|(name, _)| keeps_host || *name != HOST)
         {
             headers.append(name, value.clone());
+        }
+        if access.is_chunked(|| came_chunked(packet)) && !packet.body.is_empty() {
+            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         // An answer must be read to be judged, so only encodings that can be read are offered.
         if let Some(offered) =
@@ -92,7 +102,8 @@ impl Stage {
         let wire = &self.project.wires[inbound.wire];
         let provider = &self.project.components[wire.to];
         let own = format!(
-            "http://{}",
+            "{}://{}",
+            if wire.tls.is_some() { "https" } else { "http" },
             inbound.packet.header(HOST).or(wire.listen.as_deref()).unwrap_or_default()
         );
         let (path, query) = inbound.target.split_once('?').unwrap_or((&inbound.target, ""));

@@ -4,18 +4,24 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
+use actix_tls::accept::rustls_0_23::TlsStream;
 use actix_web::dev::ServerHandle;
 use actix_web::http::{KeepAlive, StatusCode};
+use actix_web::rt::net::TcpStream as Accepted;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
-use http::{HeaderName, HeaderValue, Method};
+use http::header::{COOKIE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use soapstone_arbiter::Packet;
 use soapstone_project::Project;
 use soapstone_protocol::{Cause, Finding};
 use soapstone_soap::{Version, write_fault};
+use soapstone_source::Access;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::late::ENDED;
+use crate::relay::{came_chunked, end_to_end};
 use crate::timing::PATIENCE;
 
 /// A request that came in on a wire.
@@ -51,6 +57,8 @@ pub(crate) struct Wires {
 
 struct Shared {
     addresses: Vec<(SocketAddr, usize)>,
+    /// For each wire, its provider's.
+    accesses: Vec<Arc<Access>>,
     limit: usize,
     inbox: mpsc::UnboundedSender<Inbound>,
 }
@@ -65,7 +73,8 @@ pub(crate) fn listen(
         match TcpListener::bind(address) {
             Ok(listener) => {
                 addresses.push((listener.local_addr()?, index));
-                listeners.push(listener);
+                let tls = wire.tls.as_ref().map(soapstone_transport::listening).transpose()?;
+                listeners.push((listener, tls));
             }
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
                 deaf.push((index, format!("{address} is in use")))
@@ -76,7 +85,10 @@ pub(crate) fn listen(
     if listeners.is_empty() {
         return Ok(Wires { server: None, deaf });
     }
-    let shared = web::Data::new(Shared { addresses, limit: project.limits.message, inbox });
+    let accesses =
+        project.wires.iter().map(|wire| project.components[wire.to].access.clone()).collect();
+    let shared =
+        web::Data::new(Shared { addresses, accesses, limit: project.limits.message, inbox });
     let server = HttpServer::new(move || {
         App::new().app_data(shared.clone()).default_service(web::to(handle))
     })
@@ -85,14 +97,21 @@ pub(crate) fn listen(
     .tcp_nodelay(true)
     // Closing an idle connection could race with a caller's next request, and get it accused.
     .keep_alive(KeepAlive::Os)
-    .client_request_timeout(std::time::Duration::ZERO)
+    .client_request_timeout(Duration::ZERO)
+    // A caller that has only just started may be slow to load its keys.
+    .tls_handshake_timeout(Duration::from_secs(60))
     .on_connect(|connection, data| {
-        let stream = connection.downcast_ref::<actix_web::rt::net::TcpStream>();
+        let secured = || Some(connection.downcast_ref::<TlsStream<Accepted>>()?.get_ref().0);
+        let stream = connection.downcast_ref::<Accepted>().or_else(secured);
         if let Some(Ok(socket)) = stream.map(|stream| socket2::SockRef::from(stream).try_clone()) {
             data.insert(TcpStream::from(socket));
         }
     });
-    let server = listeners.into_iter().try_fold(server, HttpServer::listen)?.run();
+    let server = listeners.into_iter().try_fold(server, |server, (listener, tls)| match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls),
+        None => server.listen(listener),
+    });
+    let server = server?.run();
     let handle = server.handle();
     tokio::spawn(server);
     Ok(Wires { server: Some(handle), deaf })
@@ -115,6 +134,16 @@ async fn gives_up(connection: Option<&TcpStream>) {
     }
 }
 
+/// Under TLS a caller may speak HTTP/2, which has no `Host` and splits `Cookie` (RFC 9113, 8.2.3).
+fn as_http_1(request: &HttpRequest, headers: &mut HeaderMap) {
+    let host = request.uri().authority().and_then(|host| host.as_str().parse().ok());
+    let cookies: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    let cookies =
+        HeaderValue::from_bytes(&cookies.join(&b"; "[..])).ok().filter(|all| !all.is_empty());
+    headers
+        .extend(host.map(|host| (HOST, host)).into_iter().chain(cookies.map(|all| (COOKIE, all))));
+}
+
 async fn handle(
     request: HttpRequest,
     payload: web::Payload,
@@ -130,6 +159,9 @@ async fn handle(
         ))
     });
     let mut packet = Packet { headers: headers.collect(), ..Packet::default() };
+    if request.version() == actix_web::http::Version::HTTP_2 {
+        as_http_1(&request, &mut packet.headers);
+    }
     let promised = packet.header("content-length").and_then(|length| length.parse::<usize>().ok());
     let read = match promised.is_some_and(|length| length > shared.limit) {
         true => None,
@@ -164,10 +196,17 @@ async fn handle(
     };
     let status = reply.status.and_then(|status| StatusCode::from_u16(status.as_u16()).ok());
     let mut response = HttpResponse::build(status.unwrap_or(StatusCode::OK));
-    for (name, value) in crate::relay::end_to_end(&reply.headers) {
+    for (name, value) in end_to_end(&reply.headers) {
         response.append_header((name.as_str(), value.as_bytes()));
     }
-    let mut response = response.body(reply.body.clone());
+    let body = reply.body.clone();
+    let is_chunked = shared.accesses[wire].is_chunked(|| came_chunked(&reply))
+        && !body.is_empty()
+        && request.version() == actix_web::http::Version::HTTP_11;
+    let mut response = match is_chunked {
+        true => response.streaming(futures_util::stream::iter([io::Result::Ok(body)])),
+        false => response.body(body),
+    };
     response.head_mut().set_camel_case_headers(true);
     response
 }

@@ -21,6 +21,12 @@ impl Location {
             Ok(url) if url.scheme() == "file" => {
                 Self::File(url.to_file_path().unwrap_or_else(|()| url.path().into()))
             }
+            // What was meant for a URL is shown in an error, and so it loses its credentials.
+            _ if let Some((scheme, rest)) = text.split_once("://")
+                && let Some((_, host)) = rest.rsplit_once('@') =>
+            {
+                Self::File(format!("{scheme}://***@{host}").into())
+            }
             _ => Self::File(tidy(Path::new(text))),
         }
     }
@@ -67,7 +73,7 @@ pub fn endpoint(text: &str) -> Result<Uri, String> {
     let uri: Uri = text.trim().parse().map_err(|error| format!("it is not a URL: {error}"))?;
     match (uri.scheme_str(), uri.authority()) {
         (Some("http" | "https"), Some(authority)) if authority.as_str().contains('@') => {
-            Err("it holds a user name; send credentials in an `Authorization` header".into())
+            Err("it holds a user name; give credentials with `auth` (--basic)".into())
         }
         (Some("http" | "https"), Some(authority)) => {
             let port = authority.as_str().strip_prefix(authority.host()).unwrap_or_default();
@@ -99,9 +105,13 @@ impl fmt::Display for Location {
             Self::File(path) => path.display().fmt(f),
             Self::Url(url) => {
                 let mut shown = url.clone();
-                if shown.password().is_some() && shown.set_password(Some("***")).is_err() {
-                    return Err(fmt::Error);
-                }
+                let masked = match (url.password(), url.username()) {
+                    (Some(_), _) => shown.set_password(Some("***")),
+                    (None, "") => Ok(()),
+                    // A name alone is often a token.
+                    (None, _) => shown.set_username("***"),
+                };
+                masked.map_err(|()| fmt::Error)?;
                 shown.fmt(f)
             }
         }
@@ -132,5 +142,7 @@ mod tests {
     #[test]
     fn a_password_is_not_shown() {
         assert_eq!(Location::parse("http://me:pw@h/s").to_string(), "http://me:***@h/s");
+        assert_eq!(Location::parse("http://key@h/s").to_string(), "http://***@h/s");
+        assert_eq!(Location::parse("http://me:p/w@h/s").to_string(), "http://***@h/s");
     }
 }

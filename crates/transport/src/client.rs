@@ -2,19 +2,21 @@
 
 use std::error::Error;
 use std::io;
-use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::uri::Scheme;
 use http::{Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Body;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper::body::{Body, Incoming};
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::legacy::{Client as Legacy, Error as PoolError};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use soapstone_protocol::{Cause, Finding};
+
+use crate::dial::{Connector, Dialer, is_secure};
+use crate::proxy::is_refusal;
 
 type Pool<C> = Legacy<C, Full<Bytes>>;
 
@@ -25,13 +27,16 @@ const IDLE: Duration = Duration::from_millis(900);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
-    /// Nothing was sent.
+    /// The component was not reached.
     #[error("{0}")]
     Unreachable(String),
     #[error("{cause}")]
     Cut { status: Option<StatusCode>, cause: String },
     #[error("the answer is past the limit of {0} bytes")]
     TooLarge(usize),
+    /// A redirect that is not followed. The text is what the answer was.
+    #[error("the server answered {0}")]
+    Diverted(String),
 }
 
 impl Failure {
@@ -48,11 +53,12 @@ impl Failure {
             Self::Cut { status: Some(status), cause } => Cause::BrokenMessage
                 .because(format!("sent an answer that was cut short, with HTTP {status}: {cause}")),
             Self::TooLarge(limit) => Finding::too_large(limit),
+            Self::Diverted(answer) => Cause::Environment.because(format!("answered {answer}")),
         }
     }
 }
 
-pub struct Stream(hyper::body::Incoming);
+pub struct Stream(Incoming);
 
 impl Stream {
     /// The next piece. `None` once the answer has ended, or has been cut.
@@ -61,13 +67,19 @@ impl Stream {
     }
 }
 
+/// Has no credentials and no proxy, and trusts the system's certificates.
 pub struct Client {
     plain: Pool<HttpConnector>,
-    /// Made on first use, since loading the system's certificates is slow.
-    secure: OnceLock<Result<Pool<HttpsConnector<HttpConnector>>, String>>,
+    secure: OnceLock<Route>,
 }
 
-fn connector() -> HttpConnector {
+/// Connections that have TLS or a proxy.
+pub(crate) struct Route {
+    pool: Pool<Connector>,
+    pub(crate) dialer: Arc<Dialer>,
+}
+
+pub(crate) fn connector() -> HttpConnector {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     connector.enforce_http(false);
@@ -92,23 +104,11 @@ impl Default for Client {
 impl Client {
     /// Like [`send`](Self::send), for an answer that is read as it comes.
     pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Stream>, Failure> {
-        let request = request.map(Full::new);
-        let sent = if request.uri().scheme() == Some(&Scheme::HTTPS) {
-            let secure = self.secure.get_or_init(|| {
-                #[expect(
-                    deprecated,
-                    reason = "ring is the provider that builds with a C compiler alone"
-                )]
-                let provider = rustls::crypto::ring::default_provider();
-                let roots = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
-                let roots = roots.map_err(|error| format!("no trusted certificates: {error}"))?;
-                Ok(pool(roots.https_only().enable_http1().wrap_connector(connector())))
-            });
-            secure.as_ref().map_err(|cause| Failure::Unreachable(cause.clone()))?.request(request)
-        } else {
-            self.plain.request(request)
+        let answer = match is_secure(request.uri()) {
+            true => self.secure.get_or_init(|| Route::new(Dialer::default())).open(request).await,
+            false => self.plain.request(request.map(Full::new)).await.map_err(not_answered),
         };
-        Ok(sent.await.map_err(unanswered)?.map(Stream))
+        Ok(answer?.map(Stream))
     }
 
     /// Follows no redirect, and sets no deadline.
@@ -117,38 +117,96 @@ impl Client {
         request: Request<Bytes>,
         limit: usize,
     ) -> Result<Response<Bytes>, Failure> {
-        let (head, Stream(mut body)) = self.open(request).await?.into_parts();
-        let promised = body.size_hint().exact();
-        if promised.is_some_and(|size| size > limit as u64) {
-            return Err(Failure::TooLarge(limit));
-        }
-        let mut bytes = Vec::with_capacity(promised.unwrap_or_default() as usize);
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| {
-                let of = promised.map_or(String::new(), |size| format!(" of {size}"));
-                let cause =
-                    format!("the connection ended after {}{of} bytes of the body", bytes.len());
-                Failure::Cut { status: Some(head.status), cause }
-            })?;
-            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-            if bytes.len() > limit {
-                return Err(Failure::TooLarge(limit));
-            }
-        }
-        Ok(Response::from_parts(head, bytes.into()))
+        read(self.open(request).await?.map(|Stream(body)| body), limit).await
     }
 }
 
-fn unanswered(error: PoolError) -> Failure {
-    let causes = || std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-    let root = causes().last().map_or_else(String::new, ToString::to_string);
-    if error.is_connect() {
-        let refused = |e: &io::Error| e.kind() == io::ErrorKind::ConnectionRefused;
-        let refused = causes().filter_map(|cause| cause.downcast_ref()).any(refused);
-        return Failure::Unreachable(if refused { "connection refused".into() } else { root });
+impl Route {
+    pub(crate) fn new(dialer: Dialer) -> Self {
+        let dialer = Arc::new(dialer);
+        Self { pool: pool(Connector(dialer.clone())), dialer }
     }
-    let not_http = causes().filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse);
+
+    async fn open(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
+        match self.pool.request(request.map(Full::new)).await {
+            Err(error) if error.is_connect() => Err(not_connected(&error)),
+            answer => self.answered(answer),
+        }
+    }
+
+    pub(crate) async fn send(
+        &self,
+        request: Request<Bytes>,
+        limit: usize,
+    ) -> Result<Response<Bytes>, Failure> {
+        read(self.open(request).await?, limit).await
+    }
+
+    /// What came of a request on a connection that was made.
+    pub(crate) fn answered<T>(
+        &self,
+        answer: Result<T, impl Error + 'static>,
+    ) -> Result<T, Failure> {
+        answer
+            .inspect(|_| self.dialer.is_accepted.store(true, Ordering::Relaxed))
+            .map_err(|error| self.dialer.refusal(&error).unwrap_or_else(|| cut(&error)))
+    }
+}
+
+pub(crate) async fn read(
+    answer: Response<Incoming>,
+    limit: usize,
+) -> Result<Response<Bytes>, Failure> {
+    let (head, mut body) = answer.into_parts();
+    let promised = body.size_hint().exact();
+    if promised.is_some_and(|size| size > limit as u64) {
+        return Err(Failure::TooLarge(limit));
+    }
+    let mut bytes = Vec::with_capacity(promised.unwrap_or_default() as usize);
+    while let Some(frame) = body.frame().await {
+        // A gatekeeper hangs up on a request that it has not read, which may cut its page short.
+        let is_obstacle = matches!(head.status.as_u16(), 300..=399 | 401 | 403 | 502..=504);
+        if frame.is_err() && (is_obstacle || is_refusal(head.status, &head.headers)) {
+            break;
+        }
+        let frame = frame.map_err(|_| {
+            let of = promised.map_or(String::new(), |size| format!(" of {size}"));
+            let cause = format!("the connection ended after {}{of} bytes of the body", bytes.len());
+            Failure::Cut { status: Some(head.status), cause }
+        })?;
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        if bytes.len() > limit {
+            return Err(Failure::TooLarge(limit));
+        }
+    }
+    Ok(Response::from_parts(head, bytes.into()))
+}
+
+type AnyError = dyn Error + 'static;
+
+/// An error and all that are behind it.
+pub(crate) fn causes(error: &AnyError) -> impl Iterator<Item = &AnyError> + Clone {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+fn root(error: &AnyError) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+pub(crate) fn not_connected(error: &AnyError) -> Failure {
+    let refused = |e: &io::Error| e.kind() == io::ErrorKind::ConnectionRefused;
+    let refused = causes(error).filter_map(|cause| cause.downcast_ref()).any(refused);
+    Failure::Unreachable(if refused { "connection refused".into() } else { root(error) })
+}
+
+fn not_answered(error: PoolError) -> Failure {
+    if error.is_connect() { not_connected(&error) } else { cut(&error) }
+}
+
+fn cut(error: &AnyError) -> Failure {
+    let not_http =
+        causes(error).filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse);
     let what =
         if not_http { "the answer is not HTTP" } else { "the connection ended with no answer" };
-    Failure::Cut { status: None, cause: format!("{what} ({root})") }
+    Failure::Cut { status: None, cause: format!("{what} ({})", root(error)) }
 }

@@ -3,17 +3,19 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
-use http::header::{CONTENT_TYPE, LOCATION};
-use soapstone_source::{Document, Documents, Guard, Location, endpoint};
+use http::header::CONTENT_TYPE;
+use http::{Request, StatusCode, Uri};
+use soapstone_source::{Access, Document, Documents, Guard, Location, endpoint};
 
-use crate::Client;
+use crate::Jar;
+use crate::clients::Agent;
+use crate::dial::{place, same_origin};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_REDIRECTS: usize = 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Reader {
@@ -25,6 +27,16 @@ pub struct Reader {
 
 impl Documents for Reader {
     fn read(&self, location: &Location, limit: usize) -> Result<Document, String> {
+        self.read_with(location, limit, &Access::default(), location)
+    }
+
+    fn read_with(
+        &self,
+        location: &Location,
+        limit: usize,
+        access: &Access,
+        home: &Location,
+    ) -> Result<Document, String> {
         match location {
             Location::File(path) => {
                 let bytes = read_file(path, limit).map_err(|error| match error.kind() {
@@ -43,11 +55,12 @@ impl Documents for Reader {
                     let runtime =
                         tokio::runtime::Builder::new_current_thread().enable_all().build();
                     runtime.map_err(|error| error.to_string())?.block_on(async {
-                        let fetched = tokio::time::timeout(
-                            TIMEOUT,
-                            fetch(location.clone(), limit, self.guard.as_ref()),
-                        )
-                        .await;
+                        // A call's timeout says nothing of how long a download may take.
+                        let access = Access { patience: Some(TIMEOUT / 2), ..access.clone() };
+                        let agent = Agent::new(access.into(), self.guard.clone(), Arc::default());
+                        let fetched =
+                            tokio::time::timeout(TIMEOUT, fetch(location, limit, agent, home))
+                                .await;
                         fetched.map_err(|_| format!("no answer within {TIMEOUT:?}"))?
                     })
                 });
@@ -79,27 +92,34 @@ fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     }
 }
 
+/// Only `home` and the component's endpoint get its credentials, whatever a document imports.
 async fn fetch(
-    mut location: Location,
+    url: &Location,
     limit: usize,
-    guard: Option<&Guard>,
+    agent: Agent,
+    home: &Location,
 ) -> Result<Document, String> {
-    let client = Client::default();
-    for _ in 0..=MOST_REDIRECTS {
-        let mut request = Request::new(Bytes::new());
-        *request.uri_mut() = endpoint(&location.to_string())?;
-        guard.map_or(Ok(()), |guard| guard.may_reach(request.uri()))?;
-        let response = client.send(request, limit).await.map_err(|failure| failure.to_string())?;
-        let (head, body) = response.into_parts();
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
-        match header(LOCATION).filter(|_| head.status.is_redirection()) {
-            Some(target) => location = location.join(target)?,
-            None if head.status.is_success() => {
-                let content_type = header(CONTENT_TYPE).map(str::to_owned);
-                return Ok(Document { location, bytes: body.into(), content_type });
-            }
-            None => return Err(format!("the server answered HTTP {}", head.status)),
-        }
+    let home = endpoint(&home.to_string()).ok();
+    let homes: Vec<Uri> = home.into_iter().chain(agent.access.endpoint.clone()).collect();
+    let mut request = Request::new(Bytes::new());
+    *request.uri_mut() = endpoint(&url.to_string())?;
+    let followed = agent.follow(request, &homes, &Jar::default(), limit).await;
+    let (uri, response) = followed.map_err(|failure| failure.to_string())?;
+    let (head, body) = response.into_parts();
+    if head.status.is_success() {
+        let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let (location, content_type) =
+            (Location::parse(&uri.to_string()), content_type.map(Into::into));
+        return Ok(Document { location, bytes: body.into(), content_type });
     }
-    Err(format!("it redirects more than {MOST_REDIRECTS} times"))
+    let help = match head.status {
+        StatusCode::UNAUTHORIZED if homes.iter().any(|home| same_origin(home, &uri)) => {
+            "; check `auth` (--basic, --ntlm, --bearer, --oauth2-url)".into()
+        }
+        StatusCode::UNAUTHORIZED => {
+            format!("; credentials are not sent to {}, which is another origin", place(&uri))
+        }
+        _ => String::new(),
+    };
+    Err(format!("the server answered HTTP {}{help}", head.status))
 }

@@ -11,7 +11,7 @@ use soapstone_host::{Peer, decode, encode};
 use soapstone_project::{Options, Project};
 use soapstone_protocol::wire::{File, ProjectSource, RunInput, Variable};
 use soapstone_protocol::{Event, Format, Locator, Outcome, ServiceError, Trouble, Uuid};
-use soapstone_source::{Document, Documents, Location};
+use soapstone_source::{Access, Document, Documents, Location};
 use soapstone_store::{Run, locator_of};
 
 use crate::events::HEARTBEAT;
@@ -37,7 +37,17 @@ impl<'a> Recorder<'a> {
 
 impl Documents for Recorder<'_> {
     fn read(&self, location: &Location, limit: usize) -> Result<Document, String> {
-        let document = self.documents.read(location, limit)?;
+        self.read_with(location, limit, &Access::default(), location)
+    }
+
+    fn read_with(
+        &self,
+        location: &Location,
+        limit: usize,
+        access: &Access,
+        home: &Location,
+    ) -> Result<Document, String> {
+        let document = self.documents.read_with(location, limit, access, home)?;
         self.read.borrow_mut().insert(location.key(), document.clone());
         Ok(document)
     }
