@@ -2,7 +2,7 @@
 //! and all the while listens for the calls that come in on the wires.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -26,6 +26,7 @@ use crate::engine::{Exchanged, Ran, Stage};
 use crate::late::Ended;
 use crate::mask::Mask;
 use crate::relay::Answer;
+use crate::replies::Awaited;
 use crate::server::Inbound;
 use crate::trace::Trace;
 
@@ -40,6 +41,8 @@ pub(crate) struct Run {
     pub(crate) is_traced: bool,
     pub(crate) values: RefCell<Values>,
     pub(crate) jar: Jar,
+    /// For each frame whose answer may come as a request of its own, that reply.
+    pub(crate) awaited: RefCell<HashMap<usize, Awaited>>,
     pub(crate) board: RefCell<Board>,
     /// Wakes whoever waits for something on the board.
     pub(crate) changed: Notify,
@@ -66,7 +69,7 @@ impl Run {
             is_traced: given.is_some(),
             values: RefCell::new(stage.project.values(which)),
             board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
-            jar: Jar::default(),
+            jar: Jar::default(), awaited: RefCell::default(),
             changed: Notify::new(),
             clock,
             vigil: stage.vigil(sample),
@@ -388,9 +391,9 @@ impl Run {
     /// Adds to a result that did not pass what a reader needs to see why.
     fn evidence(&self, board: &Board, result: &mut SampleResult) -> Vec<Exchanged> {
         let (table, row) = (&self.scenario().table, self.project().samples[self.sample].row);
-        let columns = table.columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let columns = table.columns.iter().enumerate().filter(|(at, name)| !name.is_empty() && !self.scenario().overridden.contains(at));
         result.values =
-            columns.map(|(at, name)| (name.clone(), table.cell(row, at).to_owned())).collect();
+            columns.map(|(at, name)| (name.clone(), table.written(row, at).into_owned())).collect();
         result.row = (!result.values.is_empty()).then(|| table.place(row));
 
         let mut mask = Mask::default();
