@@ -15,9 +15,9 @@ use soapstone_project::check_stimulus;
 use soapstone_protocol::{Cause, Finding, Uuid, Verdict};
 use soapstone_report::printable;
 use soapstone_soap::{Tree, indented};
-use soapstone_source::{Limits, Place, Problem, Problems, endpoint};
+use soapstone_source::{Limits, Location, Place, Problem, Problems, endpoint};
 use soapstone_template::{Text, Values};
-use soapstone_transport::{Clients, Failure, Jar};
+use soapstone_transport::{Clients, Failure, Jar, SECRET};
 
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::security::SecurityArgs;
@@ -31,8 +31,8 @@ pub(crate) struct Call {
     #[arg(value_name = "FIELD=VALUE", value_parser = assignment)]
     fields: Vec<(String, String)>,
     /// Where to send it. The address in the contract is never called on its own
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
-    endpoint: Uri,
+    #[arg(long, value_name = "URL")]
+    endpoint: String,
     /// A field of the SOAP header, such as auth.user=Ada
     #[arg(long, value_name = "FIELD=VALUE", value_parser = assignment)]
     header: Vec<(String, String)>,
@@ -85,6 +85,10 @@ fn node(fields: &[(String, String)], place: &Place) -> Result<Node<Matcher>, Pro
 
 impl Call {
     pub(crate) async fn execute(self) -> Done {
+        // A parser of clap would quote an address with its password.
+        let address = endpoint(&self.endpoint).map_err(|cause| {
+            Trouble::Usage(format!("`{}` is no endpoint: {cause}", Location::parse(&self.endpoint)))
+        })?;
         let (contract, operation, messages) = self.operation.load()?;
         let (place, limits, values) =
             (Place::new("the request".into(), 0), Limits::default(), Values::default());
@@ -151,30 +155,41 @@ impl Call {
             charset: self.charset.clone(),
             routes: None,
         });
-        let (id, to) = (Uuid::new_v4().to_string(), self.endpoint.to_string());
+        let (id, to) = (Uuid::new_v4().to_string(), address.to_string());
         let sending =
             Sending { now: SystemTime::now(), id: &id, to: &to, reply_to: None, request: None };
         let packet = request.pack(&dialect, messages.version, &values, &sending);
         let clients =
             Clients::new([self.operation.contract.access.load()?.into()].into_iter(), None);
-        let finding = match self.send(&clients, packet.map_err(Trouble::Usage)?, limits).await {
-            Err(finding) => Some(finding),
-            Ok(answer) => {
-                let answer = Packet { arrival: Some((dialect, SystemTime::now())), ..answer };
-                print(&answer.text(limits), limits)?;
-                let judgement = answer.open(limits, |opened| {
-                    opened.iter().try_for_each(|opened| self.save(opened.parts))?;
-                    Ok::<_, Trouble>(response.judge(
-                        &answer,
-                        opened.as_ref().copied(),
-                        messages.version,
-                        &values,
-                    ))
-                })?;
-                judgement.note.inspect(|note| say(&format!("note: the answer {note}")));
-                judgement.finding
-            }
-        };
+        let finding =
+            match self.send(&clients, &address, packet.map_err(Trouble::Usage)?, limits).await {
+                Err(finding) => Some(finding),
+                Ok(answer) => {
+                    let answer = Packet { arrival: Some((dialect, SystemTime::now())), ..answer };
+                    let secrets = answer
+                        .headers
+                        .get_all(SECRET)
+                        .iter()
+                        .filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+                    print(
+                        &secrets
+                            .filter(|secret| secret.len() >= 4)
+                            .fold(answer.text(limits), |text, secret| text.replace(secret, "***")),
+                        limits,
+                    )?;
+                    let judgement = answer.open(limits, |opened| {
+                        opened.iter().try_for_each(|opened| self.save(opened.parts))?;
+                        Ok::<_, Trouble>(response.judge(
+                            &answer,
+                            opened.as_ref().copied(),
+                            messages.version,
+                            &values,
+                        ))
+                    })?;
+                    judgement.note.inspect(|note| say(&format!("note: the answer {note}")));
+                    judgement.finding
+                }
+            };
         let Some(finding) = finding else { return Ok(Exit::Passed) };
         say(&format!("the service {}", finding.summary));
         finding
@@ -202,12 +217,14 @@ impl Call {
     async fn send(
         &self,
         clients: &Clients,
+        address: &Uri,
         packet: Packet,
         limits: Limits,
     ) -> Result<Packet, Finding> {
+        clients.prepare(0).await.map_err(|failure| failure.finding(address))?;
         let mut request = Request::new(packet.body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (Method::POST, self.endpoint.clone(), packet.headers);
+            (Method::POST, address.clone(), packet.headers);
         let answer = tokio::time::timeout(
             self.timeout,
             clients.send(0, request, Some(Jar::default()), limits.message),
@@ -216,7 +233,7 @@ impl Call {
         let answer = answer.map_err(|_| {
             Cause::NoAnswer.because(format!("did not answer within {:?}", self.timeout))
         })?;
-        answer.map(Packet::from).map_err(|failure: Failure| failure.finding(&self.endpoint))
+        answer.map(Packet::from).map_err(|failure: Failure| failure.finding(address))
     }
 }
 

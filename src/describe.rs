@@ -1,5 +1,6 @@
 //! `soapstone describe`.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -27,6 +28,12 @@ pub(crate) struct Describe {
 impl Describe {
     pub(crate) fn execute(self) -> Done {
         let (contract, mut out) = (self.contract.load()?, BufWriter::new(std::io::stdout()));
+        for port in contract.downgraded() {
+            let name = &port.name;
+            say(&format!(
+                "warning: the contract came over https, but its port `{name}` names plain http; give the right address as the endpoint"
+            ));
+        }
         if let Some(folder) = &self.save {
             let files = contract.saved();
             save(folder, &files)?;
@@ -153,6 +160,8 @@ fn as_lines(contract: &Contract) -> Vec<String> {
             format!("SOAP {version}, {}", style(first).join("/"))
         });
         lines.push(format!("binding {} ({kind})", first.binding.local));
+        let mut uses: HashMap<&str, usize> = HashMap::new();
+        operations.iter().for_each(|operation| *uses.entry(&operation.name).or_default() += 1);
         for operation in operations {
             let signature = operation.messages.as_ref().map(|messages| {
                 let output = messages.output.as_ref().map_or("one-way".into(), fields);
@@ -162,9 +171,8 @@ fn as_lines(contract: &Contract) -> Vec<String> {
             });
             let signature = signature
                 .unwrap_or_else(|problem| format!("  [cannot be used: {}]", problem.message));
-            let is_overloaded =
-                operations.iter().filter(|other| other.name == operation.name).count() > 1;
-            let input = operation.input_name.as_ref().filter(|_| is_overloaded);
+
+            let input = operation.input_name.as_ref().filter(|_| uses[&*operation.name] > 1);
             let input = input.map_or(String::new(), |input| format!(":{input}"));
             lines.push(format!("  {}{input}{signature}", operation.name));
         }

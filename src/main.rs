@@ -4,11 +4,17 @@ mod access;
 mod call;
 mod check;
 mod demo;
+mod derive;
 mod describe;
 mod exit;
 mod export;
+mod generate;
 mod health;
+mod import;
+mod init;
 mod keys;
+mod mock;
+mod record;
 mod remote;
 mod report;
 mod run;
@@ -19,6 +25,7 @@ mod serve;
 mod shared;
 mod signals;
 mod validate;
+mod written;
 
 use std::process::ExitCode;
 
@@ -42,6 +49,16 @@ enum Command {
     Run(Box<run::Run>),
     /// Find every mistake in a project; nothing is sent or executed
     Check(check::Check),
+    /// Write a project for a contract, with generated tests
+    Init(Box<init::Init>),
+    /// Generate tests from a project's contracts and state machines
+    Generate(Box<generate::Generate>),
+    /// Sit on the wires, and write scenarios from the traffic
+    Record(Box<record::Record>),
+    /// Serve a contract, or a project's virtual components
+    Mock(Box<mock::Mock>),
+    /// Convert another tool's project
+    Import(Box<import::Import>),
     /// Write a project as XML models: composites, a test suite definition and a test suite
     Export(export::Export),
     /// Show an earlier run again, or the messages of one of its samples
@@ -70,6 +87,11 @@ impl Command {
             Self::Demo(demo) => on_runtime(demo.execute()),
             Self::Run(run) => on_runtime(run.execute()),
             Self::Check(check) => check.execute(),
+            Self::Init(init) => on_runtime(init.execute()),
+            Self::Generate(generate) => on_runtime(generate.execute()),
+            Self::Record(record) => on_runtime(record.execute()),
+            Self::Mock(mock) => on_runtime(mock.execute()),
+            Self::Import(import) => on_runtime(import.execute()),
             Self::Export(export) => export.execute(),
             Self::Report(report) => on_runtime(report.execute()),
             Self::Describe(describe) => describe.execute(),

@@ -242,3 +242,12 @@ fn a_code_page_is_named_and_never_guessed() {
         .exits(2)
         .says("this file is UTF-8, not windows-1252");
 }
+
+#[test]
+fn a_message_may_spell_booleans_and_dates_as_yaml_does() {
+    let (lab, server) = Lab::of(|_| shop("orderResponse", "<gift>0</gift>"));
+    let step = "{call: order, request: {due: 2025-01-31 00:00:00, gift: True, note: True}, response: {gift: FALSE}}";
+    lab.steps(step).run().passes();
+    let sent = "<order><due>2025-01-31</due><gift>true</gift><note>True</note></order>";
+    assert_eq!(orders(&server), [sent]);
+}

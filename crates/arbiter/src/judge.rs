@@ -35,10 +35,15 @@ impl Packet {
         let more =
             self.header(http::header::LOCATION).map(|to| format!(", which redirects to {to}"));
         let more = more.or(fault.map(|fault| format!(": {}", excerpt(&fault.to_string(), 300))));
-        Some(
-            Cause::Environment
-                .because(format!("answered HTTP {status}{}", more.unwrap_or_default())),
-        )
+        let hint = match status.as_u16() {
+            301 | 302 => Some("set the endpoint to that address"),
+            303 | 307 | 308 => Some("`redirects: true` follows it"),
+            401 => Some("check the component's `auth`"),
+            _ => None,
+        };
+        let finding = Cause::Environment
+            .because(format!("answered HTTP {status}{}", more.unwrap_or_default()));
+        Some(Finding { hint: hint.map(Into::into), ..finding })
     }
 }
 

@@ -170,6 +170,16 @@ impl Run {
         limit: Option<Duration>,
         caller: Option<&mut Caller>,
     ) -> Result<Arc<Packet>, Silence> {
+        if caller.is_none() {
+            let provider = self.board.borrow().frames[frame].provider;
+            let endpoint =
+                || self.project().components[provider].endpoint.clone().unwrap_or_default();
+            self.stage
+                .clients
+                .prepare(provider)
+                .await
+                .map_err(|failure| Silence::Failed(failure.finding(&endpoint())))?;
+        }
         let (provider, one_way) = self.update(|board| {
             let frame = &mut board.frames[frame];
             (frame.watch, frame.waiting) = (Stopwatch::started(self.clock.now()), true);

@@ -2,6 +2,7 @@
 //! the state behind it, and the time that it took.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use soapstone_arbiter::{Direction, Packet};
@@ -232,9 +233,16 @@ impl Run {
                 &self.project().components[wire.from].name,
                 wire.listen.as_deref().unwrap_or_default(),
             );
-            finding.hint = Some(format!(
-                "nothing has come on this wire yet. Is {caller} pointed at {listen}?"
-            ));
+            let has_met_tls =
+                wire.tls.as_ref().is_some_and(|tls| tls.greeted.load(Ordering::Relaxed));
+            finding.cause = if has_met_tls { Cause::Environment } else { finding.cause };
+            finding.hint = Some(if has_met_tls {
+                format!(
+                    "a TLS handshake at {listen} led to no request. Does {caller} trust the wire's `cert`, and show one from its `clientCa`?"
+                )
+            } else {
+                format!("nothing has come on this wire yet. Is {caller} pointed at {listen}?")
+            });
         }
         board.owing.insert(board.frames[parent].provider);
         let absent = board.open(&call, Kind::Planned, Some((parent, position)));

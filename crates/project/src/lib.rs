@@ -9,6 +9,7 @@ mod read;
 mod secrets;
 mod select;
 mod shelf;
+mod stub;
 mod yaml;
 
 pub use check::check_stimulus;
@@ -18,3 +19,4 @@ pub use read::{Options, load};
 pub use secrets::Secrets;
 pub use select::Selection;
 pub use shelf::{Projects, Shelf};
+pub use stub::{Manner, Stub};

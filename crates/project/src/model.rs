@@ -15,7 +15,7 @@ use soapstone_protocol::{ScenarioOutline, Sender};
 use soapstone_source::{Access, Guard, Limits, Location, Place, Problems, WireTls, did_you_mean};
 use soapstone_template::{Slot, Table, Text, Values};
 
-use crate::Secrets;
+use crate::{Manner, Secrets, Stub};
 
 pub struct Project {
     pub name: String,
@@ -67,6 +67,11 @@ pub struct Component {
     pub stateful: bool,
     pub reset: Option<Arc<Call>>,
     pub region: Option<String>,
+    pub stubs: Vec<Stub>,
+    /// Its protocol state machine, which only `generate` reads.
+    pub machine: Option<Location>,
+    /// The operations that set and get its state.
+    pub state: [Option<Arc<Operation>>; 2],
 }
 
 /// One from a component to itself is where its replies to us come in.
@@ -162,6 +167,7 @@ pub struct Call {
     pub timeout: Option<Duration>,
     pub settle: Option<Duration>,
     pub until: Option<Poll>,
+    pub manner: Manner,
     /// It may come before or after its neighbours that are unordered too.
     pub unordered: bool,
     /// The captured values that it uses and that earlier steps must have supplied.

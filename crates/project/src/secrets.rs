@@ -30,7 +30,7 @@ impl Secrets {
         ];
         let name = name.to_ascii_lowercase().replace(['_', '-'], "");
         WORDS.iter().any(|word| name.contains(word))
-            || matches!(&*name, "pwd" | "pass" | "pin" | "authorization")
+            || matches!(&*name, "pwd" | "pass" | "pin" | "authorization" | "cookie" | "setcookie")
     }
 
     /// Adds what the calls put in secret places, whatever its variable is called.

@@ -204,8 +204,15 @@ impl Context {
             let text = document
                 .text()
                 .map_err(|problem| ServiceError::input(format!("{name}: {}", problem.message)))?;
-            let parse =
-                |json: &str| serde_json::from_str::<File>(json).map_err(|error| error.to_string());
+            let parse = |json: &str| {
+                serde_json::from_str::<File>(json).map_err(|error| {
+                    if error.is_data() {
+                        error.to_string()
+                    } else {
+                        format!("this is not valid JSON: {error}")
+                    }
+                })
+            };
             verify(&text).and_then(|()| {
                 if text.trim_start().starts_with('<') {
                     parse(&markup::to_json(&text)?)

@@ -28,14 +28,14 @@ const COMPONENT_KEYS: &[&str] = &[
     "state",
     "region",
     "openapi",
+    "stubs",
+    "machine",
     "description",
 ];
 
 pub(super) struct Extras {
     /// The contract's own prefixes, and over them the project's.
     pub(super) prefixes: Arc<Prefixes>,
-    pub(super) set: Option<Arc<Operation>>,
-    pub(super) get: Option<Arc<Operation>>,
     dialect: Option<Dialect>,
     /// A REST service has these, and steps may add to them.
     pub(super) routes: Option<Routes>,
@@ -173,10 +173,12 @@ impl Reader<'_> {
         // A component that is virtual in one environment has no state there.
         let state = keys.get("state").filter(|_| !is_virtual);
         let region = self.optional(keys, "region", Self::setting);
+        let machine = self.optional(keys, "machine", |reader, entry| {
+            base.join(&reader.setting(entry)?).map_err(|cause| entry.place.error(cause))
+        });
         self.extras.push(Extras {
             prefixes: prefixes.into(),
-            set: None,
-            get: None,
+
             dialect,
             routes,
             targets: Vec::new(),
@@ -194,6 +196,9 @@ impl Reader<'_> {
             stateful: state.is_some(),
             reset: None,
             region,
+            stubs: Vec::new(),
+            machine,
+            state: [None, None],
         });
         if let Some(entry) = keys.get("replyTo").filter(|_| !is_virtual) {
             let (own, listen) =
@@ -207,6 +212,9 @@ impl Reader<'_> {
                 correlate: None,
             });
         }
+        let own = self.components.len() - 1;
+        self.components[own].stubs =
+            keys.get("stubs").map(|entry| self.stubs(own, entry)).unwrap_or_default();
         state.into_iter().for_each(|state| self.state(self.components.len() - 1, &state.value));
         Some(())
     }
@@ -295,7 +303,7 @@ impl Reader<'_> {
         let [set, get] = ["set", "get"].map(|key| {
             keys.get(key).and_then(|entry| self.keep(|reader| operation(reader, entry)))
         });
-        (self.extras[component].set, self.extras[component].get) = (set, get);
+        self.components[component].state = [set, get];
         let Some(reset) = keys.get("reset") else { return };
         let (name, request) = match reset.value.data {
             Data::Map(_) => {

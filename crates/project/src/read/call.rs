@@ -13,7 +13,7 @@ use soapstone_template::{Definition, Slot, mentions};
 use super::Reader;
 use super::spec::Role;
 use crate::yaml::{Data, Entry, Keys, Yaml};
-use crate::{Call, Planned, Poll};
+use crate::{Call, Manner, Planned, Poll};
 
 const KEYS: &[&str] = &[
     "call",
@@ -40,6 +40,10 @@ const KEYS: &[&str] = &[
     "settle",
     "until",
     "unordered",
+    "delay",
+    "drop",
+    "mayRefuse",
+    "refused",
 ];
 const STATE_KEYS: &[&str] =
     &["request", "params", "response", "fault", "headers", "assert", "capture", "exact"];
@@ -244,6 +248,7 @@ impl Reader<'_> {
             timeout: self.optional(keys, "timeout", Self::timeout),
             settle: self.optional(keys, "settle", Self::duration),
             until: keys.get("until").and_then(|entry| self.poll(entry)),
+            manner: self.manner(provider, keys),
             unordered,
             needs,
             ..self.plain_call(provider, place, request, response)
@@ -273,6 +278,7 @@ impl Reader<'_> {
             timeout: None,
             settle: None,
             until: None,
+            manner: Manner::default(),
             unordered: false,
             needs: BTreeSet::new(),
         }
@@ -295,7 +301,7 @@ impl Reader<'_> {
     }
 
     fn state_checks(&mut self, provider: usize, entry: &Entry) -> Vec<Arc<Call>> {
-        let Some(get) = self.extras[provider].get.clone() else {
+        let Some(get) = self.components[provider].state[1].clone() else {
             let component = &self.components[provider];
             let problem = entry
                 .place

@@ -14,6 +14,7 @@ mod security;
 mod setting;
 mod spec;
 mod spelling;
+mod stubs;
 mod variables;
 mod xml;
 
@@ -61,6 +62,8 @@ pub struct Options {
     pub on_server: bool,
     /// Its samples are checked elsewhere, or will not be run.
     pub unchecked: bool,
+    /// It need have no scenario yet, nor any file that a pattern of `include` matches.
+    pub may_be_empty: bool,
 }
 
 struct Reader<'a> {
@@ -198,11 +201,12 @@ pub fn load(
             whole.error(format!("-D sets `{name}`, which the project does not use")).help(help),
         );
     }
-    if scenarios.is_empty() && problems.errors() == 0 {
+    if scenarios.is_empty() && problems.errors() == 0 && !options.may_be_empty {
         problems.push(whole.error("the project has no scenario, so nothing would be tested"));
     }
     // A scenario that could not be read is not there to be selected.
-    let selection = Some(&options.selection).filter(|_| problems.errors() == 0);
+    let selection =
+        Some(&options.selection).filter(|_| problems.errors() == 0 && !scenarios.is_empty());
     let select::Selected { samples, chains, must } =
         select::select(&scenarios, selection, &whole, &mut problems);
     let mut project = Project {
@@ -357,7 +361,11 @@ impl Reader<'_> {
             false => base.join(&pattern).map(|file| vec![file]),
         };
         let found = found.and_then(|files| {
-            if files.is_empty() { Err("no file matches".into()) } else { Ok(files) }
+            if files.is_empty() && !self.options.may_be_empty {
+                Err("no file matches".into())
+            } else {
+                Ok(files)
+            }
         });
         found.map_err(|cause| place.error(format!("cannot include `{pattern}`: {cause}")))
     }

@@ -153,7 +153,7 @@ impl Reader<'_> {
         let Some(component) = component.filter(|&at| !self.components[at].is_virtual()) else {
             return Vec::new();
         };
-        let Some(set) = self.extras[component].set.clone() else {
+        let Some(set) = self.components[component].state[0].clone() else {
             let message = format!("`{}` has no operation that sets its state", entry.key);
             self.problems.push(
                 entry.place.error(message).help("name it in the component's `state: {set: ...}`"),

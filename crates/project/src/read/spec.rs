@@ -95,6 +95,7 @@ impl Reader<'_> {
         for entry in keys.map(attachments, &mut self.problems) {
             spec.attachments.extend(self.keep(|reader| reader.attachment(entry, role)));
         }
+        super::spelling::constants(&mut spec);
         Some(spec)
     }
 

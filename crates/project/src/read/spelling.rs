@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use soapstone_arbiter::{Matcher, Spec};
-use soapstone_contract::{Family, Simple};
+use soapstone_arbiter::{Matcher, Spec, Test};
+use soapstone_contract::{Family, Shape, Simple};
 use soapstone_source::Place;
-use soapstone_template::{Slot, Spelling, Text, Usage};
+use soapstone_template::{Slot, Spelling, Text, Usage, respelt};
 
 use crate::{Scenario, Step};
 
@@ -112,4 +112,33 @@ fn places(spec: &Spec, uses: &mut Uses) {
     let fault = spec.fault.iter().flat_map(|fault| fault.code.iter().chain(&fault.reason));
     elsewhere(fault.flat_map(slots), &spec.place, "a fault's code or reason", uses);
     elsewhere(rest.into_iter(), &spec.place, "another part of the message", uses);
+}
+
+/// Respells the booleans, dates and times that a message has itself, such as YAML's `True`.
+pub(super) fn constants(spec: &mut Spec) {
+    if spec.validate && spec.literal.is_none() {
+        let detail = spec.fault.iter_mut().flat_map(|fault| &mut fault.detail);
+        spec.body.iter_mut().chain(&mut spec.header).chain(detail).for_each(element);
+    }
+}
+
+fn element(shape: &mut Shape<Matcher>) {
+    let text = shape.text.as_mut().zip(shape.kind.text.as_deref());
+    let attributes = shape.attributes.iter_mut();
+    let attributes = attributes.filter_map(|one| Some((one.value.as_mut()?, &*one.kind)));
+    for (matcher, kind) in attributes.chain(text) {
+        let texts = matcher.0.iter_mut().flat_map(|test| match test {
+            Test::Is(text) | Test::IsNot(text) | Test::Order(_, text) => std::slice::from_mut(text),
+            Test::OneOf(texts) => texts,
+            _ => &mut [],
+        });
+        for text in texts {
+            if let Some(new) = text.literal().and_then(|old| respelt(old, spelling(kind)?)) {
+                *text = Text::plain(new);
+            }
+        }
+    }
+    for field in &mut shape.fields {
+        field.items.iter_mut().flatten().chain(&mut field.any).for_each(element);
+    }
 }

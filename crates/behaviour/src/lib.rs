@@ -1,0 +1,1 @@
+//! Protocol state machines, and the scenarios that they give.

@@ -1,0 +1,1 @@
+//! Converts SoapUI projects.

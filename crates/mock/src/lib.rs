@@ -1,0 +1,1 @@
+//! Serves contracts and stubs.

@@ -1,0 +1,70 @@
+//! Writes the files that a command has made, and never one that a user has edited.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Component, Path};
+
+use soapstone_author::Files;
+use soapstone_store::locator_of;
+
+use crate::exit::{Trouble, say};
+
+/// Lists a hash of each file as it was written.
+const LEDGER: &str = ".soapstone-written";
+
+/// Git may have changed the line ends.
+fn hash(bytes: &[u8]) -> String {
+    locator_of(&bytes.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<u8>>()).0
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let partial = path.with_extension(format!("{}.partial", std::process::id()));
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::File::create_new(&partial)?.write_all(bytes).and_then(|()| fs::rename(&partial, path))
+}
+
+/// A file that is there is replaced only if it is as it was last written. Otherwise it stays, and the
+/// new one is put beside it with `.new` after its name. Gives whether all took their own names.
+pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
+    let (text, mut is_whole) = (fs::read_to_string(folder.join(LEDGER)).unwrap_or_default(), true);
+    let mut ledger: BTreeMap<String, String> = text
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(|(hash, name)| (name.into(), hash.into()))
+        .collect();
+    let unwritable = |path: &Path, error: io::Error| {
+        Trouble::Usage(format!("cannot write {}: {error}", path.display()))
+    };
+    if let Some(name) = files.keys().find(|name| {
+        name.contains(char::is_control)
+            || !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+    }) {
+        return Err(Trouble::Usage(format!("`{name}` is no name for a file of the project")));
+    }
+    for (name, bytes) in files {
+        let is_ours = |name: &String| match fs::read(folder.join(name)) {
+            Ok(old) => hash(&old) == hash(bytes) || ledger.get(name) == Some(&hash(&old)),
+            Err(_) => folder.join(name).symlink_metadata().is_err(),
+        };
+        let mut names =
+            std::iter::successors(Some(name.clone()), |name| Some(format!("{name}.new"))).take(16);
+        let free = names
+            .find(is_ours)
+            .ok_or_else(|| unwritable(&folder.join(name), io::ErrorKind::AlreadyExists.into()))?;
+        if free != *name {
+            say(&format!(
+                "warning: {} has your edits and stays as it is; the new one is {free}",
+                folder.join(name).display()
+            ));
+            is_whole = false;
+        }
+        replace(&folder.join(&free), bytes)
+            .map_err(|error| unwritable(&folder.join(&free), error))?;
+        ledger.insert(free, hash(bytes));
+    }
+    let text: String = ledger.iter().map(|(name, hash)| format!("{hash} {name}\n")).collect();
+    replace(&folder.join(LEDGER), text.as_bytes())
+        .map_err(|error| unwritable(&folder.join(LEDGER), error))?;
+    Ok(is_whole)
+}

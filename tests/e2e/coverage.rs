@@ -1,0 +1,1 @@
+//! What a run has covered of its contracts.

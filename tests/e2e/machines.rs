@@ -1,0 +1,1 @@
+//! Scenarios that are derived from state machines.
