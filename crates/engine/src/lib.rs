@@ -19,12 +19,14 @@ mod mask;
 mod poll;
 mod relay;
 mod replies;
-mod route;
+pub mod route;
 mod sample;
-mod server;
+pub mod server;
 mod timing;
 mod trace;
 mod turns;
 
 pub use engine::{Engine, Exchanged, Ran};
+pub use mask::Mask;
+pub use server::Inbound;
 pub use trace::Trace;

@@ -16,7 +16,7 @@ const MASK: &str = "***";
 const SHORTEST: usize = 4;
 
 #[derive(Default)]
-pub(crate) struct Mask {
+pub struct Mask {
     values: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ fn is_secret(value: &str) -> bool {
 }
 
 impl Mask {
-    pub(crate) fn add(&mut self, value: &str) {
+    pub fn add(&mut self, value: &str) {
         let value = value.trim();
         if value.len() >= SHORTEST
             && is_secret(value)
@@ -55,7 +55,7 @@ impl Mask {
     }
 
     /// A message as text, with its secret elements masked. Their values are secret from now on.
-    pub(crate) fn learn(&mut self, packet: &Packet, limits: Limits) -> String {
+    pub fn learn(&mut self, packet: &Packet, limits: Limits) -> String {
         for (name, value) in &packet.headers {
             if Secrets::is_secret_name(name.as_str()) {
                 self.add(
@@ -117,7 +117,7 @@ impl Mask {
         out + &text[copied..]
     }
 
-    pub(crate) fn apply(&self, text: &mut String) {
+    pub fn apply(&self, text: &mut String) {
         let mut found: Vec<&String> =
             self.values.iter().filter(|value| text.contains(*value)).collect();
         found.sort_by_key(|value| std::cmp::Reverse(value.len()));
@@ -133,7 +133,7 @@ impl Mask {
         }
     }
 
-    pub(crate) fn result(&self, result: &mut SampleResult) {
+    pub fn result(&self, result: &mut SampleResult) {
         for (name, value) in &mut result.values {
             if Secrets::is_secret_name(name) && is_secret(value) {
                 *value = MASK.into();

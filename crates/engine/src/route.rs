@@ -17,14 +17,14 @@ const PROBES: &[&str] =
     &["health", "healthz", "ready", "readyz", "livez", "ping", "openapi", "swagger", "api-docs"];
 
 /// The endpoint with another path and query.
-pub(crate) fn retargeted(endpoint: &Uri, target: &str) -> Uri {
+pub fn retargeted(endpoint: &Uri, target: &str) -> Uri {
     let mut parts = endpoint.clone().into_parts();
     parts.path_and_query = target.parse().ok().or(parts.path_and_query);
     Uri::from_parts(parts).unwrap_or_else(|_| endpoint.clone())
 }
 
 /// `target` is where an intercepted request was sent.
-pub(crate) fn address(
+pub fn address(
     component: &Component,
     packet: &Packet,
     target: Option<&str>,
@@ -43,14 +43,14 @@ pub(crate) fn address(
 }
 
 /// Notes on a message to or from a component how it is to be opened.
-pub(crate) fn arrived(component: &Component, packet: &mut Arc<Packet>) {
+pub fn arrived(component: &Component, packet: &mut Arc<Packet>) {
     if let Some(dialect) = &component.dialect {
         Arc::make_mut(packet).arrival = Some((dialect.clone(), SystemTime::now()));
     }
 }
 
 /// The name of the operation or the route that a request is for.
-pub(crate) fn operation_name(
+pub fn operation_name(
     component: &Component,
     packet: &Packet,
     envelope: Envelope<'_>,
@@ -74,30 +74,36 @@ pub(crate) fn operation_name(
     }
 }
 
+/// Notes on a request what its provider makes of it. A caller may leave out the base of a path.
+pub fn receive(provider: &Component, inbound: &mut Inbound) {
+    arrived(provider, &mut inbound.packet);
+    if let Some(routes) = provider.routes() {
+        let own = inbound
+            .target
+            .strip_prefix(&routes.base)
+            .filter(|rest| rest.starts_with('/'))
+            .unwrap_or(&inbound.target);
+        Arc::make_mut(&mut inbound.packet).line = Some((inbound.method.clone(), own.into()));
+    }
+}
+
+/// Whether a request could be a call, as opposed to a health check or a download.
+pub fn is_call(provider: &Component, inbound: &Inbound) -> bool {
+    let Some(routes) = provider.routes() else {
+        return inbound.method == Method::POST
+            && (!inbound.packet.body.is_empty() || inbound.unread.is_some());
+    };
+    let path = inbound.target.split('?').next().unwrap_or_default();
+    let is_probe = path == "/" || path.split(['/', '.']).any(|word| PROBES.contains(&word));
+    !(inbound.method.is_safe() && is_probe) || routes.of(&inbound.packet).is_some()
+}
+
 impl Stage {
-    /// Notes on a request what its provider makes of it. A caller may leave out the base of a path.
     pub(crate) fn receive(&self, inbound: &mut Inbound) {
-        let provider = &self.project.components[self.project.wires[inbound.wire].to];
-        arrived(provider, &mut inbound.packet);
-        if let Some(routes) = provider.routes() {
-            let own = inbound
-                .target
-                .strip_prefix(&routes.base)
-                .filter(|rest| rest.starts_with('/'))
-                .unwrap_or(&inbound.target);
-            Arc::make_mut(&mut inbound.packet).line = Some((inbound.method.clone(), own.into()));
-        }
+        receive(&self.project.components[self.project.wires[inbound.wire].to], inbound);
     }
 
-    /// Whether a request could be a call, as opposed to a health check or a download.
     pub(crate) fn is_call(&self, inbound: &Inbound) -> bool {
-        let Some(routes) = self.project.components[self.project.wires[inbound.wire].to].routes()
-        else {
-            return inbound.method == Method::POST
-                && (!inbound.packet.body.is_empty() || inbound.unread.is_some());
-        };
-        let path = inbound.target.split('?').next().unwrap_or_default();
-        let is_probe = path == "/" || path.split(['/', '.']).any(|word| PROBES.contains(&word));
-        !(inbound.method.is_safe() && is_probe) || routes.of(&inbound.packet).is_some()
+        is_call(&self.project.components[self.project.wires[inbound.wire].to], inbound)
     }
 }

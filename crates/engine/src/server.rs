@@ -25,20 +25,20 @@ use crate::relay::{came_chunked, end_to_end};
 use crate::timing::PATIENCE;
 
 /// A request that came in on a wire.
-pub(crate) struct Inbound {
-    pub(crate) wire: usize,
-    pub(crate) method: Method,
+pub struct Inbound {
+    pub wire: usize,
+    pub method: Method,
     /// The path and the query.
-    pub(crate) target: String,
-    pub(crate) packet: Arc<Packet>,
+    pub target: String,
+    pub packet: Arc<Packet>,
     /// Why the body could not be read.
-    pub(crate) unread: Option<Finding>,
+    pub unread: Option<Finding>,
     /// Closed once the caller hangs up.
-    pub(crate) reply: oneshot::Sender<Arc<Packet>>,
+    pub reply: oneshot::Sender<Arc<Packet>>,
 }
 
 /// A fault of our own making, labelled so that no one takes it for a service's.
-pub(crate) fn our_fault(request: &Packet, reason: &str) -> Arc<Packet> {
+pub fn our_fault(request: &Packet, reason: &str) -> Arc<Packet> {
     let is_12 =
         request.header("content-type").is_some_and(|kind| kind.contains("application/soap+xml"));
     let version = if is_12 { Version::Soap12 } else { Version::Soap11 };
@@ -49,10 +49,10 @@ pub(crate) fn our_fault(request: &Packet, reason: &str) -> Arc<Packet> {
     Arc::new(packet)
 }
 
-pub(crate) struct Wires {
-    pub(crate) server: Option<ServerHandle>,
+pub struct Wires {
+    pub server: Option<ServerHandle>,
     /// The wires that could not be listened on, each with the cause.
-    pub(crate) deaf: Vec<(usize, String)>,
+    pub deaf: Vec<(usize, String)>,
 }
 
 struct Shared {
@@ -63,7 +63,7 @@ struct Shared {
     inbox: mpsc::UnboundedSender<Inbound>,
 }
 
-pub(crate) fn listen(
+pub fn listen(
     project: &Project,
     inbox: mpsc::UnboundedSender<Inbound>,
 ) -> io::Result<Wires> {
