@@ -4,8 +4,8 @@
 
 CORPUS has `wsdl/*/expected.json`, each with a contract's entry file and operations, and
 `xsd/cases.tsv`, with cases of the W3C XML Schema test suite. Every operation is sampled,
-with the least and with everything. Soapstone validates each sample as it makes it, and libxml2
-judges the literal ones wherever it can compile the schemas.
+with the least and with everything, and so is its response. Soapstone validates each sample as it
+makes it, and libxml2 judges the literal ones wherever it can compile the schemas.
 """
 
 import argparse
@@ -19,6 +19,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from libxml2 import Judge
+
+OWN = [Path(__file__).parents[1] / "fixtures" / name for name in ("corners.wsdl", "shop.wsdl")]
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,26 @@ def said(done: subprocess.CompletedProcess[str]) -> str:
     return f"exit {done.returncode}: {(done.stdout + done.stderr).strip()[-400:]}"
 
 
-def check_samples(soapstone: Soapstone, wsdl: Path, operations: list[dict[str, str]]) -> list[Check]:
-    judge, checks = Judge(wsdl), []
+def check_samples(soapstone: Soapstone, name: str, wsdl: Path) -> list[Check]:
+    described = json.loads(soapstone("describe", wsdl, "--json").stdout)["operations"]
+    # A notification has no request, and plain HTTP no envelope.
+    checks = [
+        Check("sample", f"{name} {one['name']}", one["unusable"])
+        for one in described
+        if one["soap"] and one["unusable"] not in (None, "it takes no request")
+    ]
+    operations, judge = [one for one in described if not one["unusable"]], Judge(wsdl)
     if not judge.schema:
-        print(f"note: libxml2 cannot compile the schemas of {wsdl.parent.name}")
-    for options in ([], ["--full"]):
+        print(f"note: libxml2 cannot compile the schemas of {name}")
+    for options in ([], ["--full"], ["--full", "--response"]):
+        if "--response" in options:
+            operations = [one for one in operations if not one["oneWay"]]
+        if not operations:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             made = soapstone("sample", wsdl, "--all", folder, *options)
             samples = {path.stem: path.read_bytes() for path in Path(folder).iterdir()}
-        label = " ".join([wsdl.parent.name, *options])
+        label = " ".join([name, *options])
         if made.returncode != 0 or len(samples) != len(operations):
             checks.append(Check("sample", label, f"{len(samples)} made; {said(made)}"))
             continue
@@ -57,7 +70,7 @@ def check_samples(soapstone: Soapstone, wsdl: Path, operations: list[dict[str, s
             stem = f"{operation['binding']}.{operation['name']}"
             # A name that is taken, in any case of letters, gets a number.
             names = [stem, *(f"{stem}-{number}" for number in range(2, 99))]
-            sample = samples.pop(next(name for name in names if name in samples))
+            sample = samples.pop(next(one for one in names if one in samples))
             checks.append(Check("sample", f"{label} {stem}", None))
             if judge.schema and operation["use"] == "literal":
                 flaw = judge.flaw(sample, operation["style"] == "rpc")
@@ -76,12 +89,7 @@ def check_contract(soapstone: Soapstone, folder: Path) -> list[Check]:
     checks = [
         Check("describe", folder.name, f"differs in {sorted(different)}" if different else None)
     ]
-    # A notification has no request, and plain HTTP no envelope.
-    for one in operations:
-        if one["soap"] and one["unusable"] not in (None, "it takes no request"):
-            checks.append(Check("sample", f"{folder.name} {one['name']}", one["unusable"]))
-    usable = [one for one in operations if not one["unusable"]]
-    return checks + (check_samples(soapstone, wsdl, usable) if usable else [])
+    return checks + check_samples(soapstone, folder.name, wsdl)
 
 
 def check_instance(soapstone: Soapstone, folder: Path, case: list[str]) -> list[Check]:
@@ -104,9 +112,20 @@ def main() -> int:
     cases = list(csv.reader((xsd / "cases.tsv").read_text().splitlines(), delimiter="\t"))
     with ProcessPoolExecutor(4) as pool:
         jobs = [
-            pool.submit(check_contract, soapstone, one) for one in folders if arguments.only in one.name
+            pool.submit(check_contract, soapstone, one)
+            for one in folders
+            if arguments.only in one.name
         ]
-        jobs += [pool.submit(check_instance, soapstone, xsd, case) for case in cases if arguments.only in case[1]]
+        jobs += [
+            pool.submit(check_samples, soapstone, one.name, one)
+            for one in OWN
+            if arguments.only in one.name
+        ]
+        jobs += [
+            pool.submit(check_instance, soapstone, xsd, case)
+            for case in cases
+            if arguments.only in case[1]
+        ]
     checks = [check for job in jobs for check in job.result()]
 
     failed = [check for check in checks if check.failure]

@@ -33,8 +33,10 @@ class Judge:
                 for used in operation.findall(WSDL + direction):
                     for part in messages.get(qualified(used, "message")[1], []):
                         if part.tag == f"{WSDL}part" and part.get("type"):
-                            for wrapper in (operation.get("name") + suffix, "Body", "Header"):
+                            for wrapper in (operation.get("name") + suffix, "Body"):
                                 self.parts[wrapper, part.get("name")].add(qualified(part, "type"))
+        for part in self.all(f"{WSDL}message/{WSDL}part[@type]"):
+            self.parts["Header", part.get("name")].add(qualified(part, "type"))
         self.types = sorted(set().union(*self.parts.values()))
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -79,7 +81,10 @@ class Judge:
         for name in [*names, PARTS]:
             hubs[name] = etree.Element(f"{XS}schema", {"targetNamespace": name} if name else {})
         for at, (path, original) in enumerate(schemas):
-            schema, own = etree.fromstring(etree.tostring(original)), original.get("targetNamespace", "")
+            schema, own = (
+                etree.fromstring(etree.tostring(original)),
+                original.get("targetNamespace", ""),
+            )
             for link in schema.findall(f"{XS}import"):
                 schema.remove(link)
             for link in schema.iter(f"{XS}include", f"{XS}redefine"):

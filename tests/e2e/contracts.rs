@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::support::{Lab, Message, Server, fault, shop, total};
+use crate::support::{Lab, Message, Server, fault, fixture, shop, total};
 
 #[test]
 fn describe_lists_services_and_operations() {
@@ -201,4 +201,273 @@ fn call_builds_a_request_from_fields_and_never_uses_the_contracts_address() {
     call(&["ask", "id=a", "count=many"]).exits(2).says("not a value of type int");
     lab.soapstone(&["call", "shop.wsdl", "ask", "id=a"]).exits(2).says("--endpoint");
     assert_eq!(server.requests().len(), 2);
+}
+
+fn copy(lab: &Lab, names: &[&str]) {
+    names.iter().for_each(|name| lab.write(name, std::fs::read(fixture(name)).unwrap()));
+}
+
+#[test]
+fn samples_meet_every_facet_and_content_model() {
+    let lab = Lab::new();
+    copy(&lab, &["corners.wsdl"]);
+    lab.soapstone(&["sample", "corners.wsdl", "--all", "least"]).passes().says("wrote 6");
+    lab.soapstone(&["sample", "corners.wsdl", "--all", "full", "--full"]).passes();
+    let kinds = lab.read("least/Corners.kinds.xml");
+    assert!(
+        kinds.contains(r#"<n1:car xsi:type="n1:Square">"#) && !kinds.contains("vehicle"),
+        "{kinds}"
+    );
+    lab.write("least/Corners.keys.xml", "mine");
+    lab.soapstone(&["sample", "corners.wsdl", "--all", "least"]).exits(2).says("other content");
+}
+
+#[test]
+fn exactly_one_branch_of_a_choice_must_match() {
+    let lab = Lab::new();
+    let choice = r#"<xs:choice><xs:sequence><xs:element name="a"/><xs:element name="b"/></xs:sequence><xs:element name="c"/></xs:choice>"#;
+    lab.write(
+        "c.xsd",
+        schema(
+            "",
+            &format!(
+                r#"<xs:element name="top"><xs:complexType>{choice}</xs:complexType></xs:element>"#
+            ),
+        ),
+    );
+    for (content, code) in [("<a/><b/>", 0), ("<c/>", 0), ("", 1), ("<a/>", 1), ("<a/><b/><c/>", 1)]
+    {
+        lab.write("top.xml", format!("<top>{content}</top>"));
+        lab.soapstone(&["validate", "c.xsd", "top.xml"]).exits(code);
+    }
+}
+
+#[test]
+fn wsdl_2_has_inherited_operations_faults_and_headers() {
+    let lab = Lab::new();
+    copy(&lab, &["hotel/hotel.wsdl", "hotel/parts/rooms.wsdl", "hotel/parts/base.wsdl"]);
+    expect![[r#"
+        service Hotel
+          port New: Hotel12 at http://production.invalid/new
+          port Old: Any11 at http://production.invalid/old
+        binding Hotel12 (SOAP 1.2, document/literal)
+          book(nights: int) -> (room: int) | Closed
+          wake  [cannot be used: it takes no request]
+          ping() -> ()
+          log() -> one-way | Closed
+        binding Any11 (SOAP 1.1, document/literal)
+          book(nights: int) -> (room: int) | Closed
+          wake  [cannot be used: it takes no request]
+          ping() -> ()
+          log() -> one-way | Closed
+        binding Web (not SOAP)
+          ping  [cannot be used: it is not bound to SOAP]
+          log  [cannot be used: it is not bound to SOAP]
+    "#]]
+    .assert_eq(&lab.soapstone(&["describe", "hotel/hotel.wsdl"]).passes().out);
+    lab.soapstone(&["sample", "hotel/hotel.wsdl", "--all", "all", "--full"]).passes();
+    let server = Server::start(|request| {
+        let room = if request.field("nights") == "1" { "7" } else { "none" };
+        let soap = "http://www.w3.org/2003/05/soap-envelope";
+        Message::new(format!(
+            "<e:Envelope xmlns:e='{soap}'><e:Body><h:booked xmlns:h='urn:hotel'><room>{room}</room></h:booked></e:Body></e:Envelope>"
+        ))
+    });
+    let url = format!("http://127.0.0.1:{}/", server.port);
+    let call = |words: &[&str]| {
+        lab.soapstone(
+            &[&["call", "hotel/hotel.wsdl", "--port", "New", "--endpoint", &url], words].concat(),
+        )
+    };
+    call(&["book", "nights=1", "--header", "guest=Ada"]).passes();
+    call(&["book", "nights=2"]).exits(1).says("/booked/room");
+    call(&["ping"]).exits(1).says("/booked/room");
+    let first = &server.requests()[0];
+    assert!(first.header("content-type").ends_with(r#"action="urn:hotel:book""#));
+    assert!(first.text().contains(r#"<soap:Header><n1:guest xmlns:n1="urn:hotel">Ada<"#));
+}
+
+/// A contract with one rpc binding, from its messages and the operations of its port type and binding.
+fn rpc(messages: &str, declared: &str, bound: &str) -> String {
+    format!(
+        r#"<definitions targetNamespace="urn:a" xmlns:a="urn:a" xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:xs="http://www.w3.org/2001/XMLSchema"
+        xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:mime="http://schemas.xmlsoap.org/wsdl/mime/">{messages}
+        <portType name="P">{declared}</portType><binding name="B" type="a:P"><soap:binding style="rpc"/>{bound}</binding></definitions>"#
+    )
+}
+
+#[test]
+fn overloaded_operations_are_told_apart_by_their_inputs() {
+    let lab = Lab::new();
+    let messages = r#"<message name="byId"><part name="id" type="xs:int"/></message><message name="byName"><part name="name" type="xs:string"/></message>"#;
+    let declared = |names: [&str; 2]| {
+        format!(
+            r#"<operation name="find"><input {} message="a:byId"/></operation><operation name="find"><input {} message="a:byName"/></operation>"#,
+            names[0], names[1]
+        )
+    };
+    let bound = |name: &str| {
+        format!(
+            r#"<operation name="find"><input {name}><soap:body use="literal"/></input></operation>"#
+        )
+    };
+    let names = [r#"name="byId""#, r#"name="byName""#];
+    for wsdl in [
+        rpc(messages, &declared(names), &(bound(names[1]) + &bound(names[0]))),
+        rpc(messages, &declared(["", ""]), &bound("").repeat(2)),
+    ] {
+        lab.write("a.wsdl", wsdl);
+        lab.soapstone(&["describe", "a.wsdl"]).passes().says("find:byId(id: int)");
+        lab.soapstone(&["sample", "a.wsdl", "find:byName"]).passes().says("<name>");
+        lab.soapstone(&["sample", "a.wsdl", "find"]).exits(2).says("find:byId");
+    }
+}
+
+#[test]
+fn a_mime_bindings_attachments_stay_out_of_the_body() {
+    let lab = Lab::new();
+    let messages = r#"<message name="m"><part name="id" type="xs:int"/><part name="photo" type="xs:base64Binary"/></message>"#;
+    let parts = r#"<mime:part><soap:body use="literal"/></mime:part>
+        <mime:part><mime:content part="photo" type="image/png"/><mime:content part="photo" type="image/gif"/></mime:part>"#;
+    let bound = format!(
+        r#"<operation name="put"><input><mime:multipartRelated>{parts}</mime:multipartRelated></input></operation>"#
+    );
+    lab.write(
+        "a.wsdl",
+        rpc(messages, r#"<operation name="put"><input message="a:m"/></operation>"#, &bound),
+    );
+    lab.soapstone(&["describe", "a.wsdl"])
+        .passes()
+        .says("put(id: int, photo: attached image/png or image/gif)");
+    assert!(
+        !lab.soapstone(&["sample", "a.wsdl", "put", "--full"])
+            .passes()
+            .says("<id>")
+            .out
+            .contains("photo")
+    );
+}
+
+#[test]
+fn a_broken_operation_or_import_leaves_the_other_operations_usable() {
+    let lab = Lab::new();
+    let original = lab.read("shop.wsdl");
+    for (old, new, cause) in [
+        (r#"element="s:tell""#, r#"element="s:tel""#, "tel is not defined"),
+        ("schemas/shop.xsd", "gone.xsd", "cannot read `gone.xsd`"),
+    ] {
+        lab.write("shop.wsdl", original.replace(old, new));
+        lab.soapstone(&["sample", "shop.wsdl", "add"]).passes().says(cause);
+        lab.soapstone(&["sample", "shop.wsdl", "tell"]).exits(2).says("is not defined");
+    }
+    lab.write(
+        "a.wsdl",
+        rpc(
+            "",
+            r#"<operation name="o"><input message="a:m"/></operation>"#,
+            r#"<operation name="o"/>"#,
+        ),
+    );
+    lab.soapstone(&["describe", "a.wsdl"])
+        .exits(2)
+        .says("a.wsdl:3: error: the message `m` is not defined");
+}
+
+#[test]
+fn a_saved_contract_loads_offline_and_overwrites_nothing() {
+    let lab = Lab::new();
+    let doctype = r#"<!DOCTYPE definitions [<!ENTITY shop "Shop">]><definitions"#;
+    let wsdl = lab
+        .read("shop.wsdl")
+        .replace("schemas/shop.xsd", "?xsd=../../1&amp;key=k3y")
+        .replacen("<definitions", doctype, 1);
+    let wsdl = wsdl.replace(r#"<service name="Shop""#, r#"<service name="&shop;""#);
+    let own = lab.read("schemas/shop.xsd").replace("goods.xsd", "/x/..%2F..%2FShop.xsd");
+    let goods = lab.read("schemas/goods.xsd");
+    let server = Server::start(move |request| {
+        Message::new(match &*request.line {
+            "GET /a/Shop.svc?wsdl" => wsdl.clone(),
+            line if line.contains("?xsd") => own.clone(),
+            _ => goods.clone(),
+        })
+    });
+    let url = format!("http://127.0.0.1:{}/a/Shop.svc?wsdl", server.port);
+    let save = || lab.soapstone(&["describe", &url, "--save", "kept/shop"]);
+    let described = save().passes().out.clone();
+    let mut names: Vec<_> =
+        lab.path("kept/shop").read_dir().unwrap().map(|file| file.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["Shop.wsdl", "Shop.xsd", "_2F.._2FShop.xsd"]);
+    assert_eq!(
+        lab.soapstone(&["describe", "kept/shop/Shop.wsdl", "--offline"]).passes().out,
+        described
+    );
+    lab.soapstone(&["sample", "kept/shop/Shop.wsdl", "order", "--full", "--offline"])
+        .passes()
+        .says("holder");
+    save().passes();
+    lab.write("kept/shop/Shop.xsd", "mine");
+    std::fs::remove_file(lab.path("kept/shop/Shop.wsdl")).unwrap();
+    save().exits(2).says("other content");
+    assert!(lab.read("kept/shop/Shop.xsd") == "mine" && !lab.path("kept/shop/Shop.wsdl").exists());
+}
+
+#[test]
+fn a_contract_and_a_message_mean_the_same_however_they_are_saved() {
+    let lab = Lab::new();
+    let text = schema("", "\n<xs:element name=\"café\" fixed=\"é\nè\" type=\"xs:token\"/>\n");
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let forms = |text: &str| -> [Vec<u8>; 7] {
+        let declared = |name: &str| format!("<?xml version='1.0' encoding='{name}'?>{text}");
+        [
+            format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into(),
+            text.replace('\n', "\r").into(),
+            declared("utf-16").into(),
+            utf16(&format!("\u{FEFF}{}", declared("UTF-8")), u16::to_le_bytes),
+            utf16(&declared("UTF-16"), u16::to_be_bytes),
+            format!("\n\n{}", declared("windows-1252")).chars().map(|c| c as u8).collect(),
+            declared("ISO-8859-1").chars().map(|c| c as u8).collect(),
+        ]
+    };
+    for (at, (schema, message)) in
+        forms(&text).into_iter().zip(forms("<café>é\nè</café>").into_iter().rev()).enumerate()
+    {
+        lab.write("a.xsd", schema);
+        lab.write("a.xml", message);
+        let done = lab.soapstone(&["validate", "a.xsd", "a.xml"]);
+        assert_eq!(done.passes().err.contains("neither UTF-8 nor UTF-16"), at > 4, "{at}");
+    }
+}
+
+#[test]
+fn an_internal_dtd_loads_but_entity_bombs_and_external_entities_do_not() {
+    let lab = Lab::new();
+    lab.write("private.txt", "xs:int");
+    lab.write("a.xml", "<top>1</top>");
+    let validate = |dtd: &str, content: &str| {
+        let top = format!(
+            r#"<xs:element name="top" type="&kind;"><xs:annotation><xs:documentation>{content}</xs:documentation></xs:annotation></xs:element>"#
+        );
+        lab.write("a.xsd", format!("<!DOCTYPE xs:schema {dtd}>\n{}", schema("", &top)));
+        lab.soapstone(&["validate", "a.xsd", "a.xml"])
+    };
+    let kind = r#"<!ENTITY kind "xs:int">"#;
+    let usual = r#"<!ATTLIST xs:schema xmlns:a CDATA #FIXED "urn:a"><!ENTITY % p ''>"#;
+    validate(
+        &format!(r#"PUBLIC "-//W3C//DTD XMLSchema 200102//EN" "XMLSchema.dtd" [{usual}{kind}]"#),
+        "",
+    )
+    .passes();
+    let level = |n| format!(r#"<!ENTITY e{} "{}">"#, n + 1, format!("&e{n};").repeat(10));
+    let levels: String = (0..12).map(level).collect();
+    let spelt = levels.replace("&e", "&#38;&#x65;");
+    for (seed, levels) in [("lol", &levels), ("", &levels), ("", &spelt)] {
+        validate(&format!(r#"[{kind}<!ENTITY e0 "{seed}">{levels}]"#), "&e12;")
+            .exits(2)
+            .says("a.xsd:")
+            .says("xpansion");
+    }
+    validate(&format!(r#"[{kind}<!ENTITY e SYSTEM "private.txt">]"#), "&e;")
+        .exits(2)
+        .says("external entit");
 }

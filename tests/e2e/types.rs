@@ -1,6 +1,6 @@
 //! The schema's types in XPath and in oracles, and checks that could never fail.
 
-use crate::support::{Done, Lab, Message, Server, envelope};
+use crate::support::{Done, Lab, Message, Server, envelope, shop};
 
 const FIELDS: &str = r#"
   <xs:element name="ok" type="xs:boolean" minOccurs="0"/>
@@ -166,5 +166,95 @@ fn validate_refuses_envelopes_that_are_no_message_of_the_contract() {
     ] {
         lab.write("message.xml", text);
         lab.soapstone(&["validate", "shop.wsdl", "message.xml"]).exits(1).says(words);
+    }
+}
+
+#[test]
+fn an_oracle_tells_omitted_nil_and_empty_apart() {
+    let nil = r#"<note xmlns:i="http://www.w3.org/2001/XMLSchema-instance" i:nil="true"/>"#;
+    let price =
+        |currency: &str| format!("<item><sku>AB-001</sku><price {currency}>1</price></item>");
+    let note =
+        ("{note: VALUE}", [String::new(), nil.into(), "<note/>".into(), "<note>a</note>".into()]);
+    let currency = (
+        "{item: {price: {'@currency': VALUE}}}",
+        [price(""), price(""), price("currency=''"), price("currency='a'")],
+    );
+    for (oracle, answers) in [note, currency] {
+        for answer in &answers {
+            let content = answer.clone();
+            let (lab, _server) = Lab::of(move |_| shop("orderResponse", &content));
+            for (marker, right) in ["$omitted", "$nil", "$empty"].into_iter().zip(&answers) {
+                if marker == "$nil" && oracle.contains('@') {
+                    continue;
+                }
+                let oracle = oracle.replace("VALUE", "'${v}'");
+                lab.write("v.csv", format!("v\n{marker}\n"));
+                let step = format!("{{call: order, validate: false, response: {oracle}}}");
+                let done = lab.scenarios(&format!("s: {{samples: v.csv, steps: [{step}]}}")).run();
+                let said = format!(
+                    "{}{}",
+                    done.exits(i32::from(answer != right)).out,
+                    done.json["samples"][0]["interactions"]
+                );
+                assert!(!said.contains(['\u{FDD0}', '\u{FDD1}', '\u{FDD2}']), "{said}");
+            }
+        }
+    }
+}
+
+#[test]
+fn nil_keeps_its_attributes_and_needs_a_nillable_element() {
+    let nil = r#"<total xmlns:i="http://www.w3.org/2001/XMLSchema-instance" i:nil="true"/>"#;
+    let (lab, server) = Lab::of(move |_| shop("askResponse", nil));
+    lab.steps("{call: ask, request: {id: a}}")
+        .run()
+        .exits(1)
+        .says("/askResponse/total")
+        .says("nil");
+    lab.write(
+        "schemas/goods.xsd",
+        lab.read("schemas/goods.xsd").replace(r#"name="price""#, r#"name="price" nillable="true""#),
+    );
+    lab.steps(
+        "{call: order, request: {item: [{sku: AB-001, price: {'#text': null, '@currency': EUR}}]}}",
+    )
+    .run();
+    assert!(server.requests()[1].content().contains(r#"xsi:nil="true" currency="EUR"></"#));
+}
+
+#[test]
+fn no_exponent_or_zone_is_made_up_and_one_item_is_still_a_list() {
+    let (lab, server) = Lab::of(|_| {
+        shop("orderResponse", "<placed>2025-01-01T08:00:00</placed><item><sku>AB-001</sku></item>")
+    });
+    let order = |price: &str, response: &str| {
+        let request = format!(
+            "{{placed: 2025-01-01T24:00:00, item: {{sku: AB-001, price: {{'#text': {price}, '@currency': EUR}}}}}}"
+        );
+        lab.steps(&format!("{{call: order, request: {request}, response: {response}}}")).run()
+    };
+    order("0.00000001", "{placed: 2025-01-01T08:00:00, item: [{sku: AB-001}]}").passes();
+    let sent = &server.requests()[0];
+    assert_eq!(sent.field("placed"), "2025-01-01T24:00:00");
+    assert!(sent.content().contains(">0.00000001<"));
+    order("1", "{placed: 2025-01-01T08:00:00Z}").exits(1);
+    order("1e-8", "{}").exits(2).says("not a value of type decimal");
+}
+
+#[test]
+fn names_compare_by_namespace_with_the_prefixes_of_the_whole_envelope() {
+    for (namespace, code) in [("urn:shop", 0), ("urn:other", 1)] {
+        let body = r#"<s:orderResponse><p:payment i:type="s:Card"><s:holder>A</s:holder></p:payment></s:orderResponse>"#;
+        let prefixes = format!(
+            r#"<e:Envelope xmlns:s="urn:shop" xmlns:p="{namespace}" xmlns:i="http://www.w3.org/2001/XMLSchema-instance""#
+        );
+        let (lab, _server) =
+            Lab::of(move |_| Message::new(envelope(body).replace("<e:Envelope", &prefixes)));
+        lab.steps(
+            "{call: order, validate: false, response: {payment: {'@xsi:type': Card, holder: A}}}",
+        )
+        .run()
+        .exits(code);
     }
 }

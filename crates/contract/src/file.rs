@@ -1,5 +1,6 @@
 //! [`File`]: one document of a contract, kept parsed.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use soapstone_soap::{Element, Lines, Tree, XmlError, decode};
@@ -16,6 +17,8 @@ self_cell::self_cell!(
 pub(crate) struct File {
     pub(crate) location: Location,
     pub(crate) name: Arc<str>,
+    /// It has characters in an encoding other than UTF-8 or UTF-16.
+    pub(crate) is_legacy: bool,
     parsed: Parsed,
     lines: OnceLock<Lines>,
 }
@@ -28,9 +31,10 @@ impl File {
             Place::new(name.clone(), error.line).error(cause)
         };
         let text = decode(&document.bytes, document.content_type.as_deref()).map_err(malformed)?;
+        let is_legacy = matches!(text, Cow::Owned(_)) && !document.bytes.contains(&0);
         let parsed = Parsed::try_new(text.into_owned(), |text| Tree::parse(text, depth))
             .map_err(malformed)?;
-        Ok(Self { location: document.location, name, parsed, lines: OnceLock::new() })
+        Ok(Self { location: document.location, name, is_legacy, parsed, lines: OnceLock::new() })
     }
 
     pub(crate) fn text(&self) -> &str {

@@ -54,6 +54,10 @@ impl Contract {
         let load::Loaded { schemas, definitions, links, mut problems } =
             load::load(location, documents, limits)?;
         let (services, operations) = wsdl::read(&schemas, &definitions, &mut problems);
+        for file in schemas.files.iter().filter(|file| file.is_legacy) {
+            let message = "this is in neither UTF-8 nor UTF-16, so some clients may refuse it";
+            problems.push(Place::new(file.name.clone(), 1).warning(message));
+        }
         // What is broken spoils only the operations that need it.
         if operations.iter().any(|operation| operation.messages.is_ok()) {
             let mut warnings = Problems::default();

@@ -5,11 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use soapstone_soap::{Element, Tree, escaped};
 use soapstone_source::Location;
 
-use crate::Contract;
 use crate::wsdl::WSDL;
 use crate::wsdl2::WSDL_2;
+use crate::{Contract, Port};
 
 impl Contract {
+    /// The ports that name a plain `http` address in a contract that came over `https`, as those of
+    /// a service behind a TLS proxy do.
+    pub fn downgraded(&self) -> impl Iterator<Item = &Port> {
+        let is_secure = matches!(&self.schemas.files[0].location, Location::Url(url) if url.scheme() == "https");
+        let ports = self.services.iter().flat_map(|service| &service.ports);
+        ports.filter(move |port| {
+            is_secure && port.address.as_ref().is_some_and(|at| at.starts_with("http:"))
+        })
+    }
+
     /// Each document with a plain file name, the entry first. Their imports name each other so.
     pub fn saved(&self) -> Vec<(String, String)> {
         let files: BTreeSet<usize> = self.links.values().copied().chain([0]).collect();
@@ -125,5 +135,40 @@ fn value_range(text: &str, mut start: usize, name: &str) -> Option<std::ops::Ran
             return Some(open + 1..close);
         }
         start = close + 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use soapstone_source::{Limits, Memory};
+
+    use super::*;
+
+    fn load(location: &str) -> Contract {
+        let text = format!(
+            "<description xmlns='{WSDL_2}'><binding name='B'/><interface name='I'/><service interface='I'><endpoint name='P' binding='B' address='http://a.invalid/'/></service></description>"
+        );
+        let documents = Memory::from_iter([(location, text)]);
+        Contract::load(&Location::parse(location), &documents, Limits::default()).unwrap()
+    }
+
+    #[test]
+    fn a_plain_address_in_a_contract_from_https_is_kept_and_noticed() {
+        let contract = load("https://a.invalid/?wsdl");
+        assert_eq!(
+            contract.downgraded().next().unwrap().address.as_deref(),
+            Some("http://a.invalid/")
+        );
+        assert_eq!(load("http://a.invalid/?wsdl").downgraded().count(), 0);
+        assert!(
+            contract.published("wsdl", "http://wire/").unwrap().contains("address='http://wire/'")
+        );
+    }
+
+    #[test]
+    fn file_names_stay_in_their_folder_on_every_system() {
+        let mut taken = BTreeSet::new();
+        let names = ["../a", "..\\A", "", "COM1"].map(|stem| file_name(stem, "xsd", &mut taken));
+        assert_eq!(names, ["_a.xsd", "_A-2.xsd", "_.xsd", "_COM1.xsd"]);
     }
 }

@@ -308,7 +308,11 @@ impl<'f> Binding<'_, 'f> {
         let (mut faults, mut details, mut encoding) = (Vec::new(), Vec::new(), None);
         for fault in self.declared.all("fault") {
             let bound = self.bound.all("fault").find(|bound| bound.name() == fault.name());
-            let soap = bound.and_then(|bound| bound.soap("fault").next());
+            // Without a binding of its own, a fault is encoded as the first that has one.
+            let soap = bound
+                .into_iter()
+                .chain(self.bound.all("fault"))
+                .find_map(|bound| bound.soap("fault").next());
             encoding = encoding.or(soap.and_then(|soap| soap.encoding(self.version)));
             let part = self.reader.follow(fault, "message", "message")?.first("part");
             faults.push(DeclaredFault { name: fault.name().to_owned(), element: None });

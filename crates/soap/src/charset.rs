@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::XmlError;
 
@@ -22,6 +22,9 @@ pub fn parameter<'a>(content_type: &'a str, name: &str) -> Option<&'a str> {
 
 pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a, str>, XmlError> {
     let named = match content_type.and_then(|header| parameter(header, "charset")) {
+        // Without a mark, the first character shows the byte order (XML 1.0, appendix F).
+        _ if bytes.starts_with(b"<\0") => Ok(UTF_16LE),
+        _ if bytes.starts_with(b"\0<") => Ok(UTF_16BE),
         Some(label) => Encoding::for_label(label.as_bytes()).ok_or(label),
         // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
         None => declared(bytes).map_or(Ok(UTF_8), |label| {
@@ -39,7 +42,7 @@ pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a,
 }
 
 fn declared(bytes: &[u8]) -> Option<&str> {
-    let rest = bytes.strip_prefix(b"<?xml")?;
+    let rest = bytes.trim_ascii_start().strip_prefix(b"<?xml")?;
     let declaration = str::from_utf8(&rest[..rest.iter().position(|&b| b == b'>')?]).ok()?;
     declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)
 }

@@ -2,6 +2,8 @@
 //!
 //! This is the only file that knows the parser.
 
+mod entities;
+
 use std::borrow::Cow;
 use std::iter;
 use std::ops::Range;
@@ -35,6 +37,7 @@ pub struct Tree<'a> {
 impl<'a> Tree<'a> {
     /// Parses a document. No external entity is ever resolved.
     pub fn parse(text: &'a str, depth: usize) -> Result<Self, XmlError> {
+        entities::check(text)?;
         let parser = Parser::new().with_max_depth(u32::try_from(depth).unwrap_or(u32::MAX));
         // Services and editors put blank lines before the XML declaration.
         let start = text.trim_start();

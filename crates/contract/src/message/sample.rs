@@ -7,8 +7,8 @@ use soapstone_source::{Place, Problem};
 
 use super::{Field, Property, Role, Shape};
 use crate::schema::encoded::Form;
-use crate::schema::{Declaration, Kind, Particle, Schemas, Site, Term, TypeRef};
-use crate::{Contract, Prefixes, Simple, Type};
+use crate::schema::{Declaration, Definition, Kind, Particle, Schemas, Site, Term, TypeRef};
+use crate::{Contract, Family, Prefixes, Simple, Type};
 
 /// Optional content is added until a message has this many elements.
 const FULL: usize = 2_000;
@@ -31,8 +31,13 @@ impl Contract {
             ids: 0,
             optional: 0,
             round: 0,
+            keys: Vec::new(),
+            refers: false,
         };
-        sampler.element(&Declaration::local(Name::default(), TypeRef::Made(content.clone())))
+        let holder = Declaration::local(Name::default(), TypeRef::Made(content.clone()));
+        let shape = sampler.element(&holder)?;
+        // A required reference needs an id to refer to, so the second try takes optional ones too.
+        if sampler.refers && sampler.ids == 0 { sampler.element(&holder) } else { Ok(shape) }
     }
 }
 
@@ -48,6 +53,10 @@ struct Sampler<'s> {
     optional: usize,
     /// Which repetition this is. Each gets other values, in case they must be unique.
     round: usize,
+    /// The names that the keys of the elements around the current one require.
+    keys: Vec<&'s str>,
+    /// There is an `xs:IDREF`.
+    refers: bool,
 }
 
 impl Sampler<'_> {
@@ -66,7 +75,18 @@ impl Sampler<'_> {
             Err(self.impossible(declaration, "its type is abstract, and has no subtype"));
         let subtypes =
             declared.site.filter(|_| declared.is_abstract).map(|s| self.schemas.subtypes(s));
-        let subtypes = subtypes.into_iter().flatten().map(|s| declared.alike(TypeRef::Defined(s)));
+        let subtypes = subtypes.into_iter().flatten().map(TypeRef::Defined);
+        let definition = declaration.site.map(|site| self.schemas.at(site));
+        let subtypes = subtypes.filter(|kind| !definition.is_some_and(|d| d.refuses(kind)));
+        let subtypes = subtypes.map(|kind| declared.alike(kind));
+        let keys = definition
+            .into_iter()
+            .flat_map(Definition::children)
+            .filter(|child| child.tag() == "key");
+        let fields = keys.flat_map(Definition::children).filter(|child| child.tag() == "field");
+        let fields =
+            fields.flat_map(|field| field.attribute("xpath").unwrap_or_default().split('/'));
+        let fields: Vec<&str> = fields.filter_map(|step| step.rsplit([':', '@']).next()).collect();
         for kind in std::iter::once(declaration.kind.clone()).chain(subtypes) {
             let kind = self.schemas.resolve(&kind)?;
             if kind.is_abstract {
@@ -83,15 +103,16 @@ impl Sampler<'_> {
             );
             shape.subtype = kind.name.clone().filter(|_| declared.is_abstract);
             let recurs = kind.site.is_some() && self.open.contains(&kind.site);
-            shape.prefixes =
-                kind.text.as_ref().map(|text| text.prefixes.clone()).unwrap_or_default();
+
             shape.nil = recurs && (declaration.nillable || kind.is_encoded());
             if recurs && !shape.nil {
                 outcome = Err(self.impossible(declaration, "it must contain itself"));
                 continue;
             }
             self.open.push(kind.site);
+            self.keys.extend(&fields);
             outcome = self.fill(&mut shape, declaration).map(|()| shape);
+            self.keys.truncate(self.keys.len() - fields.len());
             self.open.pop();
             if outcome.is_ok() {
                 break;
@@ -110,14 +131,14 @@ impl Sampler<'_> {
             let Some(text) = self.schemas.resolve(&member.declaration.kind)?.text.clone() else {
                 continue;
             };
-            if !member.optional || self.wants_optional() {
-                let value = match self.value(&member.declaration, &text, member.optional) {
+            let is_needed = self.keys.contains(&&*member.name().local)
+                || self.refers && self.ids == 0 && text.base() == "ID";
+            if !member.optional || self.wants_optional() || is_needed {
+                let value = match self.value(shape, &member.declaration, &text, member.optional) {
                     Err(_) if member.optional => continue,
                     value => value?,
                 };
-                if !text.prefixes.is_empty() {
-                    Arc::make_mut(&mut shape.prefixes).extend(Prefixes::clone(&text.prefixes));
-                }
+
                 shape.attributes.push(Property {
                     name: member.name().clone(),
                     place: self.place.clone(),
@@ -135,7 +156,7 @@ impl Sampler<'_> {
         let is_value =
             kind.is_simple() || matches!(kind.form(), Some(Form::Any)) && kind.name.is_none();
         let simple = kind.text.as_ref().filter(|_| is_value || declaration.fixed.is_some());
-        shape.text = simple.map(|text| self.value(declaration, text, false)).transpose()?;
+        shape.text = simple.map(|text| self.value(shape, declaration, text, false)).transpose()?;
         let mut children = Vec::new();
         if declaration.fixed.is_none() {
             self.particle(&kind.particle, &mut children)?;
@@ -163,10 +184,17 @@ impl Sampler<'_> {
     /// Optional content is left out if it has no valid value, or nothing to refer to.
     fn value(
         &mut self,
+        shape: &mut Shape<String>,
         declaration: &Declaration,
         kind: &Simple,
         optional: bool,
     ) -> Result<String, Problem> {
+        if kind.family() == Family::QName {
+            let scope = declaration.site.map(|site| self.schemas.at(site).element.scope());
+            let scope =
+                scope.into_iter().flatten().map(|(prefix, name)| (prefix.into(), name.into()));
+            Arc::make_mut(&mut shape.prefixes).extend(scope.chain(Prefixes::clone(&kind.prefixes)));
+        }
         if let Some(fixed) = &declaration.fixed {
             return Ok(fixed.clone());
         }
@@ -174,7 +202,10 @@ impl Sampler<'_> {
         let refers = kind.base().starts_with("IDREF") || kind.base().starts_with("ENTIT");
         match (optional || self.optional > 0) && (refers || !is_valid) {
             true => Err(self.impossible(declaration, "no value meets its facets")),
-            false => Ok(value),
+            false => {
+                self.refers |= refers;
+                Ok(value)
+            }
         }
     }
 
@@ -183,7 +214,11 @@ impl Sampler<'_> {
         particle: &Particle,
         out: &mut Vec<Shape<String>>,
     ) -> Result<(), Problem> {
-        let wanted = self.wants_optional() && !matches!(particle.term, Term::Any { .. });
+        let wanted = match &particle.term {
+            Term::Any { .. } => false,
+            Term::Element(declaration) if self.keys.contains(&&*declaration.name.local) => true,
+            _ => self.wants_optional(),
+        };
         if particle.min == 0 && wanted {
             // Optional content that cannot be made is left out.
             self.optional += 1;

@@ -66,7 +66,33 @@ impl<'s> Definition<'s> {
             fixed: self.element.attribute("fixed").map(str::to_owned),
             default: self.implied(),
             global: global.then(|| self.site()),
+            site: Some(self.site()),
         }
+    }
+
+    /// Whether this element or type forbids an `extension`, a `restriction` or a `substitution`.
+    fn blocks(self, method: &str) -> bool {
+        let blocked = self.attribute("block").or(self.schema().attribute("blockDefault"));
+        blocked.is_some_and(|blocked| blocked.contains(method) || blocked.contains("#all"))
+    }
+
+    /// Whether this element, or its type, forbids that a subtype stands for that type.
+    pub(crate) fn refuses(self, subtype: &TypeRef) -> bool {
+        let (TypeRef::Defined(declared), TypeRef::Defined(subtype)) =
+            (self.declaration().kind, subtype)
+        else {
+            return false;
+        };
+        let step = |kind: Self| {
+            let content = kind.child(&["simpleContent", "complexContent"]).unwrap_or(kind);
+            content.child(&["extension", "restriction"])
+        };
+        let chain = std::iter::successors(Some(self.schemas.at(*subtype)), |kind| {
+            step(*kind)?.reference("base")?.ok()
+        });
+        let mut steps =
+            chain.take(DEEPEST).take_while(|kind| kind.site() != declared).filter_map(step);
+        steps.any(|step| self.blocks(step.tag()) || self.schemas.at(declared).blocks(step.tag()))
     }
 }
 
@@ -205,7 +231,12 @@ impl<'s> Builder<'s> {
             ("element", Some(head)) => {
                 let group = self.schemas.substitution_group(head.site());
                 let members = group.into_iter().map(|site| self.schemas.at(site));
-                let concrete = members.filter(|member| !member.flag("abstract"));
+                let may_stand = |member: &Definition<'_>| {
+                    member.site() == head.site()
+                        || !head.blocks("substitution") && !head.refuses(&member.declaration().kind)
+                };
+                let concrete =
+                    members.filter(|member| !member.flag("abstract") && may_stand(member));
                 let particle =
                     |member: Definition<'_>| Particle::once(Term::Element(member.declaration()));
                 Term::Choice(concrete.map(particle).collect())

@@ -4,9 +4,8 @@ use std::cmp::Ordering;
 
 use bigdecimal::{BigDecimal, RoundingMode};
 use fastrand::Rng;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
-use xsd_schema::regex_convert::{ConvertOptions, convert_xml_pattern};
 
 use super::compare::decimal;
 use super::simple::{Bound, Variety};
@@ -18,10 +17,7 @@ const LONGEST: usize = 1 << 16;
 impl Simple {
     /// Regular expressions that match what its patterns do.
     fn expressions(&self) -> &[Regex] {
-        let compile = |pattern: &String| {
-            let converted = convert_xml_pattern(pattern, ConvertOptions::xsd());
-            RegexBuilder::new(&converted).size_limit(256 << 20).build().ok()
-        };
+        let compile = |pattern: &String| super::pattern::compile(pattern);
         self.expressions.get_or_init(|| self.patterns.iter().filter_map(compile).collect())
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod encoded;
 mod example;
 mod index;
 mod model;
+mod pattern;
 mod simple;
 mod slice;
 pub(crate) mod well_known;

@@ -32,11 +32,13 @@ pub(crate) struct Declaration {
     pub(crate) default: Option<Arc<str>>,
     /// Where a global element is declared.
     pub(crate) global: Option<Site>,
+    /// Where any element or attribute of a schema is.
+    pub(crate) site: Option<Site>,
 }
 
 impl Declaration {
     pub(crate) fn local(name: Name, kind: TypeRef) -> Self {
-        Self { name, kind, nillable: false, fixed: None, default: None, global: None }
+        Self { name, kind, nillable: false, fixed: None, default: None, global: None, site: None }
     }
 }
 
