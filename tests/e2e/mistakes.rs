@@ -238,21 +238,25 @@ fn a_broken_contract_names_its_own_file_and_line() {
     };
     let broken = [
         original.replace("schemas/shop.xsd", "schemas/gone.xsd"),
-        original.replace(r#"element="s:tell""#, r#"element="s:tel""#),
+        original.replace(r#"element="s:order""#, r#"element="s:ordr""#),
         original.replace("</portType>", ""),
     ];
     check(
         &files(&broken[0]),
         expect![[r#"
-        shop.wsdl:7: error: cannot read `schemas/gone.xsd`: there is no such file
-    "#]],
+            shop.wsdl:7: warning: cannot read `schemas/gone.xsd`: there is no such file
+            soapstone.yaml:6: error: `order` cannot be used: the element {urn:shop}order is not defined
+              help: see shop.wsdl:12
+        "#]],
     );
     check(
         &files(&broken[1]),
         expect![[r#"
-        shop.wsdl:11: error: the element {urn:shop}tel is not defined
-          help: did you mean `tell`?
-    "#]],
+            shop.wsdl:12: warning: the element {urn:shop}ordr is not defined
+              help: did you mean `order`?
+            soapstone.yaml:6: error: `order` cannot be used: the element {urn:shop}ordr is not defined
+              help: see shop.wsdl:12
+        "#]],
     );
     check(
         &files(&broken[2]),
