@@ -22,6 +22,8 @@ pub struct Packet {
     pub arrival: Option<(Arc<Dialect>, SystemTime)>,
     /// A message of ours as it was before it was packed.
     pub plain: Option<Bytes>,
+    /// It is no answer: the connection is closed in its place.
+    pub hangs_up: bool,
 }
 
 impl From<Response<Bytes>> for Packet {
@@ -32,6 +34,10 @@ impl From<Response<Bytes>> for Packet {
 }
 
 impl Packet {
+    pub fn hang_up() -> Self {
+        Self { hangs_up: true, ..Self::default() }
+    }
+
     pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
         self.headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok())
     }

@@ -5,13 +5,14 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::{LocalBoxFuture, join_all};
 use soapstone_arbiter::{Dialect, Direction, Judgement, Packet, Sending, Spec};
-use soapstone_project::Call;
+use soapstone_project::{Call, Component};
 use soapstone_protocol::{Cause, Finding, Uuid};
 use soapstone_soap::Version;
+use soapstone_template::Values;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
-use crate::board::{Checked, Course, Kind};
+use crate::board::{Board, Checked, Course, Kind};
 use crate::clock::Stopwatch;
 use crate::replies;
 use crate::route::arrived;
@@ -45,6 +46,25 @@ pub(crate) enum Silence {
     Cut,
 }
 
+/// Writes a message of ours as it goes to or comes from a provider. An answer has the `request`
+/// that it is to, and a request may have an address for its reply.
+pub fn packed(
+    provider: &Component,
+    spec: &Spec,
+    version: Version,
+    values: &Values,
+    request: Option<&Packet>,
+    reply_to: Option<&str>,
+) -> Result<Packet, String> {
+    if provider.dialect.is_none() && !spec.needs_packing(request) {
+        return spec.write(version, values);
+    }
+    let (id, to) =
+        (Uuid::new_v4().to_string(), provider.endpoint.clone().unwrap_or_default().to_string());
+    let sending = Sending { now: SystemTime::now(), id: &id, to: &to, reply_to, request };
+    spec.pack(provider.dialect.as_deref().unwrap_or(&Dialect::default()), version, values, &sending)
+}
+
 impl Run {
     /// Sends a call of our own, or of a virtual component, and judges all that follows from it.
     pub(crate) async fn emulate(&self, frame: usize, call: &Arc<Call>) {
@@ -56,32 +76,17 @@ impl Run {
     }
 
     fn write(&self, frame: usize, spec: &Spec, version: Version) -> Result<Packet, String> {
-        let (board, values, plain) =
-            (self.board.borrow(), self.values.borrow(), Dialect::default());
+        let board = self.board.borrow();
         let (at, is_request) = (board.frames[frame].provider, spec.direction == Direction::Request);
-        let (provider, request) = (
-            &self.project().components[at],
-            board.frames[frame].messages[0]
-                .filter(|_| !is_request)
-                .map(|at| &*board.messages[at].2),
-        );
-        if provider.dialect.is_none() && !spec.needs_packing(request) {
-            return spec.write(version, &values);
-        }
-        let listener =
-            self.project().wire(at, at).filter(|_| is_request && !spec.operation.one_way);
+        let request = board.frames[frame].messages[0]
+            .filter(|_| !is_request)
+            .map(|at| &*board.messages[at].2);
+        let provider = &self.project().components[at];
+        let awaits = is_request && !spec.operation.one_way && provider.dialect.is_some();
+        let listener = awaits.then(|| self.project().wire(at, at)).flatten();
         let (reply_to, reply) = listener.map(|wire| self.stage.expect_reply(wire, None)).unzip();
         self.awaited.borrow_mut().extend(reply.map(|reply| (frame, reply)));
-        let (id, to) =
-            (Uuid::new_v4().to_string(), provider.endpoint.clone().unwrap_or_default().to_string());
-        let sending = Sending {
-            now: SystemTime::now(),
-            id: &id,
-            to: &to,
-            reply_to: reply_to.as_deref(),
-            request,
-        };
-        spec.pack(provider.dialect.as_deref().unwrap_or(&plain), version, &values, &sending)
+        packed(provider, spec, version, &self.values.borrow(), request, reply_to.as_deref())
     }
 
     /// Writes a message of ours.
@@ -123,7 +128,7 @@ impl Run {
         mut caller: Option<&mut Caller>,
     ) -> Option<Arc<Packet>> {
         if self.project().components[call.provider].is_virtual() {
-            return self.play(frame, call, version).await;
+            return self.play(frame, call, version, caller).await;
         }
         let limit = call.timeout.or(caller
             .is_none()
@@ -143,6 +148,7 @@ impl Run {
         frame: usize,
         call: &'r Arc<Call>,
         version: Version,
+        caller: Option<&'r mut Caller>,
     ) -> LocalBoxFuture<'r, Option<Arc<Packet>>> {
         Box::pin(async move {
             self.update(|board| board.frames[frame].watch = Stopwatch::started(self.clock.now()));
@@ -158,8 +164,34 @@ impl Run {
                     return None;
                 }
             }
-            self.stimulus(frame, &call.response, version)
+            if !call.manner.delay.is_zero() {
+                self.delay(frame, call.manner.delay, caller).await;
+            }
+            match call.manner.drops {
+                true => Some(Packet::hang_up().into()),
+                false => self.stimulus(frame, &call.response, version),
+            }
         })
+    }
+
+    /// Keeps a caller waiting, for as long as it and the sample are still there.
+    async fn delay(&self, frame: usize, delay: Duration, caller: Option<&mut Caller>) {
+        let hung_up = async {
+            match caller.and_then(|caller| caller.reply.as_mut()) {
+                Some(reply) => reply.closed().await,
+                None => std::future::pending().await,
+            }
+        };
+        let is_over = |board: &Board| {
+            board.cut.is_some_and(|first| frame >= first)
+                || board.course == Course::Stopped && !board.tearing_down
+        };
+        tokio::select! {
+            () = tokio::time::sleep(delay) => {}
+            () = hung_up => {}
+            () = self.wait_for(is_over) => {}
+            () = self.interrupted() => {}
+        }
     }
 
     /// Sends a frame's request to its provider, and waits for the answer.

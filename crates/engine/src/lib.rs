@@ -27,6 +27,8 @@ mod trace;
 mod turns;
 
 pub use engine::{Engine, Exchanged, Ran};
+pub use exchange::packed;
 pub use mask::Mask;
+pub use replies::{acknowledgement, deliver};
 pub use server::Inbound;
 pub use trace::Trace;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::{Match, Regex};
 use soapstone_arbiter::Packet;
 use soapstone_project::Secrets;
-use soapstone_protocol::{Interaction, SampleResult};
+use soapstone_protocol::{Finding, SampleResult};
 use soapstone_soap::{Element, Tree, escaped};
 use soapstone_source::Limits;
 
@@ -141,11 +141,11 @@ impl Mask {
             self.apply(value);
         }
         result.notes.iter_mut().for_each(|note| self.apply(note));
-        result.interactions.iter_mut().for_each(|interaction| self.interaction(interaction));
+        let findings = result.interactions.iter_mut().filter_map(|one| one.finding.as_mut());
+        findings.for_each(|finding| self.finding(finding));
     }
 
-    fn interaction(&self, interaction: &mut Interaction) {
-        let Some(finding) = &mut interaction.finding else { return };
+    pub fn finding(&self, finding: &mut Finding) {
         self.apply(&mut finding.summary);
         for mismatch in &mut finding.mismatches {
             let name = mismatch.path.rsplit(['/', '@', ' ']).next().unwrap_or_default();

@@ -4,7 +4,6 @@
 //! once, its provider is told to reply to the wire, and the answer goes on from there once it is judged.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use http::header::HOST;
@@ -13,6 +12,7 @@ use soapstone_arbiter::{Addressed, Packet};
 use soapstone_protocol::{Cause, Finding, Mismatch, Uuid};
 use soapstone_soap::Version;
 use soapstone_source::{Limits, endpoint};
+use soapstone_transport::Clients;
 use tokio::sync::oneshot;
 
 use crate::engine::Stage;
@@ -27,7 +27,7 @@ const PATH: &str = "/soapstone-reply/";
 pub(crate) type Replies = HashMap<String, oneshot::Sender<Arc<Packet>>>;
 pub(crate) type Awaited = oneshot::Receiver<Arc<Packet>>;
 
-fn acknowledgement() -> Arc<Packet> {
+pub fn acknowledgement() -> Arc<Packet> {
     Arc::new(Packet::response(Version::Soap11, 202, String::new()))
 }
 
@@ -93,36 +93,34 @@ impl Stage {
         drop(inbound.reply.send(acknowledgement()));
         None
     }
+}
 
-    /// Posts an answer to the address that its caller has named.
-    async fn deliver(
-        self: Rc<Self>,
-        caller: usize,
-        address: String,
-        answer: Arc<Packet>,
-    ) -> Result<(), String> {
-        let (limits, uri) = (self.project.limits, endpoint(&address)?);
-        self.project.guard.iter().try_for_each(|guard| guard.may_reach(&uri))?;
-        let packet = answer.plain.is_none().then(|| answer.readdressed(&address, limits)).flatten();
-        let packet = packet.as_ref().unwrap_or(&answer);
-        let mut request = Request::new(packet.body.clone());
-        (*request.method_mut(), *request.uri_mut()) = (Method::POST, uri);
-        request.headers_mut().extend(
-            end_to_end(&packet.headers)
-                .filter(|(name, _)| *name != HOST)
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
-        let action = addressed(packet, limits)
-            .and_then(|own| HeaderValue::from_str(&format!("\"{}\"", own.action?)).ok());
-        action
-            .into_iter()
-            .for_each(|action| _ = request.headers_mut().entry("soapaction").or_insert(action));
-        self.clients
-            .send(caller, request, None, limits.message)
-            .await
-            .map(drop)
-            .map_err(|failure| failure.to_string())
+/// Posts an answer to the address that its caller has named.
+pub async fn deliver(
+    (clients, caller): (&Clients, usize),
+    address: &str,
+    answer: &Packet,
+    limits: Limits,
+) -> Result<(), String> {
+    if answer.hangs_up {
+        return Ok(());
     }
+    let packet = answer.plain.is_none().then(|| answer.readdressed(address, limits)).flatten();
+    let packet = packet.as_ref().unwrap_or(answer);
+    let mut request = Request::new(packet.body.clone());
+    (*request.method_mut(), *request.uri_mut()) = (Method::POST, endpoint(address)?);
+    request.headers_mut().extend(
+        end_to_end(&packet.headers)
+            .filter(|(name, _)| *name != HOST)
+            .map(|(name, value)| (name.clone(), value.clone())),
+    );
+    let action = addressed(packet, limits)
+        .and_then(|own| HeaderValue::from_str(&format!("\"{}\"", own.action?)).ok());
+    action
+        .into_iter()
+        .for_each(|action| _ = request.headers_mut().entry("soapaction").or_insert(action));
+    let sent = clients.send(caller, request, None, limits.message).await;
+    sent.map(drop).map_err(|failure| failure.to_string())
 }
 
 impl Run {
@@ -158,7 +156,10 @@ impl Run {
         caller.answer(acknowledgement());
         caller.reply = Some(sender);
         caller.delivery = Some(Box::pin(async move {
-            stage.deliver(from, address, answer.await.map_err(|_| "there is no answer")?).await
+            let (answer, uri) =
+                (answer.await.map_err(|_| "there is no answer")?, endpoint(&address)?);
+            stage.project.guard.iter().try_for_each(|guard| guard.may_reach(&uri))?;
+            deliver((&stage.clients, from), &address, &answer, limits).await
         }));
         Ok(request)
     }

@@ -24,11 +24,7 @@ pub fn retargeted(endpoint: &Uri, target: &str) -> Uri {
 }
 
 /// `target` is where an intercepted request was sent.
-pub fn address(
-    component: &Component,
-    packet: &Packet,
-    target: Option<&str>,
-) -> (Method, Uri) {
+pub fn address(component: &Component, packet: &Packet, target: Option<&str>) -> (Method, Uri) {
     let endpoint = component.endpoint.clone().unwrap_or_default();
     match (&packet.line, target.and_then(|target| target.split_once('?'))) {
         (Some((method, own)), _) => (
@@ -50,11 +46,7 @@ pub fn arrived(component: &Component, packet: &mut Arc<Packet>) {
 }
 
 /// The name of the operation or the route that a request is for.
-pub fn operation_name(
-    component: &Component,
-    packet: &Packet,
-    envelope: Envelope<'_>,
-) -> Arc<str> {
+pub fn operation_name(component: &Component, packet: &Packet, envelope: Envelope<'_>) -> Arc<str> {
     match (component.routes(), &packet.line) {
         (Some(routes), Some((method, target))) => routes.of(packet).map_or_else(
             || format!("{method} {}", target.split('?').next().unwrap_or_default()).into(),

@@ -1,8 +1,8 @@
 //! One HTTP server for all wires. It only reads requests and writes replies; what a reply is gets
-//! decided on the engine's thread.
+//! decided elsewhere.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use soapstone_arbiter::Packet;
 use soapstone_project::Project;
 use soapstone_protocol::{Cause, Finding};
 use soapstone_soap::{Version, write_fault};
-use soapstone_source::Access;
+use soapstone_source::{Access, WireTls};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::late::ENDED;
@@ -39,11 +39,16 @@ pub struct Inbound {
 
 /// A fault of our own making, labelled so that no one takes it for a service's.
 pub fn our_fault(request: &Packet, reason: &str) -> Arc<Packet> {
+    labelled_fault(request, "Server", reason)
+}
+
+/// The same, with any of the standard codes.
+pub fn labelled_fault(request: &Packet, code: &str, reason: &str) -> Arc<Packet> {
     let is_12 =
         request.header("content-type").is_some_and(|kind| kind.contains("application/soap+xml"));
     let version = if is_12 { Version::Soap12 } else { Version::Soap11 };
     let (status, fault) =
-        write_fault(version, "Server.Soapstone", &format!("Soapstone: {reason}"), "");
+        write_fault(version, &format!("{code}.Soapstone"), &format!("Soapstone: {reason}"), "");
     let mut packet = Packet::response(version, status, version.wrap("", &fault));
     packet.headers.insert("soapstone-fault", HeaderValue::from_static("true"));
     Arc::new(packet)
@@ -55,40 +60,60 @@ pub struct Wires {
     pub deaf: Vec<(usize, String)>,
 }
 
-struct Shared {
-    addresses: Vec<(SocketAddr, usize)>,
-    /// For each wire, its provider's.
-    accesses: Vec<Arc<Access>>,
-    limit: usize,
-    inbox: mpsc::UnboundedSender<Inbound>,
+/// An address that is listened on.
+pub struct Door {
+    /// The number that its requests come with.
+    pub wire: usize,
+    pub listener: TcpListener,
+    pub tls: Option<WireTls>,
+    /// That of its provider.
+    pub access: Arc<Access>,
 }
 
-pub fn listen(
-    project: &Project,
-    inbox: mpsc::UnboundedSender<Inbound>,
-) -> io::Result<Wires> {
-    let (mut listeners, mut addresses, mut deaf) = (Vec::new(), Vec::new(), Vec::new());
+struct Shared {
+    doors: Vec<(SocketAddr, usize, Arc<Access>)>,
+    limit: usize,
+    take: Box<dyn Fn(Inbound) + Send + Sync>,
+}
+
+/// The error says why the address cannot be listened on.
+pub fn bind(address: &str) -> Result<TcpListener, String> {
+    TcpListener::bind(address).map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => format!("{address} is in use"),
+        _ => format!("{address} cannot be listened on: {error}"),
+    })
+}
+
+pub fn listen(project: &Project, inbox: mpsc::UnboundedSender<Inbound>) -> io::Result<Wires> {
+    let (mut doors, mut deaf) = (Vec::new(), Vec::new());
     for (index, wire) in project.wires.iter().enumerate() {
-        let Some(address) = &wire.listen else { continue };
-        match TcpListener::bind(address) {
-            Ok(listener) => {
-                addresses.push((listener.local_addr()?, index));
-                let tls = wire.tls.as_ref().map(soapstone_transport::listening).transpose()?;
-                listeners.push((listener, tls));
-            }
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
-                deaf.push((index, format!("{address} is in use")))
-            }
-            Err(error) => deaf.push((index, format!("{address} cannot be listened on: {error}"))),
+        let (tls, access) = (wire.tls.clone(), project.components[wire.to].access.clone());
+        match wire.listen.as_deref().map(bind) {
+            Some(Ok(listener)) => doors.push(Door { wire: index, listener, tls, access }),
+            Some(Err(cause)) => deaf.push((index, cause)),
+            None => {}
         }
     }
-    if listeners.is_empty() {
+    if doors.is_empty() {
         return Ok(Wires { server: None, deaf });
     }
-    let accesses =
-        project.wires.iter().map(|wire| project.components[wire.to].access.clone()).collect();
-    let shared =
-        web::Data::new(Shared { addresses, accesses, limit: project.limits.message, inbox });
+    // If the engine is gone, so is the sender of the reply, and the caller is told.
+    let server = serve(doors, project.limits.message, move |inbound| drop(inbox.send(inbound)))?;
+    Ok(Wires { server: Some(server), deaf })
+}
+
+/// `take` gets each request on the server's one thread, and must not hold that up.
+pub fn serve(
+    doors: Vec<Door>,
+    limit: usize,
+    take: impl Fn(Inbound) + Send + Sync + 'static,
+) -> io::Result<ServerHandle> {
+    let known = |door: &Door| Ok((door.listener.local_addr()?, door.wire, door.access.clone()));
+    let shared = web::Data::new(Shared {
+        doors: doors.iter().map(known).collect::<io::Result<_>>()?,
+        limit,
+        take: Box::new(take),
+    });
     let server = HttpServer::new(move || {
         App::new().app_data(shared.clone()).default_service(web::to(handle))
     })
@@ -107,14 +132,15 @@ pub fn listen(
             data.insert(TcpStream::from(socket));
         }
     });
-    let server = listeners.into_iter().try_fold(server, |server, (listener, tls)| match tls {
-        Some(tls) => server.listen_rustls_0_23(listener, tls),
-        None => server.listen(listener),
-    });
+    let server =
+        doors.into_iter().try_fold(server, |server, Door { listener, tls, .. }| match tls {
+            Some(tls) => server.listen_rustls_0_23(listener, soapstone_transport::listening(&tls)?),
+            None => server.listen(listener),
+        });
     let server = server?.run();
     let handle = server.handle();
     tokio::spawn(server);
-    Ok(Wires { server: Some(handle), deaf })
+    Ok(handle)
 }
 
 /// Ends when a caller that has waited closes its connection. One that closes its own side at once
@@ -150,8 +176,8 @@ async fn handle(
     shared: web::Data<Shared>,
 ) -> HttpResponse {
     let local = request.app_config().local_addr();
-    let wire =
-        shared.addresses.iter().find(|(address, _)| *address == local).map_or(0, |(_, wire)| *wire);
+    let (_, wire, access) =
+        shared.doors.iter().find(|(address, ..)| *address == local).unwrap_or(&shared.doors[0]);
     let headers = request.headers().iter().filter_map(|(name, value)| {
         Some((
             HeaderName::from_bytes(name.as_ref()).ok()?,
@@ -180,27 +206,22 @@ async fn handle(
     let (packet, (reply, replied)) = (Arc::new(packet), oneshot::channel());
     let method = Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
     let target = request.uri().path_and_query().map_or("/", |target| target.as_str()).to_owned();
-    // If the engine is gone, so is the sender of the reply, and the caller is told below.
-    drop(shared.inbox.send(Inbound {
-        wire,
-        method,
-        target,
-        packet: packet.clone(),
-        unread,
-        reply,
-    }));
+    (shared.take)(Inbound { wire: *wire, method, target, packet: packet.clone(), unread, reply });
     let reply = tokio::select! {
         biased;
         reply = replied => reply.unwrap_or_else(|_| our_fault(&packet, ENDED)),
         () = gives_up(request.conn_data()) => our_fault(&packet, "the caller has closed its connection"),
     };
+    if let Some(connection) = request.conn_data::<TcpStream>().filter(|_| reply.hangs_up) {
+        connection.shutdown(Shutdown::Both).ok();
+    }
     let status = reply.status.and_then(|status| StatusCode::from_u16(status.as_u16()).ok());
     let mut response = HttpResponse::build(status.unwrap_or(StatusCode::OK));
     for (name, value) in end_to_end(&reply.headers) {
         response.append_header((name.as_str(), value.as_bytes()));
     }
     let body = reply.body.clone();
-    let is_chunked = shared.accesses[wire].is_chunked(|| came_chunked(&reply))
+    let is_chunked = access.is_chunked(|| came_chunked(&reply))
         && !body.is_empty()
         && request.version() == actix_web::http::Version::HTTP_11;
     let mut response = match is_chunked {

@@ -40,6 +40,8 @@ pub(super) struct Extras {
     /// A REST service has these, and steps may add to them.
     pub(super) routes: Option<Routes>,
     pub(super) targets: Vec<Target>,
+    /// It has the key `virtual`, so another environment may make it so.
+    pub(super) may_be_virtual: bool,
 }
 
 impl Reader<'_> {
@@ -178,7 +180,7 @@ impl Reader<'_> {
         });
         self.extras.push(Extras {
             prefixes: prefixes.into(),
-
+            may_be_virtual: keys.get("virtual").is_some(),
             dialect,
             routes,
             targets: Vec::new(),

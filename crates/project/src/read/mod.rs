@@ -31,7 +31,7 @@ use soapstone_template::{Scope, Text, mentions};
 
 use crate::models::{self, Origins};
 use crate::yaml::{self, Entry, Keys, Yaml};
-use crate::{Component, Project, Scenario, Secrets, Selection, Wire, check, select};
+use crate::{Component, Project, Scenario, Secrets, Selection, Stub, Wire, check, select};
 
 const KEYS: &[&str] = &[
     "name",
@@ -201,7 +201,8 @@ pub fn load(
             whole.error(format!("-D sets `{name}`, which the project does not use")).help(help),
         );
     }
-    if scenarios.is_empty() && problems.errors() == 0 && !options.may_be_empty {
+    let may_be_empty = options.may_be_empty || components.iter().any(|one| !one.stubs.is_empty());
+    if scenarios.is_empty() && problems.errors() == 0 && !may_be_empty {
         problems.push(whole.error("the project has no scenario, so nothing would be tested"));
     }
     // A scenario that could not be read is not there to be selected.
@@ -238,6 +239,8 @@ pub fn load(
         .defines
         .iter()
         .any(|(name, value)| defined.contains(name) && project.keeps_secret(name, value));
+    project.defines_secrets |=
+        project.components.iter().flat_map(|one| &one.stubs).any(Stub::holds_secret);
     if !options.unchecked {
         check::samples(&project, &mut problems);
     }
