@@ -1,6 +1,6 @@
 //! [`Yaml`]: a part of a project file, and its text.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 /// A part that is no longer than this is written in one line.
 const WIDTH: usize = 100;
@@ -36,7 +36,7 @@ fn scalar(text: &str, out: &mut String) {
                 || c.is_whitespace() && c != ' '
                 || matches!(c, '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' | '\u{202A}'..='\u{202E}') =>
             {
-                drop(write!(out, "\\u{:04X}", u32::from(c)))
+                out.push_str(&format!("\\u{:04X}", u32::from(c)))
             }
             _ => out.push(c),
         }

@@ -155,13 +155,17 @@ impl Contract {
         Ok(selected)
     }
 
+    /// `None` where the schema is broken.
+    pub fn type_of(&self, member: &Member) -> Option<Arc<Type>> {
+        self.schemas.resolve(&member.declaration.kind).ok()
+    }
+
     /// The elements that a user's map may name, each with the name of its type.
     pub fn outline(&self, message: &Message) -> Vec<(Member, String)> {
         let top = message.top_declaration().and_then(|top| self.schemas.resolve(&top.kind).ok());
         let holder = top.filter(|top| !top.is_simple()).unwrap_or_else(|| message.body.clone());
         let describe = |member: &Member| {
-            let kind = self.schemas.resolve(&member.declaration.kind).ok();
-            let name = kind.and_then(|kind| match (&kind.name, &kind.text) {
+            let name = self.type_of(member).and_then(|kind| match (&kind.name, &kind.text) {
                 (Some(name), _) => Some(name.local.to_string()),
                 (None, text) => text.as_ref().filter(|_| kind.is_simple()).map(|t| t.base().into()),
             });

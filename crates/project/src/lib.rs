@@ -3,6 +3,7 @@
 //! A [`Project`] that loads has no mistake left that could be found without running it.
 
 mod check;
+mod coverage;
 mod model;
 mod models;
 mod read;
@@ -13,6 +14,7 @@ mod stub;
 mod yaml;
 
 pub use check::check_stimulus;
+pub use coverage::Coverage;
 pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Step, Wire};
 pub use models::{Export, SUITE, export};
 pub use read::{Options, load};

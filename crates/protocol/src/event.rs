@@ -59,6 +59,7 @@ pub enum Event {
         flaky: Vec<usize>,
         /// The chance that the samples which did not run would have found no further fault.
         confidence: Option<f64>,
+        coverage: Vec<Covered>,
     },
 }
 
@@ -117,6 +118,26 @@ pub struct Suspect {
     pub shared: Vec<String>,
     /// Only flaky samples accuse it.
     pub flaky: bool,
+}
+
+/// How much of one component's contract was tested.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Covered {
+    pub component: String,
+    pub operations: Share,
+    pub faults: Share,
+    /// Those of the operations that some scenario calls.
+    pub fields: Share,
+    /// The enumeration values of those fields.
+    pub values: Share,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub covered: usize,
+    pub total: usize,
+    /// The first of those that are not covered.
+    pub missing: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ mod verdict;
 pub mod wire;
 
 pub use error::{ServiceError, Trouble};
-pub use event::{Counts, Ending, Event, ScenarioOutline, Suspect};
+pub use event::{Counts, Covered, Ending, Event, ScenarioOutline, Share, Suspect};
 pub use order::{chains, in_order};
 pub use policy::{Group, Halt, NetworkKind, Policy, Strategy};
 pub use service::{

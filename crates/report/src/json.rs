@@ -111,6 +111,7 @@ pub fn write_json(
     field(out, "resumed", &summary.carried.as_ref().map(|(session, _)| session))?;
     field(out, "counts", &summary.counts)?;
     field(out, "suspects", &summary.suspects)?;
+    field(out, "coverage", &summary.coverage)?;
     field(out, "flaky", &summary.flaky)?;
     field(out, "discovery", &summary.tally.discovery())?;
     write!(out, " \"samples\": [")?;

@@ -3,6 +3,7 @@
 //! A [`Summary`] is what any view needs of the whole session. It can be kept up while the session
 //! runs, or be made from its journal afterwards.
 
+mod coverage;
 mod discovery;
 mod explain;
 mod json;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use soapstone_protocol::{
-    Cause, Counts, Ending, Event, Interaction, Late, SampleResult, ScenarioOutline, Sender,
-    Suspect, Verdict,
+    Cause, Counts, Covered, Ending, Event, Interaction, Late, SampleResult, ScenarioOutline,
+    Sender, Suspect, Verdict,
 };
 use soapstone_source::Place;
 
@@ -72,6 +72,7 @@ pub struct Summary {
     keys: BTreeMap<GroupKey, usize>,
     pub(crate) notes: BTreeSet<String>,
     pub suspects: Vec<Suspect>,
+    pub(crate) coverage: Vec<Covered>,
     pub(crate) flaky: Vec<String>,
     pub(crate) confidence: Option<f64>,
     /// The id of its circuit.
@@ -133,7 +134,8 @@ impl Summary {
                     self.group(&SampleResult::new(*index, id.clone(), vec![interaction.clone()]));
                 }
             }
-            Event::Finished { ending, micros, suspects, flaky, confidence } => {
+            Event::Finished { ending, micros, suspects, flaky, confidence, coverage } => {
+                self.coverage.clone_from(coverage);
                 (self.flaky, self.confidence) =
                     (flaky.iter().map(|&sample| self.id(sample)).collect(), *confidence);
                 (self.ending, self.micros, self.suspects) =

@@ -14,11 +14,11 @@ use crate::summary::Group;
 use crate::{Summary, printable};
 
 /// How many causes are shown in full, and how much of each one's message.
-const GROUPS: usize = 20;
+pub(crate) const GROUPS: usize = 20;
 const MESSAGE_LINES: usize = 24;
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
 
 /// Gives the text of a captured message, if it is still stored.
 type Blobs<'a> = &'a dyn Fn(&Locator) -> Option<String>;
@@ -89,7 +89,7 @@ fn group(
 }
 
 /// The first few, of so many.
-fn some_of(ids: &[String], count: usize) -> String {
+pub(crate) fn some_of(ids: &[String], count: usize) -> String {
     let named = &ids[..ids.len().min(5)];
     let more = Some(count.saturating_sub(named.len())).filter(|more| *more > 0);
     printable(&(named.join(", ") + &more.map_or(String::new(), |more| format!(" and {more} more"))))
@@ -175,6 +175,7 @@ pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -
             writeln!(out, "  {:<width$}  {}", printable(&scenario.name), tally(*counts))?;
         }
     }
+    crate::coverage::write(&summary.coverage, out)?;
     if !summary.suspects.is_empty() {
         writeln!(out, "\n{BOLD}Suspects{BOLD:#}")?;
     }

@@ -9,6 +9,7 @@ mod task;
 use std::mem::take;
 use std::time::{Duration, Instant, SystemTime};
 
+use soapstone_project::Coverage;
 use soapstone_protocol::{
     Ending, Event, Executor, Format, InitTestExec, InitTestSched, Locator, ModelSource, Outcome,
     Reporter, RequestTestExec, RequestTestReport, RequestTestSched, SampleVerdicts, Scheduler,
@@ -47,6 +48,7 @@ struct Session<'s> {
     started: Instant,
     /// The Scheduler's latest word.
     last: Option<TestSchedOutcome>,
+    coverage: Coverage,
 }
 
 impl Session<'_> {
@@ -108,6 +110,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             cycle: 0,
             started,
             last: None,
+            coverage: task.coverage.clone(),
         };
         if recalled.started.is_none() {
             session.emit(&Event::Started {
@@ -140,6 +143,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             suspects,
             flaky,
             confidence,
+            coverage: session.coverage.covered(),
         })
     }
 
@@ -167,7 +171,8 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
     }
 
     async fn drive(&self, session: &mut Session<'_>, mut recalled: Recalled) -> Outcome<Ending> {
-        let Task { session: id, project, strategy, .. } = session.task.clone();
+        let Task { session: id, ref project, ref strategy, .. } = *session.task;
+        let (project, strategy) = (project.clone(), strategy.clone());
         if recalled.started.is_some() {
             // The journal has no word of the cycle that was being scheduled.
             session.cycle = session.cycle.max(recalled.cycle) + 2;
@@ -229,7 +234,8 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
 
     /// Gives `false` if the session was interrupted first.
     async fn wait_for_wires(&self, session: &mut Session<'_>) -> Outcome<bool> {
-        let Task { session: id, project, jobs, .. } = session.task.clone();
+        let (id, project, jobs) =
+            (session.task.session, session.task.project.clone(), session.task.jobs);
         let (request, mut has_said) =
             (InitTestExec { session: id, cycle: Some(session.cycle), project, jobs }, false);
         loop {
@@ -258,6 +264,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         loop {
             // Lets an interrupt be noticed, even if no sample has had anything to wait for.
             tokio::task::yield_now().await;
+            verdicts.iter().for_each(|one| session.coverage.add(one));
             let (cycle, count) =
                 (session.next_cycle(), if *session.interrupted.borrow() { 0 } else { size });
             let (update, spent) = (

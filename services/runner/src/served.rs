@@ -157,6 +157,7 @@ impl Runner<Remote, Remote, Remote> {
                 suspects,
                 flaky: Vec::new(),
                 confidence: None,
+                coverage: Vec::new(),
             })?;
             journal.flush()?;
             let release = RequestTestExec {

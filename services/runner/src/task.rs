@@ -1,6 +1,6 @@
 //! [`Task`]: what a session is to do, and which verdicts it takes over from an earlier one.
 
-use soapstone_project::{Component, Project};
+use soapstone_project::{Component, Coverage, Project};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{
     Event, Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict,
@@ -16,6 +16,7 @@ pub struct Task {
     /// The command that runs this project again, for reports to quote.
     pub(crate) command: Vec<String>,
     pub(crate) scenarios: Vec<ScenarioOutline>,
+    pub(crate) coverage: Coverage,
     pub(crate) digest: String,
     pub(crate) strategy: Strategy,
     pub(crate) jobs: usize,
@@ -82,6 +83,7 @@ impl Task {
             name: project.name.clone(),
             command: run.command,
             scenarios: project.outline(),
+            coverage: Coverage::of(project),
             digest,
             strategy,
             jobs,
