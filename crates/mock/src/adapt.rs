@@ -35,6 +35,7 @@ pub(crate) fn copy(spec: &Spec) -> Spec {
         assertions: spec.assertions.clone(),
         attachments: spec.attachments.clone(),
         rest: spec.rest.as_ref().map(rest),
+        whole: spec.whole.clone(),
         exact: spec.exact,
         validate: spec.validate,
         ..Spec::new(place, contract, spec.operation.clone(), spec.messages.clone(), spec.direction)

@@ -33,7 +33,7 @@ pub(crate) fn generated(request: &Spec, limits: Limits) -> Result<Spec, Problem>
     let (None, Some(message)) = (&blank.rest, blank.message()) else {
         return Ok(with_example(blank));
     };
-    let made = |is_full: bool| -> Result<(usize, Spec), Problem> {
+    let made = |is_full: bool| -> Result<(bool, Spec), Problem> {
         let [header, body] =
             [(&message.header, true), (&message.body, is_full)].map(|(kind, full)| {
                 let shape = blank.contract.sample(kind, full)?;
@@ -42,10 +42,12 @@ pub(crate) fn generated(request: &Spec, limits: Limits) -> Result<Spec, Problem>
         let (header, body) = (header.ok().filter(|_| is_full).unwrap_or_default(), body?);
         // An envelope is written for one version, and a request that it answers is of the same.
         let envelope = Text::plain(blank.messages.version.wrap(&header, &body));
-        Ok((body.len(), Spec { literal: Some(Literal::Envelope(envelope)), ..copy(&blank) }))
+        // Clients read a .NET DataSet by the schema inside it, which a made-up one does not follow.
+        let is_usable = body.len() < LARGEST && !body.contains("<xsd:schema");
+        Ok((is_usable, Spec { literal: Some(Literal::Envelope(envelope)), ..copy(&blank) }))
     };
     match made(true) {
-        Ok((..LARGEST, full)) if passes(&full, &blank, &Values::default(), limits) => Ok(full),
+        Ok((true, full)) if passes(&full, &blank, &Values::default(), limits) => Ok(full),
         _ => Ok(made(false)?.1),
     }
 }
