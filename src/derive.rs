@@ -1,11 +1,29 @@
 //! Derives scenarios from a project's state machines.
 
+use std::io::Write;
+
 use soapstone_author::Files;
 use soapstone_project::Project;
+use soapstone_report::printable;
+use soapstone_transport::Reader;
 
-use crate::exit::Trouble;
+use crate::exit::{Trouble, say};
 
 /// The files of scenarios, each directly under `generated/`. None if no component has a machine.
-pub(crate) fn derive(_project: &Project, _seed: u64) -> Result<Files, Trouble> {
-    Ok(Files::new())
+pub(crate) fn derive(project: &Project, seed: u64) -> Result<Files, Trouble> {
+    let reader = Reader { offline: true, guard: None };
+    let derived = soapstone_behaviour::derive(project, &reader, seed)?;
+    say(&derived.warnings.to_string());
+    let mut out = anstream::stdout();
+    if !derived.coverage.is_empty() {
+        let (samples, scenarios) = (derived.samples, derived.scenarios);
+        writeln!(
+            out,
+            "The machines give {samples} samples in {scenarios} scenarios, which cover:"
+        )?;
+    }
+    for coverage in &derived.coverage {
+        writeln!(out, "  {}", printable(&coverage.to_string()))?;
+    }
+    Ok(derived.files)
 }

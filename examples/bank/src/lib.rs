@@ -33,6 +33,10 @@ macro_rules! embedded {
 /// The bank's project, by path.
 pub const FILES: &[(&str, &str)] = embedded![
     "soapstone.yaml",
+    "machines.yaml",
+    "machines/accounts.scxml",
+    "machines/atm.scxml",
+    "machines/gate.scxml",
     "wsdl/accounts.wsdl",
     "wsdl/atm.wsdl",
     "wsdl/gate.wsdl",
