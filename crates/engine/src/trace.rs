@@ -19,6 +19,13 @@ impl Trace {
         Self { trace: u128::from(fastrand::u64(..)) << 64 | u128::from(span), span }
     }
 
+    /// What a request's `traceparent` says.
+    pub fn of(packet: &Packet) -> Option<Self> {
+        let mut ids = packet.header("traceparent")?.split('-').skip(1);
+        let trace = u128::from_str_radix(ids.next()?, 16).ok().filter(|&trace| trace != 0)?;
+        Some(Self { trace, span: u64::from_str_radix(ids.next()?, 16).ok()? })
+    }
+
     pub(crate) fn stamp(self, packet: &mut Packet) {
         let mut add = |name: &'static str, value: String| {
             HeaderValue::try_from(value)
