@@ -314,7 +314,8 @@ fn state_is_set_checked_and_reset_in_the_order_of_the_recording() {
         recorder.stop(&lab).passes();
         assert_eq!(server.requests().len() == 11, option == "--passive");
         let text = lab.read("recorded-1.yaml");
-        holds(&text, &["given: {shop: {total: ", "samples:", "21"]);
+        holds(&text, &["given: {shop: {total: ", "21"]);
+        assert_eq!(text.matches("given:").count() == 1, option != "--independent", "{text}");
         assert_eq!(text.contains("after:"), option != "--independent");
         lab.run_with(&[]).passes();
     }
@@ -343,7 +344,7 @@ fn encoded_arrays_and_references_become_lists() {
     recorder.stop(&lab).passes();
     holds(
         &lab.read("recorded-1.yaml"),
-        &["{shelves: [[1], null], grid: [[1, 2], [3, 4]]}", "response: {value: 4}"],
+        &["{shelves: [[1], null], grid: [[1, 2], [3, 4]]}", "\"#text\": 4}"],
     );
     lab.run().passes();
 }

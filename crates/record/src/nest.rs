@@ -223,9 +223,12 @@ impl Forest<'_> {
         }
         let (probe, is_racing) = (exchange.probe.take()?, self.racing.contains(&at));
         let ([before, after], set) = (probe.found, provider.state[0].as_ref()?);
-        let known = self.state.insert((arrival.provider, probe.request.clone()), after.clone());
+        // Whatever is found after a one-way call is taken for its work, which a `given` would hide.
+        let left = if exchange.one_way { Some(Yaml::Null) } else { after.clone() };
+        let known = self.state.insert((arrival.provider, probe.request.clone()), left);
+        let is_explained = is_racing || known == Some(Some(Yaml::Null));
         let before = before
-            .filter(|found| known.is_none_or(|own| !is_racing && own.as_ref() != Some(found)));
+            .filter(|found| known.is_none_or(|own| !is_explained && own.as_ref() != Some(found)));
         let fields = |found: Yaml| {
             fitted(provider, set, entries(&probe.request).iter().chain(entries(&found)))
         };
