@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use regex::Regex;
-use soapstone_contract::{Leaf, Shape, Simple};
+use soapstone_contract::{Leaf, Outcome, Shape, Simple};
 use soapstone_source::excerpt;
 use soapstone_template::{Text, Values};
 
@@ -39,6 +39,9 @@ pub enum Test {
     Capture(usize),
     /// It is XML, whose top elements are the children of this shape.
     Xml(Arc<Shape<Matcher>>),
+    Not(Matcher),
+    /// Passes for the very characters, whatever their type. Of an expression's items, one is enough.
+    Some(Matcher),
 }
 
 /// Tests that must all pass.
@@ -99,17 +102,34 @@ impl Matcher {
             .find_map(|test| if let Test::Xml(shape) = test { Some(&**shape) } else { None })
     }
 
+    pub fn is_nested(&self) -> bool {
+        self.tests().len() > self.0.len()
+    }
+
+    /// Its tests, and those inside them.
+    fn tests(&self) -> Vec<&Test> {
+        let inner = self.0.iter().flat_map(|test| match test {
+            Test::Not(inner) | Test::Some(inner) => inner.tests(),
+            _ => Vec::new(),
+        });
+        self.0.iter().chain(inner).collect()
+    }
+
+    /// Whether it asks for only one item of an expression to pass, and one does.
+    pub(crate) fn finds_some(&self, outcome: &Outcome, values: &Values) -> bool {
+        matches!(self.0[..], [Test::Some(_)])
+            && outcome.items.iter().any(|(item, kind)| self.accepts(item, kind, values))
+    }
+
     /// The texts that are compared as values of the type, each with whether the type must have
     /// that very value. A bound need only be spelt like one.
     pub fn operands(&self) -> impl Iterator<Item = (&Text, bool)> {
-        self.0.iter().flat_map(|test| {
+        self.tests().into_iter().flat_map(|test| {
             let (texts, member) = match test {
                 Test::Is(text) | Test::IsNot(text) => (std::slice::from_ref(text), true),
                 Test::OneOf(texts) => (&texts[..], true),
                 Test::Order(_, text) => (std::slice::from_ref(text), false),
-                Test::Matches(_) | Test::Contains(_) | Test::Capture(_) | Test::Xml(_) => {
-                    (&[][..], false)
-                }
+                _ => (&[][..], false),
             };
             texts.iter().map(move |text| (text, member))
         })
@@ -117,7 +137,7 @@ impl Matcher {
 
     /// The texts that it looks for within a value. An empty one is within any.
     pub fn fragments(&self) -> impl Iterator<Item = &Text> {
-        self.0.iter().filter_map(|test| match test {
+        self.tests().into_iter().filter_map(|test| match test {
             Test::Contains(text) | Test::Matches(Pattern { text, .. }) => Some(text),
             _ => None,
         })
@@ -129,7 +149,7 @@ impl Matcher {
 
     /// Whether it only rules values out, so that having no value passes.
     pub(crate) fn is_negative(&self) -> bool {
-        self.0.iter().all(|test| matches!(test, Test::IsNot(_)))
+        self.0.iter().all(|test| matches!(test, Test::IsNot(_) | Test::Not(_)))
     }
 
     pub fn captures(&self) -> impl Iterator<Item = usize> {
@@ -146,6 +166,16 @@ impl Matcher {
         values: &Values,
         equal: impl Fn(&str, &str) -> bool,
     ) -> bool {
+        self.passes(actual, kind, values, &equal)
+    }
+
+    fn passes(
+        &self,
+        actual: &str,
+        kind: &Simple,
+        values: &Values,
+        equal: &dyn Fn(&str, &str) -> bool,
+    ) -> bool {
         self.0.iter().all(|test| match test {
             Test::Is(text) => equal(&text.render(values), actual),
             Test::IsNot(text) => !equal(&text.render(values), actual),
@@ -161,6 +191,8 @@ impl Matcher {
             Test::Matches(pattern) => pattern.is_match(actual, values),
             Test::Contains(text) => actual.contains(&*text.render(values)),
             Test::Capture(_) => true,
+            Test::Not(inner) => !inner.passes(actual, kind, values, equal),
+            Test::Some(inner) => inner.passes(actual, kind, values, &|one, other| one == other),
             Test::Xml(shape) => {
                 let mut trial = Differ::new(values, false);
                 trial.embedded(shape, actual, "");
@@ -189,6 +221,8 @@ impl Matcher {
                 format!("one of {}", texts.iter().map(show).collect::<Vec<_>>().join(", "))
             }
             Test::Capture(_) => "a value to capture".into(),
+            Test::Not(inner) => format!("not {}", inner.describe(values)),
+            Test::Some(inner) => inner.describe(values),
             Test::Xml(_) => "XML with the given fields".into(),
         };
         self.0.iter().map(describe).collect::<Vec<_>>().join(" and ")

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use soapstone_project::Project;
+use soapstone_project::{Project, Scenario};
 use soapstone_protocol::{Cause, SampleResult, Verdict};
+use soapstone_template::Values;
 
 /// A sample's place in its chain.
 #[derive(Clone, Copy)]
@@ -21,6 +22,8 @@ pub(crate) struct Chains {
     pub(crate) open: Option<usize>,
     /// The id of the first sample of that chain which did not pass.
     spoilt: Option<String>,
+    /// What the samples of that chain have captured or set so far.
+    carried: HashMap<String, String>,
 }
 
 impl Chains {
@@ -41,7 +44,7 @@ impl Chains {
                     .collect(),
             );
         }
-        Self { links, reach, open: None, spoilt: None }
+        Self { links, reach, open: None, spoilt: None, carried: HashMap::new() }
     }
 
     pub(crate) fn link(&self, sample: usize) -> Option<Link> {
@@ -52,14 +55,42 @@ impl Chains {
         self.link(sample).map(|link| &self.reach[link.chain])
     }
 
+    /// Keeps the values of a sample that has ended, for the rest of its chain.
+    pub(crate) fn carry(&mut self, sample: usize, scenario: &Scenario, values: &Values) {
+        let Some(link) = self.link(sample) else { return };
+        if link.before.is_none() {
+            self.carried.clear();
+        }
+        for (name, slot) in &scenario.gives {
+            self.carried.extend(values.get(*slot).map(|value| (name.clone(), value.into())));
+        }
+    }
+
+    /// Fills in what a scenario takes. The error names a value that is not there.
+    pub(crate) fn hand_over<'s>(
+        &self,
+        scenario: &'s Scenario,
+        values: &mut Values,
+    ) -> Result<(), &'s str> {
+        for (slot, (name, _, default)) in scenario.takes.iter().enumerate() {
+            let default = || default.as_ref().map(|text| text.render(values).into_owned());
+            let value = self.carried.get(name).cloned().or_else(default).ok_or(&**name)?;
+            values.capture(slot, &value);
+        }
+        Ok(())
+    }
+
     /// A failure behind an earlier one of its chain may follow from that, so it accuses no one.
-    pub(crate) fn weigh(&mut self, result: &mut SampleResult) {
+    pub(crate) fn weigh(&mut self, scenario: &Scenario, result: &mut SampleResult) {
         let Some(link) = self.link(result.index) else { return };
         self.spoilt.take_if(|_| link.before.is_none());
         let Some(earlier) = &self.spoilt else {
             self.spoilt = (result.verdict != Verdict::Pass).then(|| result.id.clone());
             return;
         };
+        if scenario.own_verdict {
+            return;
+        }
         for interaction in result.interactions.iter_mut().filter(|one| one.verdict == Verdict::Fail)
         {
             (interaction.verdict, result.verdict) = (Verdict::Inconclusive, Verdict::Inconclusive);

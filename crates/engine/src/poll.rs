@@ -60,6 +60,7 @@ impl Run {
     pub(crate) async fn poll(&self, call: &Arc<Call>) {
         let (started, mark) = (Instant::now(), self.board.borrow().mark());
         for attempts in 1_u64.. {
+            self.renew();
             let frame = self.update(|board| {
                 board.cut = None;
                 board.open(call, Kind::Planned, None)

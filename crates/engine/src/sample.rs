@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -14,7 +14,7 @@ use soapstone_arbiter::Direction;
 use soapstone_project::{Call, Command, Project, Scenario, Step};
 use soapstone_protocol::{Cause, Interaction, SampleResult, Sender, Verdict};
 use soapstone_source::{Location, Place};
-use soapstone_template::Values;
+use soapstone_template::{Moment, Values};
 use soapstone_transport::Jar;
 use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::JoinHandle;
@@ -69,7 +69,8 @@ impl Run {
             is_traced: given.is_some(),
             values: RefCell::new(stage.project.values(which)),
             board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
-            jar: Jar::default(), awaited: RefCell::default(),
+            jar: Jar::default(),
+            awaited: RefCell::default(),
             changed: Notify::new(),
             clock,
             vigil: stage.vigil(sample),
@@ -142,7 +143,13 @@ impl Run {
         self.stage.turns.borrow_mut().end(self.sample);
     }
 
+    /// Lets the functions in templates give new values.
+    pub(crate) fn renew(&self) {
+        self.values.borrow_mut().renew(Moment { time: SystemTime::now(), seed: fastrand::u64(..) });
+    }
+
     async fn script(&self) {
+        self.renew();
         let (project, scenario) = (self.project(), self.scenario());
         if let Some((wire, cause)) = self
             .stage
@@ -172,6 +179,11 @@ impl Run {
             }
             None if !self.reset().await => return,
             _ => {}
+        }
+        let taken = self.stage.chains.borrow().hand_over(scenario, &mut self.values.borrow_mut());
+        if let Err(name) = taken {
+            let summary = format!("did not run this, since its chain has not captured `{name}`");
+            self.own_trouble("chain", &scenario.place, Cause::NotJudged, summary);
         }
         let touched = self.touched();
         self.stage.fresh.borrow_mut().retain(|component| !touched.contains(component));
@@ -244,6 +256,7 @@ impl Run {
     }
 
     async fn step(&self, step: &Step) {
+        self.renew();
         match step {
             Step::Call(call)
                 if call.needs.iter().any(|&slot| self.values.borrow().get(slot).is_none()) =>
@@ -259,6 +272,19 @@ impl Run {
                 self.unless_interrupted(sleep(*duration)).await.unwrap_or_default()
             }
             Step::Run(command) => self.command(command).await,
+            Step::Set(all, _) => {
+                let mut values = self.values.borrow_mut();
+                for (slot, text) in all {
+                    if text.slots().all(|slot| values.get(slot).is_some()) {
+                        let value = text.render(&values).into_owned();
+                        values.capture(*slot, &value);
+                    }
+                }
+            }
+            Step::Unconverted(reason, place) => {
+                let summary = format!("met a step that is not converted: {reason}");
+                self.own_trouble("step", place, Cause::NotJudged, summary);
+            }
         }
     }
 
@@ -368,7 +394,8 @@ impl Run {
         }
         let mut result = SampleResult::new(self.sample, project.id(which), interactions);
         (result.micros, result.notes) = (took.as_micros() as u64, std::mem::take(&mut board.notes));
-        self.stage.chains.borrow_mut().weigh(&mut result);
+        self.stage.chains.borrow_mut().weigh(scenario, &mut result);
+        self.stage.chains.borrow_mut().carry(self.sample, scenario, &self.values.borrow());
         let passed = result.verdict == Verdict::Pass;
         if self.stage.listens {
             let unfinished = self.unfinished.take();
@@ -391,7 +418,11 @@ impl Run {
     /// Adds to a result that did not pass what a reader needs to see why.
     fn evidence(&self, board: &Board, result: &mut SampleResult) -> Vec<Exchanged> {
         let (table, row) = (&self.scenario().table, self.project().samples[self.sample].row);
-        let columns = table.columns.iter().enumerate().filter(|(at, name)| !name.is_empty() && !self.scenario().overridden.contains(at));
+        let columns = table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(at, name)| !name.is_empty() && !self.scenario().overridden.contains(at));
         result.values =
             columns.map(|(at, name)| (name.clone(), table.written(row, at).into_owned())).collect();
         result.row = (!result.values.is_empty()).then(|| table.place(row));

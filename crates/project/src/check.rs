@@ -1,7 +1,7 @@
 //! Checks each sample's messages before anything is sent: every stimulus against its schema, and
 //! every expected value against its type. A wrong project must not get a service accused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use soapstone_arbiter::{Matcher, Spec};
 use soapstone_contract::{Family, Shape, Simple, Violation};
@@ -10,7 +10,7 @@ use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_source::{Limits, Place, Problem, Problems, excerpt};
 use soapstone_template::{Slot, Text, Values, marker};
 
-use crate::{Call, Project, Sample};
+use crate::{Call, Project, Sample, Scenario, Step};
 
 /// Stands in for a value that is not captured yet. What is wrong with it is no mistake.
 const UNKNOWN: char = '\u{E000}';
@@ -21,6 +21,9 @@ const LISTED: usize = 10;
 type Found = Vec<(Place, String)>;
 
 pub(crate) fn samples(project: &Project, problems: &mut Problems) {
+    if problems.errors() == 0 {
+        carried(&project.scenarios, problems);
+    }
     for reset in project.components.iter().filter_map(|component| component.reset.as_ref()) {
         check_stimulus(&reset.request, project.limits, problems);
     }
@@ -30,6 +33,36 @@ pub(crate) fn samples(project: &Project, problems: &mut Problems) {
         for call in project.scenarios[samples[0].scenario].calls() {
             for (spec, is_stimulus) in roles(project, call) {
                 rows(project, samples, spec, is_stimulus, problems);
+            }
+        }
+    }
+}
+
+/// Checks that what a scenario takes is given before it, and that one which only sets is followed.
+fn carried(scenarios: &[Scenario], problems: &mut Problems) {
+    let named: BTreeMap<&str, &Scenario> = scenarios.iter().map(|one| (&*one.name, one)).collect();
+    let followed: BTreeSet<&str> =
+        scenarios.iter().flat_map(|one| &one.after).map(|(name, _)| &**name).collect();
+    for scenario in scenarios {
+        let tests = |step: &Step| matches!(step, Step::Call(_) | Step::Unconverted(..));
+        if !scenario.steps.iter().any(tests) && !followed.contains(&*scenario.name) {
+            let message = format!(
+                "the scenario `{}` has no step with a `call`, so it tests nothing",
+                scenario.name
+            );
+            problems.push(scenario.place.error(message));
+        }
+        for (name, place, _) in &scenario.takes {
+            let (mut pending, mut seen) = (Vec::from_iter(&scenario.after), BTreeSet::new());
+            let mut earlier = std::iter::from_fn(|| {
+                let one = named.get(&*pending.pop()?.0)?;
+                pending.extend(one.after.iter().filter(|(name, _)| seen.insert(name)));
+                Some(one)
+            });
+            if !earlier.any(|one| one.gives.iter().any(|(given, _)| given == name)) {
+                let message =
+                    format!("no scenario that this runs `after` captures or sets `{name}`");
+                problems.push(place.error(message));
             }
         }
     }
@@ -60,6 +93,7 @@ fn rows(
     let varies = slots.iter().any(|slot| matches!(slot, Slot::Column(_)));
     let values = |sample: Sample| {
         let mut values = project.values(sample);
+        values.stand_in(UNKNOWN);
         for slot in &slots {
             if let Slot::Capture(index) = slot {
                 values.capture(*index, UNKNOWN.encode_utf8(&mut [0; 4]));

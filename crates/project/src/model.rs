@@ -112,6 +112,13 @@ pub struct Scenario {
     pub overridden: BTreeSet<usize>,
     pub tags: Vec<String>,
     pub after: Vec<(String, Place)>,
+    /// The values that it takes from earlier in its chain, each with any default. They are its
+    /// first captures.
+    pub takes: Vec<(String, Place, Option<Text>)>,
+    /// The values that it has captured or set when it ends, each with its slot.
+    pub gives: Vec<(String, Slot)>,
+    /// Its failures stand, whatever became of the samples before it in its chain.
+    pub own_verdict: bool,
     pub must: bool,
     /// A hash of what the files say of it, but for its rows.
     pub digest: u64,
@@ -129,6 +136,10 @@ pub enum Step {
     Call(Arc<Call>),
     Sleep(Duration),
     Run(Command),
+    /// Values, each with the capture that it becomes.
+    Set(Vec<(usize, Text)>, Place),
+    /// Stands for what an import could not convert, with the reason.
+    Unconverted(String, Place),
 }
 
 pub struct Command {

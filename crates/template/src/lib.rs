@@ -5,6 +5,7 @@
 //! user of a `Text` escapes it for wherever it goes.
 
 mod delimited;
+mod function;
 pub mod marker;
 mod respell;
 mod rows;
@@ -14,8 +15,9 @@ mod text;
 mod workbook;
 
 pub use delimited::decode;
+pub use function::Moment;
 pub use respell::{Spelling, Usage, respelt};
 pub use scope::{Definition, Scope, mentions};
 pub use table::Table;
 pub use text::{Piece, Slot, Text, Values};
-pub use workbook::{Choice, is_workbook};
+pub use workbook::{Choice, cells, is_workbook};

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use soapstone_source::{Place, Problem, did_you_mean};
 
+use crate::function::{self, Function};
 use crate::text::Part;
 use crate::{Slot, Text, Values};
 
@@ -24,6 +26,8 @@ pub enum Definition {
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
     layers: Vec<Arc<BTreeMap<String, Definition>>>,
+    /// How many uses of functions were compiled.
+    uses: Arc<AtomicU64>,
 }
 
 enum Token<'a> {
@@ -54,14 +58,17 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
 
 /// The variables that a template names.
 pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
-    tokens(text).filter_map(|token| if let Token::Name(name) = token { Some(name) } else { None })
+    tokens(text).filter_map(|token| match token {
+        Token::Name(name) if function::find(name).is_none() => Some(name),
+        _ => None,
+    })
 }
 
 impl Scope {
     #[must_use]
     pub fn with(&self, layer: impl IntoIterator<Item = (String, Definition)>) -> Self {
         let layers = self.layers.iter().cloned().chain([Arc::new(layer.into_iter().collect())]);
-        Self { layers: layers.collect() }
+        Self { layers: layers.collect(), uses: self.uses.clone() }
     }
 
     /// Adds a definition to the last layer.
@@ -143,6 +150,17 @@ impl Scope {
                     open.push(name);
                     self.expand(inner, place, open, count, parts)?;
                     open.pop();
+                }
+                None if let Some(found) = function::find(name) => {
+                    let function = Function::new(found, self.uses.fetch_add(1, Ordering::Relaxed));
+                    parts.push(Part::Function(function.map_err(|example| {
+                        let problem = place.error(format!("`{name}` has wrong arguments"));
+                        problem.help(format!("write it like `${{{example}}}`"))
+                    })?));
+                }
+                None if name.ends_with("()") => {
+                    let help = format!("there are {}", function::examples());
+                    return Err(place.error(format!("there is no function `{name}`")).help(help));
                 }
                 None => {
                     let help = did_you_mean(name, self.names());

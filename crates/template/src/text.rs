@@ -1,15 +1,18 @@
 //! [`Text`]: a compiled template, and the [`Values`] that fill it in.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::{Table, marker};
+use crate::function::Function;
+use crate::{Moment, Table, marker};
 
 /// A variable whose value differs between samples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
     Column(usize),
     Capture(usize),
+    /// Any use of a function.
+    Function,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,6 +22,7 @@ pub(crate) enum Part {
     /// The value of a variable that is the same for every sample.
     Constant(String),
     Slot(Slot),
+    Function(Function),
 }
 
 /// A piece of a filled-in text.
@@ -38,11 +42,42 @@ pub struct Values {
     table: Arc<Table>,
     row: usize,
     captured: Vec<Option<Arc<str>>>,
+    moment: Moment,
+    made: Arc<Made>,
+    /// What every function gives, where no value is known yet.
+    stand_in: Option<char>,
 }
+
+/// The values that functions have given, as a list that can grow while it is borrowed.
+#[derive(Debug, Default)]
+struct Made(OnceLock<Box<(u64, String, Made)>>);
 
 impl Values {
     pub fn new(table: Arc<Table>, row: usize) -> Self {
-        Self { table, row, captured: Vec::new() }
+        Self { table, row, ..Self::default() }
+    }
+
+    /// From now on, functions give new values.
+    pub fn renew(&mut self, moment: Moment) {
+        (self.moment, self.made) = (moment, Arc::default());
+    }
+
+    /// Makes every function give this.
+    pub fn stand_in(&mut self, unknown: char) {
+        (self.stand_in, self.made) = (Some(unknown), Arc::default());
+    }
+
+    fn made(&self, function: &Function) -> &str {
+        let (mut list, value) = (&*self.made, || {
+            self.stand_in.map(String::from).or_else(|| function.value(self.moment))
+        });
+        loop {
+            let new = || Box::new((function.number, value().unwrap_or_default(), Made::default()));
+            match &**list.0.get_or_init(new) {
+                (number, value, _) if *number == function.number => return value,
+                (.., next) => list = next,
+            }
+        }
     }
 
     /// `None` for a value that has not been captured.
@@ -50,6 +85,7 @@ impl Values {
         match slot {
             Slot::Column(column) => Some(self.table.cell(self.row, column)),
             Slot::Capture(index) => self.captured.get(index)?.as_deref(),
+            Slot::Function => Some(""),
         }
     }
 
@@ -72,6 +108,7 @@ impl Text {
             Part::Written(text) => Piece::Written(text),
             Part::Constant(text) => Piece::Value(text),
             Part::Slot(slot) => Piece::Value(values.get(*slot).unwrap_or_default()),
+            Part::Function(function) => Piece::Value(values.made(function)),
         })
     }
 
@@ -91,9 +128,11 @@ impl Text {
     }
 
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.0
-            .iter()
-            .filter_map(|part| if let Part::Slot(slot) = part { Some(*slot) } else { None })
+        self.0.iter().filter_map(|part| match part {
+            Part::Slot(slot) => Some(*slot),
+            Part::Function(_) => Some(Slot::Function),
+            Part::Written(_) | Part::Constant(_) => None,
+        })
     }
 
     /// The slot, if the text is that and nothing else.

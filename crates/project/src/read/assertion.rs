@@ -1,16 +1,24 @@
-//! Reads a step's XPath: its `assert` and its `capture`.
+//! Reads a step's `assert` and `capture`, which are XPath, and its `accept` and `text`.
 
-use soapstone_arbiter::{Assertion, Matcher, Spec, Test};
+use soapstone_arbiter::{Accept, Assertion, Matcher, Spec, Test};
 use soapstone_contract::{Survey, XPath};
-use soapstone_source::{Place, Problem};
+use soapstone_source::{Place, Problem, did_you_mean};
 
 use super::Reader;
 use super::spec::Role;
-use crate::yaml::{Data, Keys, Yaml};
+use crate::yaml::{Data, Entry, Keys, Yaml};
+
+const KINDS: [(&str, Accept); 4] = [
+    ("any", Accept::Any),
+    ("soap", Accept::Soap),
+    ("response", Accept::Response),
+    ("fault", Accept::Fault),
+];
 
 impl Reader<'_> {
     /// Adds them to the message that they are about.
     pub(super) fn assertions(&mut self, provider: usize, keys: Keys<'_>, spec: &mut Spec) {
+        self.whole(keys, spec);
         let items = keys.get("assert").map(|entry| entry.value.one_or_many()).unwrap_or_default();
         self.asserted(provider, items, spec);
         for entry in keys.map("capture", &mut self.problems) {
@@ -19,6 +27,33 @@ impl Reader<'_> {
             let matcher = Some(Matcher(vec![Test::Capture(self.capture(&entry.key))]));
             spec.assertions.extend(assertion.map(|assertion| Assertion { matcher, ..assertion }));
         }
+    }
+
+    fn whole(&mut self, keys: Keys<'_>, spec: &mut Spec) {
+        spec.whole.accept = self.optional(keys, "accept", Self::accept);
+        for item in keys.get("text").map(|entry| entry.value.one_or_many()).unwrap_or_default() {
+            spec.whole.text.extend(self.keep(|reader| reader.matcher(item, Role::Oracle)));
+        }
+        if let Some(entry) = keys.get("accept").or(keys.get("text")).filter(|_| spec.rest.is_some())
+        {
+            self.problems.push(entry.place.error(format!("`{}` is for SOAP", entry.key)));
+        }
+        let names_parts = spec.shapes().next().is_some()
+            || spec.fault.is_some()
+            || ["refused", "mayRefuse"].iter().any(|key| keys.get(key).is_some());
+        if let Some(entry) = keys.get("accept").filter(|_| names_parts) {
+            let problem =
+                entry.place.error("`accept` takes the place of the message's other oracles");
+            self.problems.push(problem.help("beside it, use `assert`, `text` and `status`"));
+        }
+    }
+
+    fn accept(&self, entry: &Entry) -> Result<Accept, Problem> {
+        let word = self.setting(entry)?;
+        KINDS.iter().find(|(name, _)| *name == word).map(|(_, kind)| *kind).ok_or_else(|| {
+            let problem = entry.place.error("`accept` is `any`, `soap`, `response` or `fault`");
+            problem.help(did_you_mean(&word, KINDS.map(|(name, _)| name)))
+        })
     }
 
     /// Adds the items of an `assert`, or the fragments of a payload.
@@ -45,7 +80,7 @@ impl Reader<'_> {
     }
 
     fn assertion(
-        &self,
+        &mut self,
         provider: usize,
         spec: &Spec,
         written: &str,
@@ -56,14 +91,18 @@ impl Reader<'_> {
         let xpath = XPath::parse(&pieces, &self.extras[provider].prefixes);
         let xpath =
             xpath.map_err(|cause| place.error(format!("this is not valid XPath: {cause}")))?;
-        let message = spec.message().filter(|_| spec.validate && spec.fault.is_none());
+        let is_loose = spec.whole.accept.is_some();
+        let message = spec.message().filter(|_| spec.validate && spec.fault.is_none() && !is_loose);
         let mut survey = if spec.rest.is_some() {
             Survey::default()
         } else {
             spec.contract.survey(&xpath, message)
         };
         if let Some((mistake, help)) = survey.mistakes.drain(..).next() {
-            return Err(place.error(mistake).help(help));
+            if !is_loose {
+                return Err(place.error(mistake).help(help));
+            }
+            self.problems.push(place.warning(mistake).help(help));
         }
         let (place, written) = (place.clone(), written.trim().to_owned());
         Ok(Assertion { place, written, xpath, survey, values, matcher: None })

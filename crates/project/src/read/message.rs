@@ -19,6 +19,8 @@ const MATCHERS: &[&str] = &[
     "$regex",
     "$contains",
     "$in",
+    "$not",
+    "$some",
     "$capture",
     "$absent",
     "$count",
@@ -141,6 +143,14 @@ impl Reader<'_> {
                     .map(|item| self.template(item))
                     .collect::<Result<_, _>>()?,
             ),
+            "$not" | "$some" => {
+                let inner = self.matcher(&entry.value, Role::Oracle)?;
+                if inner.captures().next().is_some() || inner.xml().is_some() {
+                    let message = format!("`{}` cannot hold `$capture` or `$xml`", entry.key);
+                    return Err(entry.place.error(message));
+                }
+                if &*entry.key == "$not" { Test::Not(inner) } else { Test::Some(inner) }
+            }
             "$file" | "$xml" => {
                 return Err(entry.place.error(format!("`{}` stands alone", entry.key)));
             }

@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use std::sync::Arc;
 
 use fnv::FnvHasher;
+use soapstone_protocol::Sender;
 use soapstone_source::{Location, Problem, Problems};
 use soapstone_template::{Definition, Scope, Slot, mentions};
 
@@ -13,10 +14,21 @@ use super::call::Plan;
 use super::setting::plain_name;
 use super::spelling::uses;
 use crate::yaml::{Data, Entry, Keys, Yaml};
-use crate::{Call, Command, Scenario, Secrets, Step};
+use crate::{Call, Command, Planned, Scenario, Secrets, Step};
 
-const KEYS: &[&str] =
-    &["description", "vars", "samples", "given", "steps", "finally", "tags", "after", "must"];
+const KEYS: &[&str] = &[
+    "description",
+    "vars",
+    "samples",
+    "given",
+    "steps",
+    "finally",
+    "tags",
+    "after",
+    "takes",
+    "ownVerdict",
+    "must",
+];
 
 impl Reader<'_> {
     /// Gives `None` for a scenario with a mistake, whose samples are then not checked.
@@ -28,7 +40,17 @@ impl Reader<'_> {
         let own = self.definitions(own);
         let variables = self.variables.with(own);
         self.scope = self.overridden(&variables);
-        let wanted = wanted(keys, &variables);
+        let [tags, after, takes] = ["tags", "after", "takes"].map(|key| {
+            let names =
+                keys.get(key).map(|entry| entry.value.one_or_many()).unwrap_or_default().iter();
+            names
+                .filter_map(|name| {
+                    Some((self.problems.keep(name.text("a name"))?.to_owned(), name.place.clone()))
+                })
+                .collect::<Vec<_>>()
+        });
+        let mut wanted = wanted(keys, &variables);
+        wanted.retain(|name| takes.iter().all(|(taken, _)| taken != name));
         let table = self.table(keys.get("samples"), &entry.place, base, &wanted, &variables);
         let defaults: Vec<&str> = wanted
             .iter()
@@ -61,6 +83,13 @@ impl Reader<'_> {
             .map(|(at, _)| at)
             .collect();
         self.captures = 0;
+        let take = |(name, place): (String, _)| {
+            let default =
+                self.scope.get(&name).map(|_| self.scope.compile(&format!("${{{name}}}"), &place));
+            self.capture(&name);
+            (name, place, default.and_then(|default| self.problems.keep(default)))
+        };
+        let takes = takes.into_iter().map(take).collect();
         let mut plan = Plan::default();
         let given = keys
             .map("given", &mut self.problems)
@@ -72,23 +101,31 @@ impl Reader<'_> {
             steps.filter_map(|step| self.step(step, &mut plan)).collect::<Vec<Step>>()
         });
         let skipped = plan.incomplete || self.problems.errors() > before;
-        if !skipped && !steps.iter().any(|step| matches!(step, Step::Call(_))) {
+        if !skipped
+            && !steps
+                .iter()
+                .any(|step| matches!(step, Step::Call(_) | Step::Set(..) | Step::Unconverted(..)))
+        {
             let message = format!(
                 "the scenario `{}` has no step with a `call`, so it tests nothing",
                 entry.key
             );
             self.problems.push(entry.place.error(message));
         }
+        if plan.planned.is_empty() {
+            // The Scheduler knows a sample only by its interactions.
+            plan.planned.push(Planned {
+                sender: Sender::own("step"),
+                observable: true,
+                next: Vec::new(),
+            });
+        }
         let rows = keys.get("samples").and_then(|samples| samples.value.rows());
-        let [tags, after] = ["tags", "after"].map(|key| {
-            let names =
-                keys.get(key).map(|entry| entry.value.one_or_many()).unwrap_or_default().iter();
-            names
-                .filter_map(|name| {
-                    Some((self.problems.keep(name.text("a name"))?.to_owned(), name.place.clone()))
-                })
-                .collect::<Vec<_>>()
+        let gives = self.scope.last_names().filter_map(|name| match self.scope.get(name)? {
+            Definition::Slot(slot) => Some((name.to_owned(), *slot)),
+            _ => None,
         });
+        let gives = gives.collect();
         let mut digest = FnvHasher::default();
         for entry in keys
             .0
@@ -100,6 +137,9 @@ impl Reader<'_> {
         let mut scenario = Scenario {
             tags: tags.into_iter().map(|(tag, _)| tag).collect(),
             after,
+            takes,
+            gives,
+            own_verdict: self.optional(keys, "ownVerdict", Self::flag).unwrap_or(false),
             overridden,
             must: self.optional(keys, "must", Self::flag).unwrap_or(false),
             digest: digest.finish(),
@@ -181,6 +221,20 @@ impl Reader<'_> {
             let command = self.optional(keys, "run", Self::command)?;
             return Some(Step::Run(Command { timeout, ..command }));
         }
+        if entries.get("call").is_none() && entries.get("set").is_some() {
+            let keys = yaml.keys("a `set` step", &["set", "description"], &mut self.problems);
+            let values = keys.map("set", &mut self.problems).iter().map(|entry| {
+                let text = self.keep(|reader| reader.scope.compile(entry.text()?, &entry.place));
+                (self.capture(&entry.key), text.unwrap_or_default())
+            });
+            return Some(Step::Set(values.collect(), yaml.place.clone()));
+        }
+        if let Some(reason) = entries.get("unconverted") {
+            let known = ["unconverted", "source", "description"];
+            yaml.keys("an `unconverted` step", &known, &mut self.problems);
+            let reason = self.problems.keep(reason.text())?;
+            return Some(Step::Unconverted(reason.into(), yaml.place.clone()));
+        }
         self.call(yaml, None, plan).map(Step::Call)
     }
 
@@ -199,7 +253,11 @@ impl Reader<'_> {
 fn wanted(keys: Keys<'_>, variables: &Scope) -> BTreeSet<String> {
     let mut pending = Vec::new();
     for entry in keys.0.iter().filter(|entry| &*entry.key != "samples") {
-        entry.value.texts(&mut |text| pending.extend(mentions(text)));
+        let is_read =
+            |item: &&Yaml| !item.map("").is_ok_and(|keys| Keys(keys).get("unconverted").is_some());
+        for item in entry.value.one_or_many().iter().filter(is_read) {
+            item.texts(&mut |text| pending.extend(mentions(text)));
+        }
     }
     let mut wanted = BTreeSet::new();
     while let Some(name) = pending.pop() {

@@ -50,6 +50,14 @@ pub(super) fn uses(scenario: &Scenario) -> Uses {
         }
     }
     for step in scenario.steps.iter().chain(&scenario.finally) {
+        if let Step::Set(values, place) = step {
+            elsewhere(
+                values.iter().flat_map(|(_, text)| text.slots()),
+                place,
+                "a `set`",
+                &mut uses,
+            );
+        }
         if let Step::Run(command) = step {
             elsewhere(
                 command.words.iter().flat_map(Text::slots),

@@ -10,7 +10,7 @@ use crate::yaml::{Data, Entry, Keys};
 impl Reader<'_> {
     /// The value of `{env: NAME}` or `{file: PATH}`, which is secret whatever its variable is called.
     fn supply(&mut self, entry: &Entry) -> Result<String, Problem> {
-        let keys = entry.value.keys("a secret", &["env", "file"], &mut self.problems);
+        let keys = entry.value.keys("a secret", &["env", "file", "default"], &mut self.problems);
 
         let from_process = keys
             .get("env")
@@ -25,6 +25,11 @@ impl Reader<'_> {
                     self.base.join(file.text()?).map_err(|cause| file.place.error(cause))?;
                 self.secret_files.push(location.clone());
                 Ok(self.text(&location, &file.place)?.trim_end_matches(['\r', '\n']).into())
+            }
+            (Some((name, None)), None) if let Some(default) = keys.get("default") => {
+                let message = format!("`{name}` is not set, so `{}` has its default", entry.key);
+                self.problems.push(entry.place.warning(message));
+                Ok(default.text()?.into())
             }
             (Some((name, None)), None) => {
                 let cause = if self.options.on_server {

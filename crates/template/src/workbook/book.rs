@@ -77,7 +77,7 @@ pub(super) struct Sheet {
 }
 
 /// The column, from 0, and the row of a name such as `B7`.
-fn position(name: &str) -> Option<(u32, u32)> {
+pub(super) fn position(name: &str) -> Option<(u32, u32)> {
     let (letters, digits) = name.split_at(name.find(|c: char| !c.is_ascii_alphabetic())?);
     let step =
         |sum: u32, letter: u8| Some(sum * 26 + u32::from(letter & 31)).filter(|n| *n <= COLUMNS);

@@ -71,6 +71,29 @@ impl Table {
     }
 }
 
+/// The cells of a sheet, or of the first, as they are shown: `width` columns from a cell such as
+/// `A2` down to the first row that has none.
+pub fn cells(
+    bytes: &[u8],
+    sheet: &str,
+    corner: &str,
+    width: u32,
+    limit: usize,
+) -> Result<Vec<Vec<String>>, String> {
+    let mut book = Book::open(bytes).map_err(|(cause, _)| cause)?;
+    let tab = book.tabs.iter().find(|tab| sheet.is_empty() || tab.name.eq_ignore_ascii_case(sheet));
+    let tab = tab.cloned().ok_or_else(|| format!("there is no sheet `{sheet}`"))?;
+    let (left, top) = book::position(corner).ok_or_else(|| format!("`{corner}` is no cell"))?;
+    let sheet = book.sheet(&tab, limit.saturating_add(top as usize)).map_err(|(cause, _)| cause)?;
+    let rows = sheet.rows.iter().filter(|row| row.number >= top).zip(top..);
+    let rows = rows.take_while(|(row, number)| row.number == *number).map(|(row, _)| {
+        (left..left.saturating_add(width))
+            .map(|column| book.show(sheet.cell(row, column)).0)
+            .collect::<Vec<_>>()
+    });
+    Ok(rows.take_while(|row| row.iter().any(|cell| !cell.is_empty())).collect())
+}
+
 impl Sheet {
     fn own(&self, row: &Row) -> &[Cell] {
         &self.cells[row.cells.clone()]

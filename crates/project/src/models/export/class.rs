@@ -89,6 +89,20 @@ impl<'p> Class<'p> {
             };
             return Err(format!("the message at {} {lacks}", spec.place));
         }
+        if let Some((name, place, _)) = scenario.takes.first() {
+            return Err(format!("it takes `{name}` from its chain at {place}"));
+        }
+        let mut specs =
+            scenario.calls().into_iter().flat_map(|call| [&call.request, &call.response]);
+        if let Some(spec) = specs.find(|spec| {
+            spec.slots().contains(&soapstone_template::Slot::Function)
+                || spec.matchers().iter().any(|matcher| matcher.is_nested())
+        }) {
+            return Err(format!(
+                "the message at {} uses a function, `$not` or `$some`",
+                spec.place
+            ));
+        }
         let mut class = Self { names, scenario, messages: Vec::new(), nodes: Vec::new() };
         let (mut tails, mut tree) = (Vec::new(), Vec::<lattice::Call>::new());
         for (steps, is_final) in [(&scenario.steps, false), (&scenario.finally, true)] {
@@ -98,6 +112,19 @@ impl<'p> Class<'p> {
                     Step::Sleep(time) => pause += *time,
                     Step::Run(command) => {
                         return Err(format!("the step at {} runs a command", command.place));
+                    }
+                    Step::Set(_, place) => {
+                        return Err(format!("the step at {place} sets variables"));
+                    }
+                    Step::Unconverted(_, place) => {
+                        return Err(format!("the step at {place} is not converted"));
+                    }
+                    Step::Call(call)
+                        if [&call.request, &call.response].iter().any(|spec| {
+                            spec.whole.accept.is_some() || !spec.whole.text.is_empty()
+                        }) =>
+                    {
+                        return Err(format!("the step at {} has `accept` or `text`", call.place));
                     }
                     Step::Call(call) => {
                         let step = class.add(call, false, &mut tails);

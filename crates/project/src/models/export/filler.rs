@@ -123,7 +123,8 @@ impl<'a> Filler<'a> {
                 Test::OneOf(_) => "$in",
                 Test::Capture(_) => "$capture",
                 // `Class::of` has left such a scenario out.
-                Test::Xml(_) => continue,
+                // A class refuses these.
+                Test::Xml(_) | Test::Not(_) | Test::Some(_) => continue,
             };
             let alone = Matcher(vec![test.clone()]);
             let texts = alone.operands().map(|(text, _)| text).chain(alone.fragments());
