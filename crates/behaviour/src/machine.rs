@@ -13,6 +13,8 @@ use crate::system::INTERNAL;
 
 /// The transitions and actions that one event may cause.
 const MOST_STEPS: usize = 20_000;
+/// The data that it may send in one scenario.
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct Event {
@@ -40,6 +42,7 @@ pub(crate) struct Machine<'c> {
     internal: VecDeque<Event>,
     external: VecDeque<Event>,
     steps: usize,
+    bytes: usize,
 }
 
 impl Event {
@@ -51,12 +54,12 @@ impl Event {
 impl<'c> Machine<'c> {
     pub(crate) fn new(chart: &'c Chart, scripts: Scripts<'c>) -> Self {
         let (internal, external, reached, sent) = Default::default();
-        Self { chart, scripts, state: 0, reached, sent, internal, external, steps: 0 }
+        Self { chart, scripts, state: 0, reached, sent, internal, external, steps: 0, bytes: 0 }
     }
 
     pub(crate) fn start(&mut self) -> Result<(), Stop> {
         (self.internal, self.external, self.reached, self.sent) = Default::default();
-        (self.state, self.steps) = (0, 0);
+        (self.state, self.steps, self.bytes) = (0, 0, 0);
         self.scripts.order("reset", "")?;
         self.chart.setup.chunks(1).try_for_each(|action| self.block(action))?;
         self.enter(0)?;
@@ -237,6 +240,12 @@ impl<'c> Machine<'c> {
         }
         let content = send.content.map(|code| self.scripts.run(code)).transpose()?.flatten();
         let data = content.unwrap_or_else(|| format!("{{{}}}", fields.join(",")));
+        self.bytes += event.len() + target.len() + data.len();
+        if self.bytes > MOST_BYTES {
+            let message =
+                format!("the machine was stopped: it has sent over {} MiB", MOST_BYTES >> 20);
+            return Err(Stop::Limit(send.place.error(message)));
+        }
         match &*target {
             "" => self.external.push_back(Event::own(event, data)),
             INTERNAL => self.internal.push_back(Event::own(event, data)),

@@ -52,7 +52,7 @@ impl From<Problem> for Stop {
 #[derive(Default)]
 struct Meter {
     polls: Cell<usize>,
-    /// When the code that is running was first polled, and the count of polls then.
+    /// When the code that is running started, and the count of polls then.
     since: Cell<Option<(Instant, usize)>>,
     is_stopped: Cell<bool>,
     is_inexact: Cell<bool>,
@@ -179,7 +179,7 @@ impl<'c> Scripts<'c> {
         place: &Place,
         work: impl for<'js> FnOnce(&Ctx<'js>) -> rquickjs::Result<Value<'js>>,
     ) -> Result<Option<String>, Stop> {
-        self.meter.since.set(None);
+        self.meter.since.set(Some((Instant::now(), self.polls())));
         let done = self.context.with(|ctx| {
             let value = work(&ctx).map_err(|error| thrown(&ctx, self.chart, place, &error))?;
             let text = value.as_string().and_then(|text| text.to_string().ok());
