@@ -74,7 +74,12 @@ impl Demo {
         let command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
         let (summary, exit) = self
             .session
-            .run(project, Store::create(state.path())?, self.session.input(command))
+            .run(
+                project,
+                Store::create(state.path())?,
+                self.session.input(command),
+                Default::default(),
+            )
             .await?;
         let is_guilty = |fault: &&Fault| {
             summary.suspects.iter().all(|suspect| *suspect.sender.component == *fault.component)

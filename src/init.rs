@@ -1,14 +1,184 @@
 //! `soapstone init`.
 
-use clap::Args;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
-use crate::exit::{Done, Trouble};
+use clap::Args;
+use http::Uri;
+use serde_json::json;
+use soapstone_author::{Files, Yaml};
+use soapstone_contract::Contract;
+use soapstone_project::{Options, Project};
+use soapstone_report::printable;
+use soapstone_soap::Version;
+use soapstone_source::{Location, endpoint};
+use soapstone_transport::Reader;
+
+use crate::exit::{Done, Exit, Trouble, say};
+use crate::generate::{GenerationArgs, generate, listing};
+use crate::generated::{INCLUDE, Overlay, Switch};
+use crate::shared::ContractArgs;
+
+const PROJECT: &str = "soapstone.yaml";
 
 #[derive(Args)]
-pub(crate) struct Init {}
+pub(crate) struct Init {
+    #[command(flatten)]
+    generation: GenerationArgs,
+    /// Where the service runs. The address in a contract is never called
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    endpoint: Uri,
+    /// The project's folder
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    /// Use the binding of this port
+    #[arg(long, value_name = "NAME")]
+    port: Option<String>,
+    /// Use this binding
+    #[arg(long, value_name = "NAME")]
+    binding: Option<String>,
+    /// Use this SOAP version: 1.1 or 1.2
+    #[arg(long, value_name = "VERSION")]
+    soap: Option<Version>,
+    /// Also write the envelope of each sample to this file, as lines of JSON
+    #[arg(long, value_name = "FILE")]
+    envelopes: Option<PathBuf>,
+    #[command(flatten)]
+    contract: ContractArgs,
+}
 
 impl Init {
-    pub(crate) async fn execute(self) -> Done {
-        Err(Trouble::Usage("not built".into()))
+    pub(crate) async fn execute(mut self) -> Done {
+        let (contract, home) =
+            (self.contract.load()?, Location::parse(&self.out.join(PROJECT).to_string_lossy()));
+        let mut files = self.skeleton(&contract)?;
+        let load = |files: &Files| {
+            let options = Options { may_be_empty: true, ..Options::default() };
+            Overlay::new(Reader { offline: true, guard: None }, home.clone(), files, true)
+                .load(&options)
+        };
+        let project = load(&files)?;
+        if self.generation.operations.is_empty() {
+            say(&listing(&project));
+            self.generation.operations = ask()?;
+        }
+        let switches = self.generation.switches(&project, Vec::new())?;
+        if switches.is_empty() {
+            return Err(Trouble::Usage("no operation is switched on\n  help: name some with --operations a,b or --operations all".into()));
+        }
+        let before = files.len();
+        let is_complete = generate(&project, &switches, &mut files)?;
+        if files.len() == before {
+            return Err(Trouble::Usage(
+                "no operation has a valid request, so nothing was written".into(),
+            ));
+        }
+        let is_whole = crate::written::write(&self.out, &files)?;
+        for earlier in Switch::all(&self.out)
+            .iter()
+            .filter(|one| switches.iter().all(|own| own.call != one.call))
+        {
+            let file = earlier.file.as_deref().unwrap_or_default();
+            say(&format!("warning: `{}` is still switched on by generated/{file}", earlier.call));
+        }
+        if let Some(path) = &self.envelopes {
+            envelopes(&load(&files)?, path)?;
+        }
+        let access = self.contract.access.load()?;
+        if access.authorization.is_some()
+            || access.identity.is_some()
+            || access.unverified
+            || !access.roots.is_empty()
+        {
+            say(
+                "note: the options for TLS and logins were only used to read the contract; give the component `tls` and `auth`",
+            );
+        }
+        let folder = Some(format!(" {}", self.out.display())).filter(|folder| folder != " .");
+        writeln!(
+            io::stdout(),
+            "{}",
+            printable(&format!(
+                "Wrote {home}. Run it with: soapstone run{}",
+                folder.unwrap_or_default()
+            ))
+        )?;
+        Ok(if is_complete && is_whole { Exit::Passed } else { Exit::Undecided })
     }
+
+    /// The project's own file, and the contract unless it is in the project's folder already.
+    fn skeleton(&self, contract: &Contract) -> Result<Files, Trouble> {
+        let (saved, mut files) = (contract.saved(), Files::new());
+        let whole = |path: &Path| path.canonicalize().ok();
+        let inside = whole(Path::new(&*contract.place().file)).zip(whole(&self.out)).and_then(
+            |(file, folder)| Some(file.strip_prefix(folder).ok()?.to_str()?.replace('\\', "/")),
+        );
+        // Its imports may be on the network, or outside the folder.
+        let inside = inside.filter(|_| saved.len() == 1);
+        let wsdl = inside.clone().unwrap_or_else(|| format!("contract/{}", saved[0].0));
+        if inside.is_none() {
+            files.extend(
+                saved
+                    .into_iter()
+                    .map(|(name, text)| (format!("contract/{name}"), text.into_bytes())),
+            );
+        }
+        let service = contract.services.first().map_or("", |service| &service.name);
+        let name: String =
+            service.chars().filter(|c| c.is_alphanumeric() || "_-".contains(*c)).collect();
+        let name = if name.is_empty() { "service".into() } else { name.to_lowercase() };
+        let settings = [
+            ("wsdl", Some(wsdl)),
+            ("endpoint", Some(self.endpoint.to_string())),
+            ("port", self.port.clone()),
+            ("binding", self.binding.clone()),
+            ("soap", self.soap.map(|version| version.to_string())),
+        ];
+        let component = Yaml::map(
+            settings.into_iter().filter_map(|(key, value)| Some((key, Yaml::Value(value?)))),
+        );
+        let project = Yaml::map([
+            ("name", Yaml::text(&name)),
+            ("components", Yaml::map([(name, component)])),
+        ]);
+        files.insert(PROJECT.into(), format!("{project}{INCLUDE}\n").into_bytes());
+        Ok(files)
+    }
+}
+
+/// No operation, unless someone is there to name some.
+fn ask() -> io::Result<Vec<String>> {
+    let mut line = String::new();
+    if io::stdin().is_terminal() && io::stderr().is_terminal() {
+        say("Which may be called? Give their names, or `all`:");
+        io::stdin().read_line(&mut line)?;
+    }
+    Ok(line.split([',', ' ']).map(|name| name.trim().to_owned()).collect())
+}
+
+fn envelopes(project: &Project, path: &Path) -> Result<(), Trouble> {
+    let file = File::create(path);
+    let mut out =
+        BufWriter::new(file.map_err(|error| {
+            Trouble::Usage(format!("cannot write {}: {error}", path.display()))
+        })?);
+    for &sample in &project.samples {
+        let scenario = &project.scenarios[sample.scenario];
+        for call in scenario.calls() {
+            let (request, table) = (&call.request, &scenario.table);
+            let packet = request.write(request.messages.version, &project.values(sample));
+            let about = table.columns.iter().position(|name| name == "case" || name == "breaks");
+            let line = json!({
+                "id": project.id(sample),
+                "operation": request.operation.name,
+                "binding": request.operation.binding.local,
+                "valid": request.validate,
+                "about": about.map(|column| table.cell(sample.row, column)),
+                "envelope": String::from_utf8_lossy(&packet.map_err(Trouble::Usage)?.body),
+            });
+            writeln!(out, "{line}")?;
+        }
+    }
+    Ok(out.flush()?)
 }

@@ -1,26 +1,31 @@
 //! `soapstone run`: the four services in one process.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use clap::Args;
 use http::Uri;
 use soapstone_executor::ExecutorService;
-use soapstone_project::{Project, Selection, Shelf};
+use soapstone_project::{Options, Project, Selection, Shelf};
 use soapstone_protocol::wire::{ProjectSource, RunInput};
-use soapstone_protocol::{Event, Format, Locator, Outcome, Uuid};
+use soapstone_protocol::{Event, Format, Locator, Outcome, ServiceError, Uuid};
 use soapstone_report::{Progress, Summary, write_summary};
 use soapstone_reporter::ReporterService;
-use soapstone_runner::{Runner, Task, check_resumable};
+use soapstone_runner::{Runner, Sequel, Task, check_resumable};
 use soapstone_scheduler::SchedulerService;
 use soapstone_source::endpoint;
 use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble, say};
+use crate::explore::Explorer;
 use crate::keys::KeyArgs;
 use crate::schedule::StrategyArgs;
 use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
+use crate::shrink::{Trials, is_shrinkable, way};
 use crate::signals::Signals;
 
 /// How many runs the store keeps.
@@ -44,8 +49,25 @@ pub(crate) struct Run {
     /// Resume, but run again all that reaches this component
     #[arg(long, value_name = "COMPONENT", value_delimiter = ',')]
     fixed: Vec<String>,
+    /// Then try new samples of the generated operations for this long, and save those that fail
+    #[arg(long, value_name = "BUDGET")]
+    explore: Option<humantime::Duration>,
+    /// The seed of those samples [default: a new one]
+    #[arg(long, value_name = "N", requires = "explore")]
+    seed: Option<u64>,
+    /// Do not send a generated sample that fails again, with smaller requests
+    #[arg(long, conflicts_with = "explore")]
+    no_shrink: bool,
     #[command(flatten)]
     pub(crate) session: SessionArgs,
+}
+
+/// What follows the last sample of a local run.
+#[derive(Default)]
+pub(crate) struct Afterwards<'a> {
+    /// Loads the project again, for shrinking to change.
+    shrink: Option<&'a ProjectArgs>,
+    explorer: Option<Explorer<'a>>,
 }
 
 #[derive(Args)]
@@ -74,13 +96,26 @@ pub(crate) struct SessionArgs {
 impl Run {
     pub(crate) async fn execute(self) -> Done {
         if let Some(server) = &self.server {
+            if self.explore.is_some() {
+                return Err(Trouble::Usage(
+                    "--explore runs in this process, so it cannot be used with --server".into(),
+                ));
+            }
             return self.execute_at(server).await;
         }
         let project = self.project.load(self.session.selection())?;
         say(&project.warnings.to_string());
         let store = self.store()?;
         let input = self.input(&project, &store)?;
-        Ok(self.session.run(project, store, input).await?.1)
+        let seed = self.seed.unwrap_or_else(|| u64::from(Uuid::new_v4().as_fields().0));
+        let explorer = self.explore.map(|budget| {
+            Explorer::new(&self.project, &project, budget.into(), seed, self.session.jobs)
+        });
+        let afterwards = Afterwards {
+            shrink: (!self.no_shrink).then_some(&self.project),
+            explorer: explorer.transpose()?,
+        };
+        Ok(self.session.run(project, store, input, afterwards).await?.1)
     }
 
     pub(crate) fn input(&self, project: &Project, store: &Store) -> Result<RunInput, Trouble> {
@@ -147,17 +182,48 @@ impl SessionArgs {
         project: Project,
         store: Store,
         input: RunInput,
+        Afterwards { shrink, explorer }: Afterwards<'_>,
     ) -> Result<(Summary, Exit), Trouble> {
-        let task = Task::new(Uuid::now_v7(), input, &project)?;
+        let mut task = Task::new(Uuid::now_v7(), input, &project)?;
+        task.wants_posteriors = explorer.is_some();
         let ((mut view, interrupt), shelf) =
             (View::open(&self.reports, &project)?, Shelf(Arc::new(project)));
         let runner = Runner {
             scheduler: SchedulerService::new(shelf.clone(), store.clone()),
-            executor: ExecutorService::new(shelf, store.clone()),
+            executor: ExecutorService::new(shelf.clone(), store.clone()),
             reporter: ReporterService { store: store.clone() },
             store: store.clone(),
         };
-        let journalled = runner.run(&task, interrupt, &mut |event| view.show(event)).await;
+        let (failures, mut ways) = (RefCell::new(Vec::new()), HashSet::new());
+        let mut watch = |event: &Event| {
+            view.show(event);
+            match event {
+                Event::Judged(result)
+                    if let Some(way) = way(result)
+                        && is_shrinkable(&shelf.0, result.index)
+                        && ways.insert(way.clone()) =>
+                {
+                    failures.borrow_mut().push(result.clone());
+                }
+                // What an earlier run found is not sent again.
+                Event::Carried { .. } => failures.borrow_mut().clear(),
+                _ => {}
+            }
+        };
+        let sequel = async |sequel: &mut Sequel<'_, '_>| {
+            let (failures, began) = (failures.take(), Instant::now());
+            let mut trials = Trials { store: store.clone(), session: task.session, began };
+            let copy = shrink.filter(|_| !failures.is_empty()).and_then(|args| {
+                let options = Options { unchecked: true, ..args.options(self.selection()) };
+                soapstone_project::load(&args.location(), &args.reader(), &options).ok()
+            });
+            if let Some(copy) = copy {
+                trials.shrink_all(copy, failures, sequel).await?;
+            }
+            let Some(explorer) = explorer else { return Ok(()) };
+            explorer.explore(&mut trials, sequel).await.map_err(ServiceError::of)
+        };
+        let journalled = runner.run_then(&task, interrupt, &mut watch, sequel).await;
         let report = async |format| runner.report(task.session, format).await;
         Ok(view.close(journalled, &store, &store.run(task.session), report).await)
     }

@@ -64,6 +64,12 @@ impl Spec {
         let fault =
             envelope.and_then(Envelope::fault).filter(|_| self.direction == Direction::Response);
         self.http(packet, &mut differ);
+        if let Some(judgement) = self.judge_whole(packet, opened, &mut differ) {
+            return judgement;
+        }
+        if let Some(judgement) = self.judge_refusal(packet, opened.ok(), &mut differ) {
+            return judgement;
+        }
         let status_is_asked_for =
             self.status.as_ref().zip(packet.status).is_some_and(|(matcher, status)| {
                 matcher.accepts(status.as_str(), &Simple::number(), values)
@@ -198,6 +204,7 @@ impl Spec {
             (Err(cause), _) => format!("(an error: {cause})"),
             (Ok(outcome), _) if outcome.items.is_empty() => "(nothing matches)".into(),
             (Ok(outcome), None) if outcome.holds => return,
+            (Ok(outcome), Some(matcher)) if matcher.finds_some(&outcome, differ.values) => return,
             (Ok(outcome), None) => {
                 shown(&outcome.items.iter().map(|item| &*item.0).collect::<Vec<_>>().join(", "))
             }
@@ -243,9 +250,12 @@ impl Spec {
             differ.value((reason, &kind, &self.place), actual, |_| "/Fault/reason".into());
         }
         let entries = || fault.detail.into_iter().flat_map(|detail| detail.children());
-        if let Some(name) =
-            expected.entry.as_ref().filter(|name| !entries().any(|e| e.has_name(name)))
-        {
+        if let Some(name) = expected.entry.as_ref().filter(|name| {
+            !entries().any(|e| {
+                e.has_name(name)
+                    || self.messages.detail.member_of(e).is_some_and(|m| m.name() == *name)
+            })
+        }) {
             let actual = entries()
                 .next()
                 .map_or(format!("no detail, and {fault}"), |e| e.name().to_string());
@@ -257,7 +267,7 @@ impl Spec {
         }
     }
 
-    fn unexpected_fault(&self, packet: &Packet, fault: &Fault<'_>) -> Judgement {
+    pub(crate) fn unexpected_fault(&self, packet: &Packet, fault: &Fault<'_>) -> Judgement {
         let status = packet.status.map_or(String::new(), |status| format!(", with HTTP {status}"));
         let expected =
             self.message().and_then(|message| message.top()).map_or("no fault", |top| &top.local);
@@ -265,7 +275,7 @@ impl Spec {
         self.one_difference(finding, expected.into(), shown(&fault.to_string()))
     }
 
-    fn missing_fault(&self, actual: &str, values: &Values) -> Judgement {
+    pub(crate) fn missing_fault(&self, actual: &str, values: &Values) -> Judgement {
         let parts = self.fault.iter().flat_map(|fault| fault.code.iter().chain(&fault.reason));
         let expected = parts
             .fold("a fault".to_owned(), |text, part| format!("{text}: {}", part.describe(values)));
@@ -273,7 +283,7 @@ impl Spec {
         self.one_difference(finding, expected, actual.into())
     }
 
-    fn one_difference(&self, finding: Finding, expected: String, actual: String) -> Judgement {
+    pub(crate) fn one_difference(&self, finding: Finding, expected: String, actual: String) -> Judgement {
         let mismatch = Mismatch::new(["/Fault".into(), expected, actual], Some(&self.place));
         Finding { mismatches: vec![mismatch], ..finding }.into()
     }

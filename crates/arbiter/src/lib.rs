@@ -11,8 +11,10 @@ mod matcher;
 mod multipart;
 mod open;
 mod packet;
+mod refusal;
 mod rest;
 mod spec;
+mod whole;
 mod write;
 
 pub use addressing::{Addressed, Addressing};
@@ -23,5 +25,7 @@ pub use matcher::{Matcher, Order, Pattern, Test};
 pub use multipart::Part;
 pub use open::Opened;
 pub use packet::Packet;
+pub use refusal::Refusal;
 pub use rest::{Content, Form, Json, Member, Rest, Routes};
 pub use spec::{Assertion, Direction, FaultSpec, Literal, Spec};
+pub use whole::{Accept, Whole};

@@ -68,6 +68,8 @@ pub struct Spec {
     pub status: Option<Matcher>,
     pub assertions: Vec<Assertion>,
     pub attachments: Vec<Attachment>,
+    pub whole: crate::Whole,
+    pub refusal: Option<crate::Refusal>,
     /// It is a REST message. Its contract and operation then only give it a name.
     pub rest: Option<Rest>,
     /// Fields that the spec does not name may not be there.
@@ -99,6 +101,8 @@ impl Spec {
             status: None,
             assertions: Vec::new(),
             attachments: Vec::new(),
+            whole: crate::Whole::default(),
+            refusal: None,
             rest: None,
             exact: false,
             validate: true,
@@ -207,6 +211,7 @@ impl Spec {
             self.assertions.iter().flat_map(|assertion| &assertion.matcher).chain(&self.status),
         );
         all.extend(self.attachments.iter().flat_map(|one| one.media.iter().chain(&one.size)));
+        all.extend(&self.whole.text);
         self.leaves(&mut |matcher, _, _| all.push(matcher));
         all
     }

@@ -26,7 +26,7 @@ pub use operation::{
     Style,
 };
 pub use publish::{file_name, readdress};
-pub use schema::{Family, Member, Simple, Type};
+pub use schema::{Declaration, Family, Member, Particle, Probe, Rule, Simple, Term, Type};
 pub use validate::{MOST_VIOLATIONS, Violation};
 pub use xpath::{Outcome, Survey, XPath};
 

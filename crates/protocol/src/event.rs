@@ -50,6 +50,20 @@ pub enum Event {
         cycle: u64,
     },
     Late(Late),
+    /// The smallest request that was found to fail as this generated sample did.
+    Shrunk {
+        index: usize,
+        request: String,
+        calls: usize,
+    },
+    /// New samples were tried. Those that did not pass join the session, and are judged next.
+    Explored {
+        tried: usize,
+        seed: u64,
+        scenarios: Vec<ScenarioOutline>,
+        /// The files that hold them.
+        saved: Vec<String>,
+    },
     /// A journal without this event is of a session that crashed, or is still running.
     Finished {
         ending: Ending,

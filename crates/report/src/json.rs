@@ -29,6 +29,8 @@ struct Evidence<'a> {
     values: std::collections::BTreeMap<&'a str, &'a str>,
     messages: &'a [Captured],
     repeat: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shrunk: Option<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -87,6 +89,10 @@ fn sample<'a>(summary: &Summary, result: &'a SampleResult) -> SampleView<'a> {
                 .collect(),
             messages: &result.messages,
             repeat: summary.repeat(&result.id),
+            shrunk: summary
+                .shrunk
+                .get(&result.index)
+                .map(|(request, calls)| serde_json::json!({"request": request, "calls": calls})),
         }),
         notes: &result.notes,
     }
@@ -114,6 +120,13 @@ pub fn write_json(
     field(out, "coverage", &summary.coverage)?;
     field(out, "flaky", &summary.flaky)?;
     field(out, "discovery", &summary.tally.discovery())?;
+    if let Some((tried, seed, saved)) = &summary.explored {
+        field(
+            out,
+            "explored",
+            &serde_json::json!({"samples": tried, "seed": seed, "saved": saved}),
+        )?;
+    }
     write!(out, " \"samples\": [")?;
     let mut line = Vec::new();
     for (position, result) in results.enumerate() {

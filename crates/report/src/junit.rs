@@ -76,6 +76,8 @@ fn judged(
                 .map(|(label, line)| format!("  {label:<9} {line}\n")),
         );
     }
+    let shrunk = summary.shrunk_lines(result.index).into_iter();
+    text.extend(shrunk.map(|(label, line)| format!("  {label:<9} {line}\n")));
     text.extend(["repeat: ", &printable(&summary.repeat(&result.id))]);
     let tag = if result.verdict == Verdict::Fail { "failure" } else { "error" };
     let (message, kind) = (headline(decisive, finding), format!("{:?}", finding.cause));

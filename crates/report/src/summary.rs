@@ -71,6 +71,10 @@ pub struct Summary {
     pub(crate) groups: Vec<Group>,
     keys: BTreeMap<GroupKey, usize>,
     pub(crate) notes: BTreeSet<String>,
+    /// By sample: the smallest request that fails as it does, and how many calls finding that took.
+    pub(crate) shrunk: BTreeMap<usize, (String, usize)>,
+    /// How many new samples were tried, with which seed, and the files of those that failed.
+    pub(crate) explored: Option<(usize, u64, Vec<String>)>,
     pub suspects: Vec<Suspect>,
     pub(crate) coverage: Vec<Covered>,
     pub(crate) flaky: Vec<String>,
@@ -108,14 +112,14 @@ impl Summary {
                 (self.session, self.project, self.time) =
                     (session.to_string(), project.clone(), *time);
                 self.command.clone_from(command);
-                for scenario in scenarios {
-                    let skipped = scenario.count();
-                    self.starts.push(self.counts.skipped);
-                    self.counts.skipped += skipped;
-                    self.scenarios
-                        .push((scenario.clone(), Counts { skipped, ..Counts::default() }));
-                }
-                self.judged = vec![false; self.counts.skipped];
+                self.extend(scenarios);
+            }
+            Event::Explored { tried, seed, scenarios, saved } => {
+                self.explored = Some((*tried, *seed, saved.clone()));
+                self.extend(scenarios);
+            }
+            Event::Shrunk { index, request, calls } => {
+                self.shrunk.insert(*index, (request.clone(), *calls));
             }
             Event::Planned { samples, reasons, .. } => {
                 (self.in_flight, self.reasons) = (samples.clone(), Reasons::of(samples, reasons))
@@ -143,6 +147,27 @@ impl Summary {
             }
             Event::Resumed { .. } | Event::Waiting { .. } => {}
         }
+    }
+
+    fn extend(&mut self, scenarios: &[ScenarioOutline]) {
+        for scenario in scenarios {
+            let skipped = scenario.count();
+            self.starts.push(self.judged.len());
+            self.counts.skipped += skipped;
+            self.scenarios.push((scenario.clone(), Counts { skipped, ..Counts::default() }));
+            self.judged.resize(self.judged.len() + skipped, false);
+        }
+    }
+
+    /// The labelled lines that show a sample's shrunk request.
+    pub(crate) fn shrunk_lines(&self, index: usize) -> Vec<(&'static str, String)> {
+        let Some((request, calls)) = self.shrunk.get(&index) else { return Vec::new() };
+        let calls = crate::terminal::counted(*calls, "more call");
+        let lines = request
+            .lines()
+            .take(40)
+            .map(|line| ("", crate::printable(&soapstone_source::excerpt(line, 200))));
+        [("shrunk", format!("to this request, in {calls}"))].into_iter().chain(lines).collect()
     }
 
     /// Takes the samples of a batch that never settled as inconclusive: any may have been sent.
@@ -184,7 +209,9 @@ impl Summary {
             self.notes.extend(
                 result.notes.iter().take(100usize.saturating_sub(self.notes.len())).cloned(),
             );
-            self.tally.add(result);
+            if self.explored.is_none() {
+                self.tally.add(result);
+            }
             self.group(result);
         }
     }

@@ -80,6 +80,7 @@ fn group(
         let line = if at == MESSAGE_LINES { "…".into() } else { printable(&excerpt(line, 200)) };
         lines.push((if at == 0 { "message" } else { "" }, line));
     }
+    lines.extend(summary.shrunk_lines(first.index));
     if !others.is_empty() {
         lines.push(("also", some_of(others, count - 1)));
     }
@@ -144,6 +145,14 @@ fn scheduling(summary: &Summary) -> Vec<String> {
             .filter(|_| summary.counts.judged() + summary.counts.skipped > 1)
             .map(found),
         summary.confidence.map(left),
+        summary.explored.as_ref().map(|(tried, seed, saved)| {
+            let found = if saved.is_empty() {
+                "No new failure".into()
+            } else {
+                format!("Saved {}", saved.join(", "))
+            };
+            format!("Explored {} with --seed {seed}. {found}.", counted(*tried, "new sample"))
+        }),
     ];
     lines.into_iter().flatten().collect()
 }

@@ -3,6 +3,7 @@
 
 mod recall;
 mod remote;
+mod sequel;
 mod served;
 mod task;
 
@@ -20,6 +21,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use recall::Recalled;
+pub use sequel::Sequel;
 pub use served::Served;
 pub use task::{Task, check_resumable};
 
@@ -94,6 +96,17 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         interrupt: impl Future<Output = ()>,
         watch: &mut dyn FnMut(&Event),
     ) -> Outcome<()> {
+        self.run_then(task, interrupt, watch, async |_| Ok(())).await
+    }
+
+    /// The same, with a sequel to a session that is complete or was halted.
+    pub async fn run_then(
+        &self,
+        task: &Task,
+        interrupt: impl Future<Output = ()>,
+        watch: &mut dyn FnMut(&Event),
+        sequel: impl AsyncFnOnce(&mut Sequel<'_, '_>) -> Outcome<()>,
+    ) -> Outcome<()> {
         let (interrupted, run) = (watch::Sender::new(false), self.store.run(task.session));
         let (journal, recalled) = (run.journal()?, Recalled::of(&run)?);
         if recalled.is_finished {
@@ -129,10 +142,21 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             self.executor.abort(task.session).await.ok();
             std::future::pending().await
         };
+        let whole = async {
+            let ending = self.persevere(&mut session, recalled).await?;
+            if matches!(ending, Ending::Complete | Ending::Halted(_)) {
+                sequel(&mut Sequel(&mut session)).await?;
+            }
+            Outcome::Ok(if task.wants_posteriors && *interrupted.borrow() {
+                Ending::Interrupted
+            } else {
+                ending
+            })
+        };
         let ending = tokio::select! {
             biased;
             never = aborting => never,
-            ending = self.persevere(&mut session, recalled) => ending.unwrap_or_else(|error| Ending::Broken(error.message)),
+            ending = whole => ending.unwrap_or_else(|error| Ending::Broken(error.message)),
         };
         let confidence =
             session.last.as_ref().filter(|last| last.left > 0).map(|last| last.confidence);
@@ -282,6 +306,15 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
             let last = session.last.insert(self.scheduler.request(request).await?);
             let (next, reasons, halt) =
                 (take(&mut last.next), take(&mut last.reasons), last.halt.take());
+            if next.is_empty() && session.task.wants_posteriors {
+                let request = RequestTestSched {
+                    session: id,
+                    cycle,
+                    posteriors: true,
+                    ..RequestTestSched::default()
+                };
+                last.posteriors = self.scheduler.request(request).await?.posteriors;
+            }
             if next.is_empty() {
                 return Ok(if count == 0 {
                     Ending::Interrupted

@@ -11,6 +11,8 @@ use soapstone_store::{Run, Store, content_key};
 #[derive(Debug, Clone)]
 pub struct Task {
     pub session: Uuid,
+    /// Its [`Sequel`](crate::Sequel) is told where faults may hide.
+    pub wants_posteriors: bool,
     pub(crate) project: ProjectSource,
     pub(crate) name: String,
     /// The command that runs this project again, for reports to quote.
@@ -79,6 +81,7 @@ impl Task {
         });
         Ok(Self {
             session,
+            wants_posteriors: false,
             project: run.project,
             name: project.name.clone(),
             command: run.command,
@@ -99,6 +102,8 @@ impl Earlier {
         let summary = Summary::of(run.events()?)?;
         let mut results: Vec<SampleResult> =
             summary.results(run.events()?).collect::<Result<_, _>>()?;
+        // What exploring found is numbered after the project's own samples.
+        results.retain(|result| result.index < self.is_outdated.len());
         let mut stands = vec![false; self.is_outdated.len()];
         results.iter().for_each(|one| {
             stands[one.index] =

@@ -258,10 +258,12 @@ pub fn check_image_path(path: &Path) -> Outcome<()> {
 pub fn save_image(
     store: &Store,
     id: &str,
-    verdicts: Vec<SampleVerdicts>,
+    mut verdicts: Vec<SampleVerdicts>,
     path: &Path,
 ) -> Outcome<()> {
     let (destination, image) = (Destination::open(path)?, Image::stored(id, store)?);
+    // What exploring found is not in the image.
+    verdicts.retain(|one| one.sample < image.model.samples());
     let mut costs = vec![None; image.model.samples()];
     for (sample, micros) in
         verdicts.iter().map(|one| (one.sample, one.micros)).filter(|one| one.1 > 0)

@@ -167,6 +167,13 @@ impl Spec {
         values: &Values,
     ) -> Result<Judgement, Finding> {
         let (mut differ, limits) = (Differ::new(values, self.exact), rest.limits);
+        if self.refusal.is_some() {
+            let mut around = Differ::new(values, self.exact);
+            self.http(packet, &mut around);
+            if let Some(judgement) = self.judge_refusal(packet, None, &mut around) {
+                return Ok(judgement);
+            }
+        }
         let is_asked_for =
             self.status.as_ref().zip(packet.status).is_some_and(|(matcher, status)| {
                 matcher.accepts(status.as_str(), &Simple::number(), values)
@@ -186,7 +193,11 @@ impl Spec {
                 ..Cause::UnexpectedFault.because(format!("answered HTTP {status}"))
             });
         }
-        let is_read = !matches!(rest.content, Content::Unsaid) || root.media.contains("json");
+        let is_xml = root.media.contains("xml");
+        let is_read = !matches!(rest.content, Content::Unsaid)
+            || root.media.contains("json")
+            || is_xml
+            || !self.assertions.is_empty();
         let text = text.or_else(|error| {
             if is_read {
                 Err(packet.broken("text that cannot be decoded", &error.to_string()))
@@ -240,7 +251,16 @@ impl Spec {
                 &mut differ,
             ),
             Content::Xml => drop(packet.parsed(&text, limits)?),
-            _ if root.media.contains("json") && !text.is_empty() => drop(json()?),
+            _ if text.is_empty() => {}
+            _ if root.media.contains("json") => drop(json()?),
+            _ if is_xml => drop(packet.parsed(&text, limits)?),
+            // What is asserted of data says nothing of a login page.
+            _ if !self.assertions.is_empty() && text.trim_start().starts_with('<') => {
+                packet.parsed(&text, limits)?;
+                if root.media.contains("html") {
+                    return Err(packet.broken("an HTML page", &shown(&text)));
+                }
+            }
             _ => {}
         }
         if self.body.is_some() || !self.assertions.is_empty() {

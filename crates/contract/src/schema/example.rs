@@ -16,7 +16,7 @@ const LONGEST: usize = 1 << 16;
 
 impl Simple {
     /// Regular expressions that match what its patterns do.
-    fn expressions(&self) -> &[Regex] {
+    pub(super) fn expressions(&self) -> &[Regex] {
         let compile = |pattern: &String| super::pattern::compile(pattern);
         self.expressions.get_or_init(|| self.patterns.iter().filter_map(compile).collect())
     }
@@ -126,7 +126,7 @@ impl Simple {
     }
 
     /// Texts that match one of its patterns each.
-    fn drawn(&self, round: usize) -> impl Iterator<Item = String> {
+    pub(super) fn drawn(&self, round: usize) -> impl Iterator<Item = String> {
         let mut rng = Rng::with_seed(1 + round as u64);
         let parsed = self.expressions().iter().filter_map(|p| regex_syntax::parse(p.as_str()).ok());
         let shapes: Vec<Hir> = parsed.collect();
@@ -225,19 +225,24 @@ impl Simple {
         candidates
     }
 
-    fn is_builtin_list(&self) -> bool {
+    pub(super) fn is_builtin_list(&self) -> bool {
         matches!(self.builtin.name, "NMTOKENS" | "IDREFS" | "ENTITIES")
     }
 
-    /// Whether a value meets every facet but the patterns.
-    fn fits(&self, text: &str) -> bool {
-        let length = match (&self.variety, self.builtin.name) {
+    /// What the facets of length count.
+    pub(super) fn length_of(&self, text: &str) -> usize {
+        match (&self.variety, self.builtin.name) {
             (Variety::List(_), _) => text.split_whitespace().count(),
             _ if self.is_builtin_list() => text.split_whitespace().count(),
             (_, "hexBinary") => text.len() / 2,
             (_, "base64Binary") => text.bytes().filter(|b| !b" =".contains(b)).count() * 3 / 4,
             _ => text.chars().count(),
-        };
+        }
+    }
+
+    /// Whether a value meets every facet but the patterns.
+    fn fits(&self, text: &str) -> bool {
+        let length = self.length_of(text);
         let within = |bound: &Option<Bound>, side: Ordering| {
             bound.as_ref().is_none_or(|bound| {
                 let order = self.order(text, &bound.value);

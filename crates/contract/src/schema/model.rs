@@ -23,13 +23,13 @@ pub(crate) enum TypeRef {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Declaration {
-    pub(crate) name: Name,
+pub struct Declaration {
+    pub name: Name,
     pub(crate) kind: TypeRef,
-    pub(crate) nillable: bool,
-    pub(crate) fixed: Option<String>,
+    pub nillable: bool,
+    pub fixed: Option<String>,
     /// What an empty element, or an absent attribute, stands for.
-    pub(crate) default: Option<Arc<str>>,
+    pub default: Option<Arc<str>>,
     /// Where a global element is declared.
     pub(crate) global: Option<Site>,
     /// Where any element or attribute of a schema is.
@@ -43,14 +43,14 @@ impl Declaration {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Particle {
-    pub(crate) min: usize,
-    pub(crate) max: usize,
-    pub(crate) term: Term,
+pub struct Particle {
+    pub min: usize,
+    pub max: usize,
+    pub term: Term,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Term {
+pub enum Term {
     Element(Declaration),
     /// A wildcard. `namespaces` are those that it allows, or with `except` those that it refuses.
     Any {
@@ -81,7 +81,7 @@ impl Particle {
 /// An element or attribute that a type declares.
 #[derive(Debug, Clone)]
 pub struct Member {
-    pub(crate) declaration: Declaration,
+    pub declaration: Declaration,
     pub optional: bool,
     pub repeats: bool,
 }
@@ -105,10 +105,10 @@ pub(crate) enum Openness {
 pub struct Type {
     pub name: Option<Name>,
     pub(crate) site: Option<Site>,
-    pub(crate) is_abstract: bool,
+    pub is_abstract: bool,
     /// The type of its text, for simple and mixed content.
     pub text: Option<Arc<Simple>>,
-    pub(crate) particle: Particle,
+    pub particle: Particle,
     pub elements: Vec<Member>,
     pub(crate) openness: Openness,
     pub attributes: Vec<Member>,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use soapstone_arbiter::{Direction, FaultSpec, Literal, Matcher, Spec};
+use soapstone_arbiter::{Direction, FaultSpec, Literal, Matcher, Refusal, Spec};
 use soapstone_contract::{DeclaredFault, Node, Operation, Shape, Type, Value};
 use soapstone_soap::ns;
 use soapstone_source::{Place, Problem, did_you_mean};
@@ -48,9 +48,12 @@ impl Reader<'_> {
         let mut spec = Spec::new(own.clone(), contract, operation.clone(), messages, direction);
         spec.exact = self.optional(keys, "exact", Self::flag).unwrap_or(false);
         // A request that is meant to be refused may well be invalid.
-        let provokes = role == Role::Stimulus
-            && direction == Direction::Request
-            && keys.get("fault").is_some();
+        let refusal = self.refusal(keys, direction, role);
+        let provokes = refusal == Some(Refusal::Required)
+            || role == Role::Stimulus
+                && direction == Direction::Request
+                && keys.get("fault").is_some();
+        spec.refusal = refusal.filter(|_| direction == Direction::Response);
         spec.validate = self.optional(keys, "validate", Self::flag).unwrap_or(!provokes);
 
         for entry in keys.map(http, &mut self.problems) {
@@ -97,6 +100,32 @@ impl Reader<'_> {
         }
         super::spelling::constants(&mut spec);
         Some(spec)
+    }
+
+    /// What `mayRefuse` or `refused` says of the answer to our own request, or of a component's.
+    fn refusal(&mut self, keys: Keys<'_>, direction: Direction, role: Role) -> Option<Refusal> {
+        let is_set = |key: &str| keys.get(key).filter(|entry| self.flag(entry).unwrap_or(false));
+        let (allowed, required) = (is_set("mayRefuse"), is_set("refused"));
+        if direction == Direction::Request {
+            return required.filter(|_| role == Role::Stimulus).map(|_| Refusal::Required);
+        }
+        for key in ["mayRefuse", "refused"] {
+            self.optional(keys, key, Self::flag);
+        }
+        let entry = required.or(allowed)?;
+        let of_content = ["response", "assert", "responseHeaders", "responseAttachments"];
+        let clash = ["fault", "accept", "capture"]
+            .iter()
+            .chain(of_content.iter().filter(|_| required.is_some()))
+            .find_map(|key| keys.get(key))
+            .or(allowed.filter(|_| required.is_some()));
+        let mistake = match clash {
+            _ if role == Role::Stimulus => "is an oracle, and we play this component".into(),
+            Some(other) => format!("cannot stand beside `{}`", other.key),
+            None => return Some(required.map_or(Refusal::Allowed, |_| Refusal::Required)),
+        };
+        self.problems.push(entry.place.error(format!("`{}` {mistake}", entry.key)));
+        None
     }
 
     fn status(&mut self, entry: &Entry, role: Role) -> Result<Matcher, Problem> {
