@@ -19,7 +19,7 @@ use soapstone_store::{Store, content_key};
 use crate::exit::Trouble;
 use crate::generated::{INCLUDE, Offered, Overlay, Switch, folder_of};
 use crate::shared::ProjectArgs;
-use crate::shrink::{MOST_SHRUNK, Trials, way};
+use crate::shrink::{LONGEST_IN_ALL, MOST_SHRUNK, Trials, way};
 
 /// How many samples a round has at most.
 const ROUND: usize = 300;
@@ -240,7 +240,7 @@ impl<'e> Explorer<'e> {
             runner.run_then(&task, sequel.interrupted(), &mut watch, keep).await?;
             self.weigh(&posteriors);
         }
-        trials.began = Instant::now();
+        trials.until = Instant::now() + LONGEST_IN_ALL;
         let (mut results, mut files) = (Vec::new(), Files::new());
         for find in finds {
             results.extend(self.keep(find, trials, sequel, &mut files).await?);

@@ -25,7 +25,7 @@ use crate::explore::Explorer;
 use crate::keys::KeyArgs;
 use crate::schedule::StrategyArgs;
 use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
-use crate::shrink::{Trials, is_shrinkable, way};
+use crate::shrink::{LONGEST_IN_ALL, Trials, is_shrinkable, way};
 use crate::signals::Signals;
 
 /// How many runs the store keeps.
@@ -184,6 +184,9 @@ impl SessionArgs {
         input: RunInput,
         Afterwards { shrink, explorer }: Afterwards<'_>,
     ) -> Result<(Summary, Exit), Trouble> {
+        let budget = input.strategy.as_ref().and_then(|strategy| strategy.budget.as_deref());
+        let (budget, started) =
+            (budget.and_then(|budget| humantime::parse_duration(budget).ok()), Instant::now());
         let mut task = Task::new(Uuid::now_v7(), input, &project)?;
         task.wants_posteriors = explorer.is_some();
         let ((mut view, interrupt), shelf) =
@@ -211,8 +214,10 @@ impl SessionArgs {
             }
         };
         let sequel = async |sequel: &mut Sequel<'_, '_>| {
-            let (failures, began) = (failures.take(), Instant::now());
-            let mut trials = Trials { store: store.clone(), session: task.session, began };
+            let left =
+                budget.map_or(LONGEST_IN_ALL, |budget| budget.saturating_sub(started.elapsed()));
+            let (failures, until) = (failures.take(), Instant::now() + left.min(LONGEST_IN_ALL));
+            let mut trials = Trials { store: store.clone(), session: task.session, until };
             let copy = shrink.filter(|_| !failures.is_empty()).and_then(|args| {
                 let options = Options { unchecked: true, ..args.options(self.selection()) };
                 soapstone_project::load(&args.location(), &args.reader(), &options).ok()

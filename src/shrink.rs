@@ -22,7 +22,7 @@ const MOST_CALLS: usize = 40;
 pub(crate) const MOST_SHRUNK: usize = 25;
 /// After this long, no further call is started for one sample, and for all of a run's.
 const LONGEST: Duration = Duration::from_secs(15);
-const LONGEST_IN_ALL: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_IN_ALL: Duration = Duration::from_secs(60);
 
 /// How a sample failed: in which message, for what cause, where in it and with which fault.
 pub(crate) type Way = (Sender, Cause, Option<u16>, String);
@@ -62,7 +62,8 @@ pub(crate) fn is_shrinkable(project: &Project, sample: usize) -> bool {
 pub(crate) struct Trials {
     pub(crate) store: Store,
     pub(crate) session: Uuid,
-    pub(crate) began: Instant,
+    /// When the last call may start.
+    pub(crate) until: Instant,
 }
 
 pub(crate) struct Shrunk {
@@ -129,7 +130,7 @@ impl Trials {
         while let Some(envelope) = next.filter(|_| {
             calls < MOST_CALLS
                 && started.elapsed() < LONGEST
-                && self.began.elapsed() < LONGEST_IN_ALL
+                && Instant::now() < self.until
                 && !sequel.is_interrupted()
         }) {
             stand_in(project, sample, Some(Literal::Envelope(Text::plain(&envelope))))?;

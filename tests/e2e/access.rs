@@ -155,7 +155,7 @@ fn tokens_and_cookies_that_a_service_repeats_are_masked() {
         cookie => fault("Server", &format!("no {cookie} {}", request.header("authorization")), ""),
     });
     let done = lab.steps(&format!("{ASK}, {ASK}")).run();
-    done.exits(1).says("no sid=*** Bearer ***");
+    done.exits(1).says("no *** Bearer ***");
     hides(&lab, &done, &["0123456789abcdef", "token-number", "s3cr+t"]);
 }
 
@@ -420,4 +420,51 @@ fn framing_the_host_and_the_spelling_of_headers_can_be_set() {
             );
         }
     }
+}
+
+#[test]
+fn a_secret_is_masked_however_it_is_nested_or_escaped() {
+    let json = |body: &str| Message::new(body).with("content-type", "application/json").status(400);
+    let soap = |body: &str| Message::new(crate::support::envelope(body));
+    for answer in [
+        json(r#"{"tokens": ["x", "hidden-one"], "credentials": {"key": "hidden-two"}}"#),
+        json(r#"{"error": "bad key hidden\/g\u0026iven"}"#),
+        json("password=hidden-one&user=ada"),
+        json("{}").status(302).with("location", "/login?access_token=hidden-one"),
+        soap("<a><![CDATA[<sessionToken>hidden-one</sessionToken>]]></a>"),
+        soap("<Credentials><Key>hidden-one</Key><why>hidden&#47;g&amp;iven</why></Credentials>"),
+        soap("<a>&lt;b&gt;hidden/g&amp;amp;iven&lt;/b&gt;</a>"),
+    ] {
+        let (lab, _shop) = shop_with("", move |_| answer.clone());
+        lab.steps(
+            "{call: ask, request: {id: a}, headers: {auth: {user: u, password: 'hidden/g&iven'}}}",
+        );
+        let done = lab.run();
+        assert!([1, 3].contains(&done.code), "{}", done.err);
+        hides(&lab, &done, &["hidden"]);
+    }
+}
+
+#[test]
+fn a_secret_that_is_empty_or_does_not_fit_is_a_mistake_that_hides_it() {
+    let (mut lab, _shop) = shop_with("", |_| total(1));
+    lab.write("rows.csv", "pin\nhidden-one\n");
+    lab.scenarios(
+        "s: {samples: rows.csv, steps: [{call: ask, request: {id: a, count: '${pin}'}}]}",
+    );
+    let done = lab.soapstone(&["check"]);
+    done.exits(2).says("`count` cannot be");
+    assert!(!done.err.contains("hidden") && !done.out.contains("hidden"), "{}", done.err);
+
+    lab.settings = "vars: {key: {env: SHOP_KEY}}".into();
+    lab.steps("{call: ask, request: {id: '${key}'}}");
+    let mut command = lab.command(&["check"]);
+    let child = command.env("SHOP_KEY", "").stderr(std::process::Stdio::piped()).spawn().unwrap();
+    lab.finish(child).exits(2).says("is empty");
+}
+
+#[test]
+fn a_demand_on_requests_that_no_wire_shows_is_a_mistake() {
+    let (lab, _shop) = shop_with("security: {request: {users: {ada: open-sesame}}}", |_| total(1));
+    lab.run().exits(2).says("no request to it is verified");
 }

@@ -251,3 +251,25 @@ fn xpath_assertions_hold_or_fail_and_matching_nothing_is_failing() {
                 item/sku: a value to capture | (2 different values match)
         "#]]);
 }
+
+#[test]
+fn children_keep_the_namespace_of_the_schema_that_declares_them() {
+    let (lab, server) = Lab::of(|_| total(1));
+    let other = r#"<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema" targetNamespace="urn:other" elementFormDefault="qualified">
+      <xs:complexType name="Question"><xs:sequence><xs:element name="id" type="xs:string"/></xs:sequence></xs:complexType></xs:schema>"#;
+    lab.write("schemas/other.xsd", other);
+    let schema = lab.read("schemas/shop.xsd");
+    let schema = schema.replace(
+        "<xs:include",
+        r#"<xs:import namespace="urn:other" schemaLocation="other.xsd"/><xs:include"#,
+    );
+    lab.write(
+        "schemas/shop.xsd",
+        schema.replace(r#"name="ask" type="s:"#, r#"name="ask" xmlns:o="urn:other" type="o:"#),
+    );
+    lab.steps("{call: ask, request: {id: a}}").run().passes();
+    let sent = server.requests()[0].text();
+    let tree = soapstone_soap::Tree::parse(&sent, 10).unwrap();
+    let id = tree.root().descendants().find(|one| one.is("urn:other", "id")).unwrap();
+    assert!(id.parent().unwrap().is("urn:shop", "ask"));
+}

@@ -429,3 +429,23 @@ fn in_a_run_a_virtual_component_may_be_slow_or_hang_up() {
     lab.steps(&step("a", "timeout: 300ms", "{call: back.ask, delay: 1h}")).run().exits(1);
     lab.steps(&step("a", "drop: true", "")).run().exits(2).says("`front` is deployed");
 }
+
+#[test]
+fn a_request_is_known_by_its_element_whatever_its_message_is_called() {
+    let lab = stubbed("- {call: ask, response: {total: '${random(1000000, 9000000)}'}}");
+    // Each of the two messages gets the name of the other's element.
+    let swapped = [
+        (r#"<message name="ask">"#, r#"<message name="@">"#),
+        (r#"<message name="order">"#, r#"<message name="ask">"#),
+        (r#"<message name="@">"#, r#"<message name="order">"#),
+        (r#"message="s:ask""#, r#"message="@""#),
+        (r#"message="s:order""#, r#"message="s:ask""#),
+        (r#"message="@""#, r#"message="s:order""#),
+    ];
+    let wsdl =
+        swapped.iter().fold(lab.read("shop.wsdl"), |text, (old, new)| text.replace(old, new));
+    lab.write("shop.wsdl", wsdl);
+    let mock = Mock::of(&lab);
+    let totals: BTreeSet<u32> = (0..3).map(|_| mock.says(ask("a")).parse().unwrap()).collect();
+    assert!(totals.len() > 1, "a function gives a new value in each answer");
+}

@@ -177,3 +177,33 @@ fn a_soap_service_that_calls_a_rest_one_is_judged_on_the_wire() {
         );
     }
 }
+
+#[test]
+fn what_has_no_type_is_still_false_exact_and_not_a_number_by_accident() {
+    let (lab, _orders) = alone("", json(r#"{"ok": false, "a": 0.1, "b": 0.2, "account": 7}"#));
+    lab.steps(
+        "{call: GET /x, assert: ['a + b = 0.3', 'sum((a, b)) = 0.3'], response: {account: 7.0}}",
+    );
+    lab.run().passes();
+    for oracle in ["assert: [ok]", "response: {account: '007'}"] {
+        lab.steps(&format!("{{call: GET /x, {oracle}}}")).run().exits(1);
+    }
+}
+
+#[test]
+fn an_answer_that_cannot_be_read_never_passes() {
+    for (media, body, cause) in [
+        ("text/xml", "<r><error>x</error><a>&</a></r>", "not well-formed"),
+        ("text/html", "<html><body>Sign in</body></html>", "an HTML page"),
+    ] {
+        let (lab, _orders) = alone("", Message::new(body).with("content-type", media));
+        lab.steps("{call: GET /x, assert: ['not(error)']}").run().exits(1).says(cause);
+    }
+}
+
+#[test]
+fn a_name_that_the_contract_does_not_list_is_a_mistake_in_xpath() {
+    let (lab, _orders) = alone(DESCRIBED, json(ORDER).status(201));
+    lab.steps("{call: find, params: {id: a}, assert: ['not(totl)']}");
+    lab.soapstone(&["check"]).exits(2).says("has a field `totl`").says("`total`");
+}

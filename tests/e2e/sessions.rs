@@ -128,6 +128,10 @@ fn failures_are_grouped_by_cause_with_all_that_is_needed_to_repeat_them() {
           chosen    It is left to run, though it is unlikely to show a new fault.
           repeat    soapstone run -D one=1 --only "it's here/4"
 
+        Coverage
+          shop  operations 1/7, faults 0/1, fields 2/6
+                not tested: tell, order, set, get, reset and 1 more
+
         Suspects
           100%  shop ask.output  (3 failed, 1 passed)
                 in it's here/2, it's here/3, it's here/4

@@ -283,7 +283,12 @@ impl Spec {
         self.one_difference(finding, expected, actual.into())
     }
 
-    pub(crate) fn one_difference(&self, finding: Finding, expected: String, actual: String) -> Judgement {
+    pub(crate) fn one_difference(
+        &self,
+        finding: Finding,
+        expected: String,
+        actual: String,
+    ) -> Judgement {
         let mismatch = Mismatch::new(["/Fault".into(), expected, actual], Some(&self.place));
         Finding { mismatches: vec![mismatch], ..finding }.into()
     }

@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 
+use http::header::LOCATION;
 use regex::{Match, Regex};
 use soapstone_arbiter::Packet;
 use soapstone_project::Secrets;
@@ -24,10 +25,17 @@ fn holds_secret(element: Element<'_>) -> bool {
     // Whoever holds a SAML assertion can often act as its subject.
     let is_assertion = element.local() == "Assertion"
         && element.namespace().starts_with("urn:oasis:names:tc:SAML");
+    let is_its_value = is_generic(element.local())
+        && element.parent().is_some_and(|parent| Secrets::is_secret_name(parent.local()));
     is_assertion
-        || Secrets::is_secret_name(element.local())
+        || (Secrets::is_secret_name(element.local()) || is_its_value)
             && element.children().next().is_none()
             && is_secret(&element.text())
+}
+
+/// Such a name takes its meaning from what holds it, as in `credentials/key`.
+fn is_generic(name: &str) -> bool {
+    ["key", "value", "item", "string"].iter().any(|word| name.eq_ignore_ascii_case(word))
 }
 
 /// A flag such as `passwordExpired` gives nothing away.
@@ -45,12 +53,22 @@ impl Mask {
             let lightly = value.replace('&', "&amp;").replace('<', "&lt;");
             self.values.extend([
                 escaped(value),
+                escaped(&escaped(value)),
+                lightly.replace('&', "&amp;"),
                 lightly.replace('>', "&gt;"),
                 lightly,
                 value.to_owned(),
                 soapstone_openapi::encoded(value),
                 value.replace('\\', "\\\\").replace('"', "\\\""),
             ]);
+        }
+    }
+
+    /// Adds `written` if it hides a secret by escaping it.
+    fn add_spelling(&mut self, written: &str, meant: &str) {
+        let hides = |value: &String| meant.contains(value) && !written.contains(value);
+        if written != meant && self.values.iter().any(hides) {
+            self.values.push(written.to_owned());
         }
     }
 
@@ -64,6 +82,8 @@ impl Mask {
                         .next()
                         .unwrap_or_default(),
                 );
+            } else if name == LOCATION {
+                self.named(&String::from_utf8_lossy(value.as_bytes()));
             }
         }
         let text = packet.text(limits);
@@ -92,6 +112,15 @@ impl Mask {
                 self.add(&element.text());
                 out.extend([&source[copied..=range.start + open], MASK]);
                 copied = range.start + close;
+            } else if element.children().next().is_none() {
+                // A field may hold XML or JSON of its own, or a secret in another spelling.
+                let text = element.text();
+                if text.contains(['<', '{', '=']) {
+                    self.named(&text);
+                }
+                if let Some((open, close)) = tags().filter(|(open, close)| open < close) {
+                    self.add_spelling(&source[range.start + open + 1..range.start + close], &text);
+                }
             }
         }
         out + &source[copied..]
@@ -100,7 +129,7 @@ impl Mask {
     /// Masks the secret members of JSON, parameters of a query and elements of XML that is only text.
     fn named(&mut self, text: &str) -> String {
         static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            Regex::new(r#""([^"\\]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|(-?\d[^,}\s]*))|[?&]([^=&\s]+)=([^&\s]+)|<([^\s<>/]+)[^<>]*>([^<]+)"#).ok()
+            Regex::new(r#""([^"\\]+)"\s*:\s*(?:(?:\{\s*"(?i:key|value)"\s*:\s*)?"((?:[^"\\]|\\.)*)"|(-?\d[^,}\s]*)|\[(\s*"[^\]{]*)\])|(?m:^|[?&#])([\w.\[\]%-]+)=([^&\s"<]+)|<([^\s<>/]+)[^<>]*>([^<]+)"#).ok()
         });
         let (mut out, mut copied) = (String::new(), 0);
         for found in NAMED.iter().flat_map(|pattern| pattern.captures_iter(text)) {
@@ -108,10 +137,21 @@ impl Mask {
             let is_named = |(name, value): &(Match<'_>, Match<'_>)| {
                 Secrets::is_secret_name(name.as_str()) && is_secret(value.as_str())
             };
-            if let Some((_, value)) = groups.next().zip(groups.next()).filter(is_named) {
-                self.add(value.as_str());
+            let Some((name, value)) = groups.next().zip(groups.next()) else { continue };
+            if is_named(&(name, value)) {
+                let is_list = value.as_str().trim_start().starts_with('"');
+                value
+                    .as_str()
+                    .split(|c| is_list && c == '"')
+                    .filter(|one| !is_list || one.trim() != ",")
+                    .for_each(|one| self.add(one));
                 out.extend([&text[copied..value.start()], MASK]);
                 copied = value.end();
+            } else if value.as_str().contains('\\')
+                && let Ok(meant) =
+                    serde_json::from_str::<String>(&format!("\"{}\"", value.as_str()))
+            {
+                self.add_spelling(value.as_str(), &meant);
             }
         }
         out + &text[copied..]

@@ -256,9 +256,14 @@ impl Generator {
             let made = built.and_then(|(body, points)| {
                 Some((self.case(&body, variation.about.clone(), variation.kind, last)?, points))
             });
-            // A turn that gave nothing is not lost.
+            // Alternatives that the contract lists come several to a turn. A turn that gave nothing is not lost.
+            let in_turn = match (&variation.choice, &point.site) {
+                (Choice::Subtype(_) | Choice::Branches(_), _) => 32,
+                (_, Site::Value { kind, .. }) if side == 0 && !kind.enumeration.is_empty() => 8,
+                _ => 1,
+            };
             search.turns[side].push(Reverse((
-                round + usize::from(made.is_some()),
+                round + usize::from(made.is_some() && index % in_turn == in_turn - 1),
                 place,
                 at,
                 index + 1,

@@ -208,7 +208,9 @@ impl<'t> Importer<'t> {
             .find(|known| known.2 == wire.2 || (&known.0, &known.1) == (&wire.0, &wire.1))
         {
             Some(known) if *known != wire => {
-                return Err("a wire has one port, and each port one caller and one interface".into());
+                return Err(
+                    "a wire has one port, and each port one caller and one interface".into()
+                );
             }
             Some(_) => {}
             None => self.wires.push(wire),

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 use soapstone_arbiter::{Packet, Spec};
 use soapstone_engine::packed;
 use soapstone_project::{Component, Manner, Secrets};
 use soapstone_soap::Version;
 use soapstone_source::Place;
-use soapstone_template::{Slot, Values};
+use soapstone_template::{Moment, Slot, Values};
 
 /// One call of a scenario, or one answer of a hand-written stub. All its rows share it.
 pub(crate) struct Exchange {
@@ -20,7 +21,7 @@ pub(crate) struct Exchange {
     pub(crate) response: Arc<Spec>,
     pub(crate) manner: Manner,
     pub(crate) secrets: Arc<Secrets>,
-    /// Its answer uses a captured value.
+    /// Its answer uses a captured value or a function.
     pub(crate) varies: bool,
 }
 
@@ -43,7 +44,7 @@ pub(crate) struct Stub {
 }
 
 pub(crate) fn uses_captures(spec: &Spec) -> bool {
-    spec.slots().iter().any(|slot| matches!(slot, Slot::Capture(_)))
+    spec.slots().iter().any(|slot| matches!(slot, Slot::Capture(_) | Slot::Function))
 }
 
 impl Stub {
@@ -92,6 +93,7 @@ impl Turn {
         let Exchange { response, manner, varies, .. } = &*self.exchange;
         let capture = |values: &mut Values| {
             captures.iter().for_each(|(slot, value)| values.capture(*slot, value));
+            values.renew(Moment { time: SystemTime::now(), seed: fastrand::u64(..) });
             values.clone()
         };
         let captured = match &self.memory {

@@ -1,6 +1,6 @@
 //! [`Schema`]: the JSON Schema of a body or a parameter, and the [`Part`] of it for one value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use jsonschema::{Draft, Validator};
@@ -87,6 +87,25 @@ impl<'s> Part<'s> {
             .filter_map(|schema| schema["properties"].as_object())
             .flat_map(Map::keys)
             .map(String::as_str)
+    }
+
+    /// The names of its members at any depth. `None` if it has room for others.
+    pub fn all_names(self) -> Option<Vec<&'s str>> {
+        let (mut pending, mut seen, mut names) = (vec![self], HashSet::new(), Vec::new());
+        while let Some(part) = pending.pop() {
+            let own: Vec<*const Value> = part.schemas.iter().map(|&one| &raw const *one).collect();
+            if !seen.insert(own) {
+                continue;
+            }
+            let is_object = part.types().next().is_none() || part.types().any(|t| t == "object");
+            if is_object && part.property("\0").is_some() {
+                return None;
+            }
+            names.extend(part.names());
+            pending.extend(part.names().filter_map(|name| part.property(name)));
+            pending.extend(part.types().any(|kind| kind == "array").then(|| part.item()));
+        }
+        Some(names)
     }
 
     pub fn item(&self) -> Self {

@@ -27,6 +27,7 @@ pub(crate) fn samples(project: &Project, problems: &mut Problems) {
     for reset in project.components.iter().filter_map(|component| component.reset.as_ref()) {
         check_stimulus(&reset.request, project.limits, problems);
     }
+    unchecked_requests(project, problems);
     let mut samples = project.samples.clone();
     samples.sort_by_key(|sample| sample.scenario);
     for samples in samples.chunk_by(|one, next| one.scenario == next.scenario) {
@@ -34,6 +35,22 @@ pub(crate) fn samples(project: &Project, problems: &mut Problems) {
             for (spec, is_stimulus) in roles(project, call) {
                 rows(project, samples, spec, is_stimulus, problems);
             }
+        }
+    }
+}
+
+/// A demand on requests that we never see would let a run pass which has checked nothing.
+fn unchecked_requests(project: &Project, problems: &mut Problems) {
+    for (at, component) in project.components.iter().enumerate() {
+        let demands = component.dialect.as_ref().is_some_and(|dialect| {
+            dialect.security.request.verify.is_some() || !dialect.security.request.users.is_empty()
+        });
+        let is_seen = project.wires.iter().any(|wire| wire.to == at && wire.from != at);
+        if demands && !is_seen && !component.is_virtual() && component.stubs.is_empty() {
+            let message =
+                format!("no wire leads to `{}`, so no request to it is verified", component.name);
+            let problem = component.place.error(message);
+            problems.push(problem.help("what its answers must have belongs under `response`"));
         }
     }
 }
@@ -105,7 +122,16 @@ fn rows(
     let mut rows: BTreeMap<(Place, String), (usize, Vec<Sample>)> = BTreeMap::new();
     let mut failing = 0;
     for &sample in samples {
-        let found = check(spec, is_stimulus, &values(sample), project.limits);
+        let mut found = check(spec, is_stimulus, &values(sample), project.limits);
+        for (_, message) in &mut found {
+            let scenario = &project.scenarios[sample.scenario];
+            let open = scenario.open_columns(project);
+            let columns =
+                (0..scenario.table.columns.len()).filter(|at| open.iter().all(|o| o.0 != *at));
+            for secret in columns.map(|column| scenario.table.cell(sample.row, column)) {
+                *message = message.replace(&format!("`{}`", excerpt(secret, 80)), "`***`");
+            }
+        }
         failing += usize::from(!found.is_empty());
         for mistake in found {
             if failing <= LISTED || rows.contains_key(&mistake) {

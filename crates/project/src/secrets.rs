@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use soapstone_arbiter::Spec;
-use soapstone_source::{Location, Problem, Problems};
+use soapstone_source::{Location, Place, Problem, Problems};
 use soapstone_template::{Piece, Slot, Text, Values};
 
 use crate::{Call, Project};
@@ -97,7 +97,7 @@ impl Project {
             .map(|(Piece::Value(text) | Piece::Written(text))| text.to_owned());
         let headers = self.components.iter().flat_map(|component| &component.http_headers);
         let headers = headers.filter(|(name, _)| Secrets::is_secret_name(name.as_str()));
-        let all = pieces.chain(
+        let all = pieces.chain(self.supplied.iter().map(|(_, value)| value.clone())).chain(
             headers.map(|(_, header)| String::from_utf8_lossy(header.as_bytes()).into_owned()),
         );
         all.filter(|secret| !matches!(secret.trim(), "" | "true" | "false")).collect()
@@ -115,6 +115,7 @@ impl Project {
         masked.extend(problems.into_iter().map(|problem| Problem {
             message: mask(problem.message),
             help: problem.help.map(mask),
+            place: Place::new(mask(problem.place.file.to_string()).into(), problem.place.line),
             ..problem
         }));
         masked

@@ -100,7 +100,11 @@ impl Table {
             Filling::new(table, (lines.at(header_start), &names), above, &wanted, limit)?;
         let width = filling.table.columns.len();
         let rows = records(&text[header_start..], separator).skip(1);
-        let mut rows = rows.filter(|(.., record)| *record != header).peekable();
+        // Files that were joined repeat their header, and its byte-order mark.
+        let is_header = |record: &StringRecord| {
+            record.iter().map(|cell| cell.trim_start_matches('\u{FEFF}')).eq(&header)
+        };
+        let mut rows = rows.filter(|(.., record)| !is_header(record)).peekable();
         while let Some((start, raw, record)) = rows.next() {
             let is_plain = |label: &str| !raw.contains(&format!("\"{label}\""));
             let is_sum = rows.peek().is_none() && sum_label(&record).is_some_and(is_plain);

@@ -234,7 +234,8 @@ fn number(
     }
     let read = match (read_number(cell, '.'), read_number(cell, ',')) {
         (Some(point), Some(comma)) if point != comma => {
-            // A decimal in XML Schema's own spelling is only made another by its own column.
+            // A decimal in XML Schema's own spelling is only made another by its own column, and
+            // only between semicolons. Elsewhere one stray comma would multiply the others.
             let is_standard = kind == Spelling::Decimal && point == cell;
             let habits = if is_standard || column.decimal_point || column.decimal_comma {
                 column
@@ -244,7 +245,7 @@ fn number(
             let is_doubted = file.decimal_comma || has_semicolons && !file.decimal_point;
             match (habits.decimal_point, habits.decimal_comma) {
                 (true, false) => Some(point),
-                (false, true) => Some(comma),
+                (false, true) if has_semicolons || !is_standard => Some(comma),
                 (false, false) if is_standard && !is_doubted => Some(point),
                 _ => return Err([point, comma]),
             }
@@ -392,9 +393,10 @@ mod tests {
     #[test]
     fn numbers_follow_the_files_own_habit() {
         assert_eq!(
-            respelt(Spelling::Decimal, &["1,50", "1.234", "1 234,5", "(3,00)"]),
-            "1.50 1234 1234.5 -3.00"
+            respelt(Spelling::Decimal, &["1,50", "1.234,0", "1 234,5", "(3,00)"]),
+            "1.50 1234.0 1234.5 -3.00"
         );
+        assert!(respelt(Spelling::Decimal, &["1.125", "1,5"]).contains("could mean 1.125 or 1125"));
         assert_eq!(
             respelt(Spelling::Decimal, &["1.10", "1,234", "007", "1e3", ""]),
             "1.10 1234 007 1e3 "

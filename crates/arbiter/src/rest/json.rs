@@ -166,7 +166,11 @@ impl Member {
                 (Some(marker), _) if is(&form.write(&marker)) => {}
                 (Some(marker), _) => wrong(differ, form.write(&marker)),
                 (None, Some(text)) => {
+                    // We would send `007` as a string, so it is not the number 7.
                     let is_number = *form == Form::Unknown
+                        && matcher
+                            .render(values)
+                            .is_none_or(|own| !form.write(&own).starts_with('"'))
                         && actual.is_some_and(|actual| !actual.get().starts_with(['"', 't', 'f']));
                     let number = is_number.then(Simple::number);
                     let plain = text

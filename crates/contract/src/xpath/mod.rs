@@ -88,6 +88,11 @@ impl XPath {
         Ok(xpath)
     }
 
+    /// The local names that it tests for, but for those of the envelope.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str).filter(|name| !ENVELOPE_NAMES.contains(name))
+    }
+
     fn names_envelope(&self) -> bool {
         self.names.iter().any(|name| ENVELOPE_NAMES.contains(&name.as_str()))
     }
@@ -163,8 +168,10 @@ impl XPath {
                     (value.to_string_value(), Simple::of_result(value.type_code).map(Arc::new))
                 }
             };
+            let is_untyped = kind.is_none();
             let kind = kind.unwrap_or_else(|| Simple::untyped().into());
             holds &= match item {
+                XmlItem::Node(_) if is_untyped => text.trim() != "false",
                 XmlItem::Node(_) => kind.family() != Family::Boolean || kind.equal(&text, "true"),
                 XmlItem::Atomic(_) => !matches!(&*text, "" | "false" | "0" | "NaN"),
             };

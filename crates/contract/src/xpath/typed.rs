@@ -125,13 +125,16 @@ pub(super) fn functions<'t>() -> FunctionSet<Navigator<'t>> {
     let sequence = |values: Vec<XmlValue>| {
         XPathValue::from_sequence(values.into_iter().map(XmlItem::Atomic).collect())
     };
-    let mut set = FunctionSet::with_builtins();
+    let mut set = FunctionSet::<Navigator<'t>>::with_builtins();
     set.register(signature(TYPED, 1), move |_, mut arguments| {
-        let values = arguments.remove(0).into_vec().into_iter().map(|item| match item {
-            XmlItem::Atomic(value) if value.is_untyped() => {
-                cast_to(&value, XmlTypeCode::Decimal).unwrap_or(value)
+        let values = arguments.remove(0).into_vec().into_iter().map(|item| {
+            let has_type = matches!(&item, XmlItem::Node(node) if node.kind().is_some());
+            match typed(item) {
+                value if value.is_untyped() && !has_type => {
+                    cast_to(&value, XmlTypeCode::Decimal).unwrap_or(value)
+                }
+                value => value,
             }
-            item => typed(item),
         });
         Ok(sequence(values.collect()))
     });

@@ -1,6 +1,6 @@
 //! Reads a step's `assert` and `capture`, which are XPath, and its `accept` and `text`.
 
-use soapstone_arbiter::{Accept, Assertion, Matcher, Spec, Test};
+use soapstone_arbiter::{Accept, Assertion, Direction, Matcher, Spec, Test};
 use soapstone_contract::{Survey, XPath};
 use soapstone_source::{Place, Problem, did_you_mean};
 
@@ -14,6 +14,25 @@ const KINDS: [(&str, Accept); 4] = [
     ("response", Accept::Response),
     ("fault", Accept::Fault),
 ];
+
+/// A name in an expression that the JSON Schemas of a REST message have no room for, with help.
+fn unlisted(spec: &Spec, xpath: &XPath) -> Option<(String, String)> {
+    let route = &spec.rest.as_ref().filter(|_| spec.validate)?.route;
+    let bodies: Vec<_> = match spec.direction {
+        Direction::Request => route.request.iter().collect(),
+        Direction::Response => route.responses.iter().flat_map(|(_, body)| body).collect(),
+    };
+    let mut known = vec!["json", "item"];
+    known.extend(route.parameters.iter().map(|parameter| &*parameter.name));
+    for body in Some(bodies).filter(|bodies| !bodies.is_empty())? {
+        let is_json = body.media.iter().all(|media| media.contains("json"));
+        known.extend(body.schema.as_ref().filter(|_| is_json)?.part().all_names()?);
+    }
+    // What XML allows in no name is replaced there.
+    let letters = |name: &str| name.replace(|c: char| !c.is_alphabetic(), "");
+    let name = xpath.names().find(|name| known.iter().all(|one| letters(one) != letters(name)))?;
+    Some((format!("no such message has a field `{name}`"), did_you_mean(name, known)))
+}
 
 impl Reader<'_> {
     /// Adds them to the message that they are about.
@@ -94,7 +113,9 @@ impl Reader<'_> {
         let is_loose = spec.whole.accept.is_some();
         let message = spec.message().filter(|_| spec.validate && spec.fault.is_none() && !is_loose);
         let mut survey = if spec.rest.is_some() {
-            Survey::default()
+            let mut survey = Survey::default();
+            survey.mistakes.extend(unlisted(spec, &xpath));
+            survey
         } else {
             spec.contract.survey(&xpath, message)
         };

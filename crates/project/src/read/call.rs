@@ -32,6 +32,8 @@ const KEYS: &[&str] = &[
     "assert",
     "capture",
     "exact",
+    "accept",
+    "text",
     "validate",
     "calls",
     "state",

@@ -12,11 +12,9 @@ impl Reader<'_> {
     fn supply(&mut self, entry: &Entry) -> Result<String, Problem> {
         let keys = entry.value.keys("a secret", &["env", "file", "default"], &mut self.problems);
 
-        let from_process = keys
-            .get("env")
-            .map(Entry::text)
-            .transpose()?
-            .map(|name| (name, self.options.process.get(name).cloned()));
+        let from_process = keys.get("env").map(Entry::text).transpose()?.map(|name| {
+            (name, self.options.process.get(name).filter(|value| !value.is_empty()).cloned())
+        });
 
         match (from_process, keys.get("file")) {
             (Some((_, Some(value))), _) => Ok(value),
@@ -35,7 +33,7 @@ impl Reader<'_> {
                 let cause = if self.options.on_server {
                     "cannot be read on a server"
                 } else {
-                    "is not set"
+                    "is not set, or is empty"
                 };
                 Err(entry
                     .place
