@@ -18,6 +18,10 @@ const CORES: &[&str] = &[
     "arbiter",
     "inference",
     "project",
+    "author",
+    "generate",
+    "behaviour",
+    "import",
 ];
 const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway"];
 const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "transport", "store", "engine"];
