@@ -449,3 +449,8 @@ fn a_request_is_known_by_its_element_whatever_its_message_is_called() {
     let totals: BTreeSet<u32> = (0..3).map(|_| mock.says(ask("a")).parse().unwrap()).collect();
     assert!(totals.len() > 1, "a function gives a new value in each answer");
 }
+
+#[test]
+fn a_project_of_stubs_alone_has_nothing_to_run() {
+    stubbed("- call: ask").soapstone(&["run"]).exits(2).says("nothing would be tested");
+}

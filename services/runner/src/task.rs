@@ -62,6 +62,11 @@ pub fn check_resumable(earlier: &Run, project: &Project, environment: Option<&st
 impl Task {
     /// The error is a setting that does not fit the project.
     pub fn new(session: Uuid, run: RunInput, project: &Project) -> Outcome<Self> {
+        if project.samples.is_empty() {
+            return Err(ServiceError::input(
+                "the project has only stubs, so nothing would be tested",
+            ));
+        }
         let (jobs, mut strategy) = (run.checked_jobs()?, run.strategy.unwrap_or_default());
         strategy.changed.extend(run.fixed.iter().cloned());
         project.check_components(&strategy.changed).map_err(ServiceError::input)?;
