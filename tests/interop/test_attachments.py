@@ -12,7 +12,8 @@ import pytest
 import zeep
 from lxml import etree
 
-WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" targetNamespace="urn:d" xmlns:d="urn:d"
+WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" targetNamespace="urn:d"
+ xmlns:d="urn:d"
  xmlns:s="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:x="http://www.w3.org/2001/XMLSchema">
 <types><x:schema targetNamespace="urn:d"><x:element name="doc"><x:complexType><x:sequence>
  <x:element name="name" type="x:string" minOccurs="0" maxOccurs="unbounded"/>
