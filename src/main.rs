@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod derive;
 mod describe;
+mod events;
 mod exit;
 mod explore;
 mod export;

@@ -32,7 +32,8 @@ impl Run {
         options.defines.extend(project.supplied.clone());
         let store = self.store()?;
         let input = self.input(&project, &store)?;
-        let (mut view, interrupt) = View::open(&self.session.reports, &project)?;
+        let (mut view, interrupt) =
+            View::open(&self.session.reports, &self.session.events, &project)?;
         let input = RunInput {
             project: client.upload(&project, documents, options).await.map_err(refused)?,
             ..input

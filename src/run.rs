@@ -20,6 +20,7 @@ use soapstone_scheduler::SchedulerService;
 use soapstone_source::endpoint;
 use soapstone_store::Store;
 
+use crate::events::{EventArgs, EventLines};
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::explore::Explorer;
 use crate::keys::KeyArgs;
@@ -89,6 +90,8 @@ pub(crate) struct SessionArgs {
     jobs: u16,
     #[command(flatten)]
     pub(crate) reports: ReportArgs,
+    #[command(flatten)]
+    pub(crate) events: EventArgs,
     #[command(flatten)]
     strategy: StrategyArgs,
 }
@@ -190,7 +193,7 @@ impl SessionArgs {
         let mut task = Task::new(Uuid::now_v7(), input, &project)?;
         task.wants_posteriors = explorer.is_some();
         let ((mut view, interrupt), shelf) =
-            (View::open(&self.reports, &project)?, Shelf(Arc::new(project)));
+            (View::open(&self.reports, &self.events, &project)?, Shelf(Arc::new(project)));
         let runner = Runner {
             scheduler: SchedulerService::new(shelf.clone(), store.clone()),
             executor: ExecutorService::new(shelf.clone(), store.clone()),
@@ -238,18 +241,21 @@ impl SessionArgs {
 pub(crate) struct View {
     progress: Progress,
     reports: ReportFiles,
-    out: anstream::Stdout,
+    events: EventLines,
+    out: Box<dyn Write>,
 }
 
 impl View {
     /// Also gives what ends when the user interrupts.
     pub(crate) fn open(
         reports: &ReportArgs,
+        events: &EventArgs,
         project: &Project,
     ) -> Result<(Self, impl Future<Output = ()> + use<>), Trouble> {
-        let (reports, mut signals) = (reports.create(&project.files)?, Signals::listen()?);
+        let (mut reports, mut signals) = (reports.create(&project.files)?, Signals::listen()?);
+        let hang_up = events.hang_up();
         let interrupt = async move {
-            signals.next().await;
+            tokio::select! { () = signals.next() => {}, () = hang_up => {} }
             say(
                 "Interrupted: tearing down and resetting state. Press Ctrl-C again to quit at once.",
             );
@@ -261,8 +267,9 @@ impl View {
         Ok((
             Self {
                 progress: Progress::new(std::io::stderr().is_terminal()),
+                events: events.open(&mut reports)?,
                 reports,
-                out: anstream::stdout(),
+                out: events.human(),
             },
             interrupt,
         ))
@@ -270,6 +277,7 @@ impl View {
 
     /// A closed pipe must not stop a run half-way, with state left behind.
     pub(crate) fn show(&mut self, event: &Event) {
+        self.events.write(event);
         self.progress.show(event, &mut self.out).ok();
     }
 
@@ -293,6 +301,7 @@ impl View {
             self.reports.write(report, run).await && is_saved && journalled.is_ok(),
             Exit::from(summary.outcome()),
         );
+        let is_whole = self.events.close().await && is_whole;
         (summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit })
     }
 }

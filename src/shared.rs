@@ -166,6 +166,12 @@ pub(crate) struct ReportArgs {
     /// Write the JUnit report
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Write the report as a page that works offline
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+    /// Write a summary in Markdown, for a CI page
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
     /// Export the image with its verdicts, for `schedule`; as XML if the name ends in .xml
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
@@ -175,37 +181,45 @@ pub(crate) struct ReportArgs {
 pub(crate) struct ReportFiles {
     files: Vec<(Format, PathBuf, File)>,
     image: Option<PathBuf>,
+    /// The files that may not be written over.
+    taken: Vec<PathBuf>,
 }
 
 impl ReportArgs {
     /// Empties the files, so that an earlier run's report is never taken for this one's. `inputs`
     /// are files that may not be written over.
     pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
-        let mut taken: Vec<PathBuf> =
+        let taken: Vec<PathBuf> =
             inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok()).collect();
         self.image.as_deref().map(check_image_path).transpose()?;
-        let mut files = Vec::new();
-        for (format, path) in [(Format::Json, &self.json), (Format::Junit, &self.junit)] {
+        let mut reports = ReportFiles { files: Vec::new(), image: self.image.clone(), taken };
+        for (format, path) in
+            Format::ALL.into_iter().zip([&self.json, &self.junit, &self.html, &self.markdown])
+        {
             let Some(path) = path else { continue };
-            if path.is_file() && taken.contains(&fs::canonicalize(path)?) {
-                return Err(Trouble::Usage(format!(
-                    "{} is one of the project's files, or another report",
-                    path.display()
-                )));
-            }
-            let created =
-                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-            let file = created.map_err(|error| {
-                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-            })?;
-            taken.extend(fs::canonicalize(path));
-            files.push((format, path.clone(), file));
+            let file = reports.create(path)?;
+            reports.files.push((format, path.clone(), file));
         }
-        Ok(ReportFiles { files, image: self.image.clone() })
+        Ok(reports)
     }
 }
 
 impl ReportFiles {
+    pub(crate) fn create(&mut self, path: &Path) -> Result<File, Trouble> {
+        if path.is_file() && self.taken.contains(&fs::canonicalize(path)?) {
+            return Err(Trouble::Usage(format!(
+                "{} is one of the project's files, or another report",
+                path.display()
+            )));
+        }
+        let created =
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
+        let file = created
+            .map_err(|error| Trouble::Usage(format!("cannot write {}: {error}", path.display())))?;
+        self.taken.extend(fs::canonicalize(path));
+        Ok(file)
+    }
+
     /// Gives whether it was saved, if it is wanted.
     pub(crate) fn save_image(&self, store: &Store, run: &Run, summary: &Summary) -> bool {
         let save = |path: &PathBuf| {

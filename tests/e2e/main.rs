@@ -7,6 +7,7 @@ mod coverage;
 mod crashes;
 mod data;
 mod encoded;
+mod events;
 mod generating;
 mod importing;
 mod late;
