@@ -6,6 +6,7 @@ import queue
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import jsonschema
 import openapi_spec_validator
@@ -13,11 +14,10 @@ import pytest
 import requests
 import trustme
 import zeep
-from conftest import ROOT
 from lxml import etree
 from zeep.wsse.username import UsernameToken
 
-BANK = ROOT / "examples/bank"
+BANK = Path(__file__).parents[2] / "examples/bank"
 FILES = [path for end in ("yaml", "wsdl", "xsd", "csv") for path in BANK.rglob(f"*.{end}")]
 SOAP = "http://schemas.xmlsoap.org/soap/envelope/"
 

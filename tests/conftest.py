@@ -1,4 +1,4 @@
-"""Processes and ports for the tests against other people's SOAP stacks."""
+"""The executable, processes, ports and a browser, for the tests against real counterparts."""
 
 import os
 import socket
@@ -8,13 +8,23 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser, sync_playwright
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="session")
 def soapstone() -> str:
     return os.environ.get("SOAPSTONE", str(ROOT / "target/debug/soapstone"))
+
+
+@pytest.fixture(scope="session")
+def browser() -> Iterator[Browser]:
+    """The system's Chromium, or the one that CHROMIUM names. A process can have one Playwright."""
+    with sync_playwright() as playwright:
+        program = os.environ.get("CHROMIUM", "/usr/bin/chromium")
+        with playwright.chromium.launch(executable_path=program) as chromium:
+            yield chromium
 
 
 @pytest.fixture
