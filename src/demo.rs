@@ -39,7 +39,7 @@ pub(crate) struct Demo {
 }
 
 impl Demo {
-    pub(crate) async fn execute(self) -> Done {
+    pub(crate) async fn execute(mut self) -> Done {
         let mut out = self.session.events.human();
         if self.list {
             FAULTS.iter().try_for_each(|fault| {
@@ -71,6 +71,15 @@ impl Demo {
             &options,
         )?;
         let state = tempfile::tempdir()?;
+        let page = match self.session.reports.html.take() {
+            Some(page) => page,
+            None => {
+                let mut name = tempfile::Builder::new();
+                let file = name.prefix("soapstone-demo-").suffix(".html").tempfile()?;
+                file.into_temp_path().keep().map_err(|error| error.error)?
+            }
+        };
+        self.session.reports.html = Some(page.clone());
         let command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
         let (summary, exit) = self
             .session
@@ -84,15 +93,15 @@ impl Demo {
         let is_guilty = |fault: &&Fault| {
             summary.suspects.iter().all(|suspect| *suspect.sender.component == *fault.component)
         };
-        let Some(fault) = fault.filter(is_guilty).filter(|_| exit == Exit::Failed) else {
-            return Ok(exit);
-        };
-        writeln!(
-            out,
-            "\nSoapstone blames {} and no other, which is where the fault was planted.",
-            fault.component
-        )?;
-        Ok(Exit::Passed)
+        let blamed = fault.filter(is_guilty).filter(|_| exit == Exit::Failed);
+        if let Some(Fault { component, .. }) = blamed {
+            writeln!(
+                out,
+                "\nSoapstone blames {component} and no other, which is where the fault was planted."
+            )?;
+        }
+        writeln!(out, "\nOpen the report in a browser: {}", page.display())?;
+        Ok(if blamed.is_some() { Exit::Passed } else { exit })
     }
 
     fn fault(&self) -> Result<Option<&'static Fault>, Trouble> {

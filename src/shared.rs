@@ -166,6 +166,12 @@ pub(crate) struct ReportArgs {
     /// Write the JUnit report
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Write the report as a page that works offline
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+    /// Write a summary in Markdown, for a CI page
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
     /// Export the image with its verdicts, for `schedule`; as XML if the name ends in .xml
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
@@ -187,7 +193,9 @@ impl ReportArgs {
             inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok()).collect();
         self.image.as_deref().map(check_image_path).transpose()?;
         let mut reports = ReportFiles { files: Vec::new(), image: self.image.clone(), taken };
-        for (format, path) in [(Format::Json, &self.json), (Format::Junit, &self.junit)] {
+        for (format, path) in
+            Format::ALL.into_iter().zip([&self.json, &self.junit, &self.html, &self.markdown])
+        {
             let Some(path) = path else { continue };
             let file = reports.create(path)?;
             reports.files.push((format, path.clone(), file));

@@ -3,7 +3,7 @@
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use soapstone_contract::Shape;
-use soapstone_soap::{Version, escape_into, write_fault};
+use soapstone_soap::{Version, escape_into, escaped, write_fault};
 use soapstone_template::{Piece, Text, Values};
 
 use crate::{Direction, Literal, Matcher, Opened, Packet, Spec};
@@ -65,6 +65,39 @@ impl Spec {
             }
             (_, None) => (200, children(self.body.as_ref(), values)),
         }
+    }
+
+    /// This oracle as a message for a report, with its matchers in words. `None` if it says
+    /// nothing of the body.
+    pub fn depict(&self, values: &Values) -> Option<Packet> {
+        let version = self.messages.version;
+        if self.rest.is_some() {
+            let is_plain = self.matchers().iter().all(|matcher| matcher.value().is_some());
+            return self.write(version, values).ok().filter(|own| is_plain && !own.body.is_empty());
+        }
+        let words = |matcher: &Matcher| {
+            let described = || format!("({})", matcher.describe(values));
+            matcher.render(values).map_or_else(described, String::from)
+        };
+        let fields =
+            |shape: &Shape<Matcher>| shape.write_children(&|leaf| Some(words(leaf).into()));
+        let content = match &self.fault {
+            None => fields(self.body.as_ref()?),
+            Some(fault) => {
+                let text = |part: &Option<Matcher>| part.as_ref().map(|part| escaped(&words(part)));
+                let parts =
+                    [text(&fault.code), text(&fault.reason), fault.detail.as_ref().map(fields)];
+                let names = match version {
+                    Version::Soap11 => ["faultcode", "faultstring", "detail"],
+                    Version::Soap12 => ["soap:Code", "soap:Reason", "soap:Detail"],
+                };
+                let parts = names.into_iter().zip(parts);
+                let parts =
+                    parts.filter_map(|(name, part)| Some(format!("<{name}>{}</{name}>", part?)));
+                format!("<soap:Fault>{}</soap:Fault>", parts.collect::<String>())
+            }
+        };
+        Some(Packet::response(version, 200, version.wrap("", &content)))
     }
 
     /// The message that should have been sent in place of a wrong one, if this oracle fixes every

@@ -32,6 +32,8 @@ pub struct Exchanged {
     pub to: Arc<str>,
     pub kind: Arc<str>,
     pub status: Option<u16>,
+    /// Its call sets, gets or resets state.
+    pub state: bool,
     pub text: String,
 }
 
@@ -51,6 +53,9 @@ pub(crate) struct Stage {
     pub(crate) deaf: Vec<(usize, String)>,
     /// For each wire, whether any request has come on it.
     pub(crate) heard: Vec<Cell<bool>>,
+    /// For each component, whether any answer has come from it.
+    pub(crate) answered: Vec<Cell<bool>>,
+    pub(crate) servers: RefCell<Vec<(String, String)>>,
     /// The components that were reset and not called since.
     pub(crate) fresh: RefCell<BTreeSet<usize>>,
     /// For each scenario, how long its next sample waits for calls that should not come.
@@ -82,6 +87,8 @@ impl Engine {
             concurrent: wires.server.is_some() || jobs > 1 || !is_alone,
             deaf: wires.deaf,
             heard: vec![Cell::new(false); project.wires.len()],
+            answered: vec![Cell::new(false); project.components.len()],
+            servers: RefCell::default(),
             fresh: RefCell::default(),
             vigils: vec![Cell::new(project.settle / 10); project.scenarios.len()],
             turns: RefCell::new(Turns::new(&project, jobs)),
@@ -139,6 +146,11 @@ impl Engine {
     /// The calls that came after their samples had passed, since this was last asked.
     pub fn take_late(&self) -> Vec<Late> {
         self.stage.past.borrow_mut().take_late()
+    }
+
+    /// The components that have first answered since this was last asked, with their `Server` headers.
+    pub fn take_servers(&self) -> Vec<(String, String)> {
+        self.stage.servers.take()
     }
 
     /// Resets a chain that was left half done, waits for the last sample's late calls, and frees the wires.

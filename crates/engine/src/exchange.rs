@@ -246,6 +246,7 @@ impl Run {
                 let endpoint = || self.project().components[provider].endpoint.clone().unwrap_or_default();
                 let answer = answer.map_err(|failure| Silence::Failed(failure.finding(&endpoint())))?;
                 board.keep(frame, Direction::Response, &answer);
+                self.identify(provider, &answer);
                 return Ok(answer);
             }
             () = self.wait_for(|board| board.cut.is_some_and(|first| frame >= first)) => Silence::Cut,

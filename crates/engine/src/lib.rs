@@ -11,6 +11,7 @@ mod clock;
 mod command;
 mod doubts;
 mod engine;
+mod evidence;
 mod exchange;
 mod finish;
 mod intercept;

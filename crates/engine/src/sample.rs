@@ -22,9 +22,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::board::{Board, Course, Doubtful};
 use crate::clock::Clock;
-use crate::engine::{Exchanged, Ran, Stage};
+use crate::engine::{Ran, Stage};
 use crate::late::Ended;
-use crate::mask::Mask;
 use crate::relay::Answer;
 use crate::replies::Awaited;
 use crate::server::Inbound;
@@ -86,7 +85,7 @@ impl Run {
         &self.stage.project
     }
 
-    fn scenario(&self) -> &Scenario {
+    pub(crate) fn scenario(&self) -> &Scenario {
         &self.project().scenarios[self.project().samples[self.sample].scenario]
     }
 
@@ -413,41 +412,5 @@ impl Run {
         }
         let messages = if passed { Vec::new() } else { self.evidence(&board, &mut result) };
         Ran { result, messages }
-    }
-
-    /// Adds to a result that did not pass what a reader needs to see why.
-    fn evidence(&self, board: &Board, result: &mut SampleResult) -> Vec<Exchanged> {
-        let (table, row) = (&self.scenario().table, self.project().samples[self.sample].row);
-        let columns = table
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(at, name)| !name.is_empty() && !self.scenario().overridden.contains(at));
-        result.values =
-            columns.map(|(at, name)| (name.clone(), table.written(row, at).into_owned())).collect();
-        result.row = (!result.values.is_empty()).then(|| table.place(row));
-
-        let mut mask = Mask::default();
-        self.scenario()
-            .secrets
-            .texts
-            .iter()
-            .for_each(|text| mask.add(&text.render(&self.values.borrow())));
-        let exchanged = board.messages.iter().map(|(index, direction, packet)| {
-            let caller = board.sender(*index, Direction::Request);
-            let (mut from, mut to) = (caller.component, caller.port);
-            if *direction == Direction::Response {
-                std::mem::swap(&mut from, &mut to);
-            }
-            let (kind, status) = (
-                board.sender(*index, *direction).kind,
-                packet.status.map(|status| status.as_u16()),
-            );
-            Exchanged { from, to, kind, status, text: mask.learn(packet, self.project().limits) }
-        });
-        let mut messages: Vec<Exchanged> = exchanged.collect();
-        mask.result(result);
-        messages.iter_mut().for_each(|message| mask.apply(&mut message.text));
-        messages
     }
 }

@@ -11,6 +11,7 @@ use crate::evidence::Evidence;
 use crate::history::Risk;
 use crate::ledger::{Ledger, Page, Standing};
 use crate::policy::Queue;
+use crate::tree::View;
 use crate::{Hints, History, Model, Network};
 
 /// A region is opened once it is this likely to be faulty.
@@ -323,6 +324,16 @@ impl Schedule {
     /// The chance that the samples which are left would find no further fault.
     pub fn confidence(&mut self) -> f64 {
         if self.left() == 0 { 1.0 } else { self.evidence.base().confidence() }
+    }
+
+    /// The chance that each component is faulty, by the circuit alone. That is quick, and leaves
+    /// it to the [suspects](Self::suspects) to say where a failure behind an unobserved wire began.
+    pub fn chances(&mut self) -> Vec<(String, f64)> {
+        let (elements, base) = (&self.network.tree.elements, self.evidence.base());
+        let components =
+            || (0..elements.len()).filter(|&at| elements[at].group == Some(Group::Components));
+        let chances = base.faulty(&base.summit(View::Truth), components());
+        components().map(|at| elements[at].name.clone()).zip(chances).collect()
     }
 
     pub fn is_exact(&mut self) -> bool {

@@ -67,6 +67,8 @@ pub struct Component {
     pub stateful: bool,
     pub reset: Option<Arc<Call>>,
     pub region: Option<String>,
+    /// Which build of it is deployed, for reports to name.
+    pub build: Option<String>,
     pub stubs: Vec<Stub>,
     /// Its protocol state machine, which only `generate` reads.
     pub machine: Option<Location>,

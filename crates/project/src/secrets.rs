@@ -103,18 +103,23 @@ impl Project {
         all.filter(|secret| !matches!(secret.trim(), "" | "true" | "false")).collect()
     }
 
-    /// A mistake may quote a value, and that may be a secret.
-    pub(crate) fn masked(&self, problems: Problems) -> Problems {
-        let (secrets, mut masked) = (self.constant_secrets(), Problems::default());
-        let mask = |text: String| {
+    /// Masks the secrets that are the same for every sample.
+    pub fn mask(&self) -> impl Fn(String) -> String + use<> {
+        let secrets = self.constant_secrets();
+        move |text: String| {
             secrets
                 .iter()
                 .filter(|secret| secret.len() >= 4)
                 .fold(text, |text, secret| text.replace(secret, "***"))
-        };
+        }
+    }
+
+    /// A mistake may quote a value, and that may be a secret.
+    pub(crate) fn masked(&self, problems: Problems) -> Problems {
+        let (mask, mut masked) = (self.mask(), Problems::default());
         masked.extend(problems.into_iter().map(|problem| Problem {
             message: mask(problem.message),
-            help: problem.help.map(mask),
+            help: problem.help.map(&mask),
             place: Place::new(mask(problem.place.file.to_string()).into(), problem.place.line),
             ..problem
         }));

@@ -57,6 +57,7 @@ impl Component {
             stateful: false,
             reset: None,
             region: None,
+            build: None,
             stubs: Vec::new(),
             machine: None,
             state: [None, None],

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Late, SampleResult, Sender, Verdict};
+use crate::{Architecture, Captured, Late, Plan, SampleResult, Sender, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -18,6 +18,10 @@ pub enum Event {
         scenarios: Vec<ScenarioOutline>,
         /// A hash of its samples and its environment. Only a session with the same can resume it.
         digest: String,
+        #[serde(default)]
+        architecture: Architecture,
+        #[serde(default)]
+        plans: Vec<Plan>,
     },
     /// The Scheduler's circuit is ready.
     Compiled {
@@ -44,10 +48,23 @@ pub enum Event {
         /// Why they were chosen: each sentence with how many in a row it is for.
         reasons: Vec<(usize, String)>,
     },
+    /// A component's first answer had this `Server` header.
+    Identified {
+        component: String,
+        server: String,
+    },
     Judged(SampleResult),
     /// The batch is over. Its samples that were not judged were never started.
     Settled {
         cycle: u64,
+    },
+    /// What the Scheduler makes of the verdicts so far. It comes with the first and the last
+    /// cycle, and with some of those between.
+    Weighed {
+        /// The chance that each component which is tested has a fault, found or not.
+        faulty: Vec<(String, f64)>,
+        /// The likeliest few.
+        suspects: Vec<Suspect>,
     },
     Late(Late),
     /// The smallest request that was found to fail as this generated sample did.
@@ -75,6 +92,13 @@ pub enum Event {
         confidence: Option<f64>,
         coverage: Vec<Covered>,
     },
+}
+
+impl Event {
+    /// The messages whose blobs it names.
+    pub fn messages(&self) -> &[Captured] {
+        if let Self::Judged(result) = self { &result.messages } else { &[] }
+    }
 }
 
 /// The samples of one scenario. A session numbers its samples through these, in order.

@@ -6,6 +6,7 @@
 mod error;
 mod event;
 mod order;
+mod outline;
 mod policy;
 mod service;
 mod verdict;
@@ -14,6 +15,7 @@ pub mod wire;
 pub use error::{ServiceError, Trouble};
 pub use event::{Counts, Covered, Ending, Event, ScenarioOutline, Share, Suspect};
 pub use order::{chains, in_order};
+pub use outline::{Architecture, ComponentOutline, Plan, PlannedMessage, WireOutline};
 pub use policy::{Group, Halt, NetworkKind, Policy, Strategy};
 pub use service::{
     Executor, Format, ImageForm, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator,

@@ -123,6 +123,8 @@ pub struct RequestTestSched {
     pub posteriors: bool,
     /// Asks for the suspects before the end.
     pub suspects: bool,
+    /// Asks for the components' chances and the suspects so far, in the cycles that can afford them.
+    pub chances: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -147,6 +149,8 @@ pub struct TestSchedOutcome {
     pub confidence: f64,
     pub exact: bool,
     pub posteriors: Option<Posteriors>,
+    /// The chance that each component is faulty, if this cycle gives that.
+    pub chances: Vec<(String, f64)>,
     /// Most likely first. Like `flaky`, they come with the last outcome, in which `next` is empty.
     pub suspects: Vec<Suspect>,
     pub flaky: Vec<usize>,
@@ -186,6 +190,9 @@ pub struct TestExecOutcome {
     /// A batch ends at its first failure, or when it takes much longer than batches should.
     pub results: Vec<SampleResult>,
     pub late: Vec<Late>,
+    /// The components that have first answered, each with its `Server` header.
+    #[serde(default)]
+    pub servers: Vec<(String, String)>,
 }
 
 pub trait Executor {
@@ -202,21 +209,27 @@ pub trait Executor {
 pub enum Format {
     Json,
     Junit,
+    Html,
+    Markdown,
 }
 
 impl Format {
-    pub const ALL: [Self; 2] = [Self::Json, Self::Junit];
+    pub const ALL: [Self; 4] = [Self::Json, Self::Junit, Self::Html, Self::Markdown];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Json => "json",
             Self::Junit => "junit",
+            Self::Html => "html",
+            Self::Markdown => "markdown",
         }
     }
 
     pub fn named(name: &str) -> Outcome<Self> {
         let found = Self::ALL.into_iter().find(|format| format.name() == name);
-        found.ok_or_else(|| ServiceError::input(format!("a report is json or junit, not `{name}`")))
+        found.ok_or_else(|| {
+            ServiceError::input(format!("a report is json, junit, html or markdown, not `{name}`"))
+        })
     }
 }
 

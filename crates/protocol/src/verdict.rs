@@ -104,6 +104,12 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Where its first difference is, whichever item of a list that is in.
+    pub fn field(&self) -> String {
+        let path = self.mismatches.first().map_or("", |mismatch| &mismatch.path);
+        path.chars().filter(|c| !c.is_ascii_digit()).collect()
+    }
+
     pub fn too_large(limit: usize) -> Self {
         Cause::NotJudged
             .because(format!("sent a message past the limit `message` of {limit} bytes"))
@@ -166,6 +172,10 @@ pub struct Interaction {
     /// Its position in the sample's `messages`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<usize>,
+    /// The oracle as a message, where none came that could be compared field by field. Only a
+    /// sample with `messages` has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follows: Vec<Doubt>,
 }
@@ -181,6 +191,7 @@ impl Interaction {
             chain: Vec::new(),
             source: None,
             message: None,
+            expected: None,
             follows: Vec::new(),
         }
     }
@@ -200,6 +211,9 @@ pub struct Captured {
     pub kind: Arc<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// Its call sets, gets or resets state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub state: bool,
     pub blob: Locator,
 }
 

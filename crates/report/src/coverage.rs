@@ -7,7 +7,7 @@ use soapstone_protocol::{Covered, Share};
 use crate::printable;
 use crate::terminal::{BOLD, DIM, GROUPS, some_of};
 
-fn shares(covered: &Covered) -> [(&'static str, &Share); 4] {
+pub(crate) fn shares(covered: &Covered) -> [(&'static str, &Share); 4] {
     let Covered { operations, faults, fields, values, .. } = covered;
     [("operations", operations), ("faults", faults), ("fields", fields), ("values", values)]
 }

@@ -1,25 +1,68 @@
-//! A finding in words, the same on a terminal and in JUnit.
+//! A finding in words, the same in every view.
 
-use soapstone_protocol::{Finding, Interaction, SampleResult};
+use soapstone_protocol::{Cause, Doubt, Finding, Interaction, SampleResult};
 use soapstone_source::excerpt;
 
 /// How many differences of one message are listed. The JSON report has all.
-const DIFFERENCES: usize = 20;
+pub(crate) const DIFFERENCES: usize = 20;
 
-/// Text from a service or a data file, with nothing in it that a terminal or XML would act on.
+/// Whether a character would steer whatever shows it, and so is written as its escape.
+pub(crate) fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
+}
+
+/// Text from a service or a data file, with nothing in it that a terminal or XML would act on. Nor
+/// does a CI server find a command in it, such as `::error::` or `##vso[`.
 pub fn printable(text: &str) -> String {
-    let is_unsafe = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
-    };
-    text.chars().fold(String::with_capacity(text.len()), |mut out, c| {
-        if is_unsafe(c) {
-            out.extend(c.escape_default())
-        } else {
-            out.push(c)
+    let (mut out, indent) =
+        (String::with_capacity(text.len()), text.len() - text.trim_start().len());
+    for (at, c) in text.char_indices() {
+        let after = |mark: &str| text[at..].strip_prefix(mark);
+        let is_command = match c {
+            ':' => {
+                at == indent
+                    && after("::").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+            }
+            '#' => after("##")
+                .is_some_and(|rest| rest.trim_start_matches(char::is_alphabetic).starts_with('[')),
+            _ => false,
+        };
+        match c {
+            _ if is_command => out.extend(c.escape_unicode()),
+            _ if is_unsafe(c) => out.extend(c.escape_default()),
+            _ => out.push(c),
         }
-        out
-    })
+    }
+    out
+}
+
+/// What went wrong, in two or three words.
+pub(crate) fn cause_words(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Mismatch => "wrong content",
+        Cause::SchemaViolation => "breaks its contract",
+        Cause::UnexpectedFault => "unexpected fault",
+        Cause::MissingFault => "missing fault",
+        Cause::WrongState => "wrong state",
+        Cause::BrokenMessage => "broken message",
+        Cause::Insecure => "not secure",
+        Cause::MissingCall => "missing call",
+        Cause::UnexpectedCall => "unexpected call",
+        Cause::RepeatedCall => "repeated call",
+        Cause::CallOutOfOrder => "out of order",
+        Cause::NoAnswer => "no answer",
+        Cause::TooSlow => "too slow",
+        Cause::Environment => "environment error",
+        Cause::Interrupted => "interrupted",
+        Cause::NotJudged => "not judged",
+    }
+}
+
+/// Why an earlier message shares the suspicion.
+pub(crate) fn caveat(Doubt { sender, observed, .. }: &Doubt) -> String {
+    let how = if *observed { "was only partly checked" } else { "was not checked" };
+    format!("this may follow from {} {}, which {how}", sender.component, sender.kind)
 }
 
 pub(crate) fn headline(interaction: &Interaction, finding: &Finding) -> String {
@@ -65,16 +108,7 @@ pub(crate) fn details(
     }
     let more = finding.mismatches.len().saturating_sub(DIFFERENCES);
     lines.extend((more > 0).then(|| ("", format!("and at least {more} more differences"))));
-    for doubt in &interaction.follows {
-        let how = if doubt.observed { "was only partly checked" } else { "was not checked" };
-        lines.push((
-            "caveat",
-            format!(
-                "this may follow from {} {}, which {how}",
-                doubt.sender.component, doubt.sender.kind
-            ),
-        ));
-    }
+    lines.extend(interaction.follows.iter().map(|doubt| ("caveat", caveat(doubt))));
     lines.extend(finding.hint.clone().map(|hint| ("hint", hint)));
     lines.into_iter().map(|(label, text)| (label, printable(&text))).collect()
 }

@@ -1,20 +1,28 @@
-//! Views of a session's events: the terminal, JUnit and JSON.
+//! Views of a session's events: the terminal, JUnit, JSON, HTML and Markdown.
 //!
 //! A [`Summary`] is what any view needs of the whole session. It can be kept up while the session
 //! runs, or be made from its journal afterwards.
 
+mod blame;
+mod builds;
+mod course;
 mod coverage;
 mod discovery;
 mod explain;
+pub mod html;
+mod inputs;
 mod json;
 mod junit;
+mod markdown;
 mod progress;
 mod summary;
 mod terminal;
 
 pub use explain::printable;
+pub use html::page::write_html;
 pub use json::write_json;
 pub use junit::write_junit;
+pub use markdown::write_markdown;
 pub use progress::Progress;
 pub use summary::{Outcome, Summary};
-pub use terminal::{write_conversation, write_summary};
+pub use terminal::{Blobs, write_conversation, write_summary};

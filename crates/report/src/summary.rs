@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use soapstone_protocol::{
-    Cause, Counts, Covered, Ending, Event, Interaction, Late, SampleResult, ScenarioOutline,
-    Sender, Suspect, Verdict,
+    Architecture, Cause, Counts, Covered, Ending, Event, Finding, Interaction, Late, Plan,
+    PlannedMessage, SampleResult, ScenarioOutline, Sender, Suspect, Verdict,
 };
 use soapstone_source::Place;
 
+use crate::course::Course;
 use crate::discovery::Tally;
+use crate::inputs::Inputs;
 
 /// How many further samples of a group are named.
 const NAMED: usize = 5;
@@ -40,10 +42,29 @@ pub(crate) struct Group {
     pub(crate) interaction: Interaction,
     pub(crate) others: Vec<String>,
     pub(crate) count: usize,
+    pub(crate) inputs: Inputs,
+}
+
+/// What has become of one sample. One that has not run has the verdict `None`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Standing {
+    pub(crate) verdict: Verdict,
+    /// The group of its first finding.
+    pub(crate) group: Option<u32>,
 }
 
 /// Who sent what, what was wrong, where in the message, and which line expected otherwise.
 type GroupKey = (Sender, Cause, String, Option<Place>);
+
+fn key(interaction: &Interaction, finding: &Finding) -> GroupKey {
+    let mut sender = interaction.sender.clone();
+    // A component that is down is one cause, whichever operation found it so.
+    let source = interaction.source.clone().filter(|_| &*sender.component == "soapstone");
+    if interaction.verdict != Verdict::Fail {
+        sender.kind = finding.summary.chars().take(20).collect::<String>().into();
+    }
+    (sender, finding.cause, finding.field(), source)
+}
 
 /// Why the samples of the last batch were chosen.
 #[derive(Debug, Default)]
@@ -64,6 +85,14 @@ pub struct Summary {
     pub session: String,
     pub time: u64,
     pub(crate) command: Vec<String>,
+    /// A hash of its samples and its environment.
+    pub(crate) digest: String,
+    pub(crate) architecture: Architecture,
+    /// By component, its `Server` header.
+    pub(crate) servers: BTreeMap<String, String>,
+    pub(crate) plans: Vec<Plan>,
+    /// By the first of a run of samples: how many they are, and their plan.
+    planned: BTreeMap<usize, (usize, usize)>,
     pub(crate) scenarios: Vec<(ScenarioOutline, Counts)>,
     /// The number of each scenario's first sample.
     starts: Vec<usize>,
@@ -76,6 +105,7 @@ pub struct Summary {
     /// How many new samples were tried, with which seed, and the files of those that failed.
     pub(crate) explored: Option<(usize, u64, Vec<String>)>,
     pub suspects: Vec<Suspect>,
+    pub(crate) course: Course,
     pub(crate) coverage: Vec<Covered>,
     pub(crate) flaky: Vec<String>,
     pub(crate) confidence: Option<f64>,
@@ -88,7 +118,9 @@ pub struct Summary {
     /// `None` if the session crashed, or is still running.
     pub ending: Option<Ending>,
     pub(crate) micros: u64,
-    judged: Vec<bool>,
+    /// No more events will come.
+    is_closed: bool,
+    pub(crate) standings: Vec<Standing>,
     /// The samples of the last batch, until it has settled.
     in_flight: Vec<usize>,
     late: BTreeMap<usize, Interaction>,
@@ -108,10 +140,24 @@ impl Summary {
 
     pub fn add(&mut self, event: &Event) {
         match event {
-            Event::Started { session, project, time, command, scenarios, .. } => {
+            Event::Started {
+                session,
+                project,
+                time,
+                command,
+                scenarios,
+                digest,
+                architecture,
+                plans,
+            } => {
                 (self.session, self.project, self.time) =
                     (session.to_string(), project.clone(), *time);
-                self.command.clone_from(command);
+                (self.command, self.digest) = (command.clone(), digest.clone());
+                (self.architecture, self.plans) = (architecture.clone(), plans.clone());
+                for (at, plan) in plans.iter().enumerate() {
+                    self.planned
+                        .extend(plan.samples.iter().map(|&(first, count)| (first, (count, at))));
+                }
                 self.extend(scenarios);
             }
             Event::Explored { tried, seed, scenarios, saved } => {
@@ -129,6 +175,13 @@ impl Summary {
                 (self.carried, self.tally) =
                     (Some((from.to_string(), self.counts.judged())), Tally::default())
             }
+            Event::Identified { component, server } => {
+                self.servers.insert(component.clone(), server.clone());
+            }
+            Event::Weighed { faulty, suspects } => {
+                self.suspects.clone_from(suspects);
+                self.course.weigh(self.counts.judged(), faulty, suspects);
+            }
             Event::Settled { .. } => self.in_flight.clear(),
             Event::Judged(result) => self.judge(result),
             Event::Late(Late { index, id, interaction }) => {
@@ -142,8 +195,11 @@ impl Summary {
                 self.coverage.clone_from(coverage);
                 (self.flaky, self.confidence) =
                     (flaky.iter().map(|&sample| self.id(sample)).collect(), *confidence);
-                (self.ending, self.micros, self.suspects) =
-                    (Some(ending.clone()), *micros, suspects.clone());
+                (self.ending, self.micros) = (Some(ending.clone()), *micros);
+                // A session that broke off still has those that were last weighed.
+                if !suspects.is_empty() {
+                    self.suspects.clone_from(suspects);
+                }
             }
             Event::Resumed { .. } | Event::Waiting { .. } => {}
         }
@@ -152,10 +208,11 @@ impl Summary {
     fn extend(&mut self, scenarios: &[ScenarioOutline]) {
         for scenario in scenarios {
             let skipped = scenario.count();
-            self.starts.push(self.judged.len());
+            self.starts.push(self.standings.len());
             self.counts.skipped += skipped;
             self.scenarios.push((scenario.clone(), Counts { skipped, ..Counts::default() }));
-            self.judged.resize(self.judged.len() + skipped, false);
+            let waiting = Standing { verdict: Verdict::None, group: None };
+            self.standings.resize(self.standings.len() + skipped, waiting);
         }
     }
 
@@ -172,8 +229,9 @@ impl Summary {
 
     /// Takes the samples of a batch that never settled as inconclusive: any may have been sent.
     pub fn close(&mut self) {
+        self.is_closed = true;
         for index in std::mem::take(&mut self.in_flight) {
-            if self.judged.get(index) == Some(&false) {
+            if self.is_waiting(index) {
                 let result = SampleResult::lost(index, self.id(index));
                 self.judge(&result);
                 self.lost.push(result);
@@ -182,20 +240,42 @@ impl Summary {
     }
 
     fn is_judged(&self, index: usize) -> bool {
-        self.judged.get(index) == Some(&true)
+        self.standings.get(index).is_some_and(|one| one.verdict != Verdict::None)
+    }
+
+    fn is_waiting(&self, index: usize) -> bool {
+        self.standings.get(index).is_some_and(|one| one.verdict == Verdict::None)
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.ending.is_none() && !self.is_closed
+    }
+
+    /// A sample's plan, with its number. One that exploring found has none.
+    pub(crate) fn plan(&self, index: usize) -> Option<(usize, &[PlannedMessage])> {
+        let (first, &(count, plan)) = self.planned.range(..=index).next_back()?;
+        (index - first < count).then(|| (plan, &self.plans[plan].messages[..]))
+    }
+
+    /// The groups with their numbers: failures first, and otherwise as they were found.
+    pub(crate) fn causes(&self) -> Vec<(usize, &Group)> {
+        let mut groups: Vec<_> = self.groups.iter().enumerate().collect();
+        groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.interaction.verdict));
+        groups
     }
 
     pub(crate) fn scenario_of(&self, index: usize) -> usize {
         self.starts.partition_point(|&start| start <= index).saturating_sub(1)
     }
 
-    fn id(&self, index: usize) -> String {
+    pub(crate) fn id(&self, index: usize) -> String {
         let scenario = self.scenario_of(index);
         self.scenarios[scenario].0.id(index - self.starts[scenario])
     }
 
     fn count(&mut self, index: usize, from: Verdict, to: Verdict) {
         let scenario = self.scenario_of(index);
+        self.standings[index].verdict = to;
         for counts in [&mut self.counts, &mut self.scenarios[scenario].1] {
             *counts.of(from) = counts.of(from).saturating_sub(1);
             *counts.of(to) += 1;
@@ -203,8 +283,7 @@ impl Summary {
     }
 
     fn judge(&mut self, result: &SampleResult) {
-        if self.judged.get_mut(result.index).is_some_and(|judged| !std::mem::replace(judged, true))
-        {
+        if self.is_waiting(result.index) {
             self.count(result.index, Verdict::None, result.verdict);
             self.notes.extend(
                 result.notes.iter().take(100usize.saturating_sub(self.notes.len())).cloned(),
@@ -212,29 +291,23 @@ impl Summary {
             if self.explored.is_none() {
                 self.tally.add(result);
             }
+            let known = self.groups.len();
             self.group(result);
+            let (position, reason) = (self.counts.judged(), self.reasons.0.get(&result.index));
+            self.course.choose(position, result, reason, self.groups.len() > known);
         }
     }
 
     fn group(&mut self, result: &SampleResult) {
         for interaction in &result.interactions {
             let Some(finding) = &interaction.finding else { continue };
-            let path = finding.mismatches.first().map_or("", |mismatch| &mismatch.path);
-            let path = path.chars().filter(|c| !c.is_ascii_digit()).collect();
-            let mut sender = interaction.sender.clone();
-            // A component that is down is one cause, whichever operation found it so.
-            let source = interaction.source.clone().filter(|_| &*sender.component == "soapstone");
-            if interaction.verdict != Verdict::Fail {
-                sender.kind = finding.summary.chars().take(20).collect::<String>().into();
-            }
-            let at = *self
-                .keys
-                .entry((sender, finding.cause, path, source))
-                .or_insert(self.groups.len());
+            let at = *self.keys.entry(key(interaction, finding)).or_insert(self.groups.len());
+            self.standings[result.index].group.get_or_insert(at as u32);
             match self.groups.get_mut(at) {
                 Some(group) if group.others.last().unwrap_or(&group.first.id) == &result.id => {}
                 Some(group) => {
                     group.count += 1;
+                    group.inputs.add(&result.values);
                     group.others.extend((group.others.len() < NAMED).then(|| result.id.clone()));
                 }
                 None => self.groups.push(Group {
@@ -245,9 +318,15 @@ impl Summary {
                     interaction: interaction.clone(),
                     others: Vec::new(),
                     count: 1,
+                    inputs: Inputs::of(&result.values),
                 }),
             }
         }
+    }
+
+    /// The number of the group that an interaction's finding is in.
+    pub(crate) fn group_of(&self, interaction: &Interaction) -> Option<usize> {
+        self.keys.get(&key(interaction, interaction.finding.as_ref()?)).copied()
     }
 
     /// The final results, in the order run, from a second reading of the same events.
@@ -278,8 +357,8 @@ impl Summary {
 
     /// The samples that never ran, each with its scenario.
     pub(crate) fn skipped(&self) -> impl Iterator<Item = (usize, String)> {
-        (0..self.judged.len())
-            .filter(|&index| !self.judged[index])
+        (0..self.standings.len())
+            .filter(|&index| self.is_waiting(index))
             .map(|index| (self.scenario_of(index), self.id(index)))
     }
 
@@ -320,7 +399,12 @@ impl Summary {
         } else {
             vec!["--only".into(), id.into()]
         };
-        let words = self.command.iter().chain(&only).map(|word| {
+        self.command_line(&only)
+    }
+
+    /// The session's command with some more words, quoted for a shell.
+    pub(crate) fn command_line(&self, more: &[String]) -> String {
+        let words = self.command.iter().chain(more).map(|word| {
             let is_plain = !word.is_empty()
                 && word.chars().all(|c| c.is_alphanumeric() || "=/.:_-".contains(c));
             shlex::try_quote(word)

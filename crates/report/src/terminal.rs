@@ -8,6 +8,7 @@ use soapstone_protocol::{Captured, Counts, Locator, SampleResult, Suspect, Verdi
 use soapstone_soap::{Tree, indented};
 use soapstone_source::{Limits, excerpt};
 
+use crate::blame::grounds;
 use crate::discovery::{Discovery, Effort};
 use crate::explain::{details, headline};
 use crate::summary::Group;
@@ -21,7 +22,7 @@ pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 
 /// Gives the text of a captured message, if it is still stored.
-type Blobs<'a> = &'a dyn Fn(&Locator) -> Option<String>;
+pub type Blobs<'a> = &'a dyn Fn(&Locator) -> Option<String>;
 
 pub(crate) fn style(verdict: Verdict) -> Style {
     match verdict {
@@ -59,7 +60,7 @@ fn group(
     blobs: Blobs<'_>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let Group { first, interaction, others, count } = group;
+    let Group { first, interaction, others, count, .. } = group;
     let Some(finding) = &interaction.finding else { return Ok(()) };
     let (style, verdict) =
         (style(interaction.verdict), interaction.verdict.to_string().to_uppercase());
@@ -97,11 +98,8 @@ pub(crate) fn some_of(ids: &[String], count: usize) -> String {
 }
 
 fn suspect(suspect: &Suspect, out: &mut dyn Write) -> io::Result<()> {
-    let Suspect { sender, probability, failures, passes, samples, shared, flaky } = suspect;
-    let why = match failures {
-        0 => "not wholly checked, and failures follow it".into(),
-        _ => format!("{failures} failed, {passes} passed{}", if *flaky { "; flaky" } else { "" }),
-    };
+    let Suspect { sender, probability, failures, samples, shared, .. } = suspect;
+    let why = grounds(suspect);
     let (component, kind) = (printable(&sender.component), printable(&sender.kind));
     writeln!(out, "  {:>3.0}%  {BOLD}{component}{BOLD:#} {kind}  ({why})", probability * 100.0)?;
     if !shared.is_empty() {
@@ -110,8 +108,15 @@ fn suspect(suspect: &Suspect, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "        {DIM}in {}{DIM:#}", some_of(samples, samples.len().max(*failures)))
 }
 
+pub(crate) fn confidence(confidence: f64) -> String {
+    format!(
+        "The chance that no other kind of message would fail in the samples that did not run is {:.1}%.",
+        (confidence * 1000.0).floor().min(999.0) / 10.0
+    )
+}
+
 /// What the order of the samples came to.
-fn scheduling(summary: &Summary) -> Vec<String> {
+pub(crate) fn scheduling(summary: &Summary) -> Vec<String> {
     let effort = |Effort { samples, seconds }: Effort| {
         format!("{} ({:.2?})", counted(samples, "sample"), Duration::from_secs_f64(seconds))
     };
@@ -121,12 +126,6 @@ fn scheduling(summary: &Summary) -> Vec<String> {
             effort(own),
             if at_most { "at most " } else { "" },
             effort(file_order)
-        )
-    };
-    let left = |confidence: f64| {
-        format!(
-            "The chance that no other kind of message would fail in the samples that did not run is {:.1}%.",
-            (confidence * 1000.0).floor().min(999.0) / 10.0
         )
     };
     let lines = [
@@ -144,7 +143,7 @@ fn scheduling(summary: &Summary) -> Vec<String> {
             .discovery()
             .filter(|_| summary.counts.judged() + summary.counts.skipped > 1)
             .map(found),
-        summary.confidence.map(left),
+        summary.confidence.map(confidence),
         summary.explored.as_ref().map(|(tried, seed, saved)| {
             let found = if saved.is_empty() {
                 "No new failure".into()
@@ -158,9 +157,8 @@ fn scheduling(summary: &Summary) -> Vec<String> {
 }
 
 pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut groups: Vec<&Group> = summary.groups.iter().collect();
-    groups.sort_by_key(|group| std::cmp::Reverse(group.interaction.verdict));
-    groups.iter().take(GROUPS).try_for_each(|one| group(summary, one, blobs, out))?;
+    let groups = summary.causes();
+    groups.iter().take(GROUPS).try_for_each(|(_, one)| group(summary, one, blobs, out))?;
     if groups.len() > GROUPS {
         writeln!(
             out,
@@ -190,7 +188,7 @@ pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -
     }
     summary.suspects.iter().take(GROUPS).try_for_each(|one| suspect(one, out))?;
     for (at, line) in scheduling(summary).into_iter().enumerate() {
-        writeln!(out, "{}{line}", if at == 0 { "\n" } else { "" })?;
+        writeln!(out, "{}{}", if at == 0 { "\n" } else { "" }, printable(&line))?;
     }
     let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
     let style = style(match summary.outcome() {
@@ -224,7 +222,7 @@ pub fn write_conversation(
             "No messages are stored for it. They are kept for the first samples with each finding."
         )?;
     }
-    for (at, Captured { from, to, kind, status, blob }) in result.messages.iter().enumerate() {
+    for (at, Captured { from, to, kind, status, blob, .. }) in result.messages.iter().enumerate() {
         let status = status.map_or_else(String::new, |status| format!(", HTTP {status}"));
         writeln!(out, "\n{BOLD}{}{BOLD:#}", printable(&format!("{from} > {to}: {kind}{status}")))?;
         let about =

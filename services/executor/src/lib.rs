@@ -28,6 +28,8 @@ const LONGEST_BATCH: Duration = Duration::from_millis(250);
 const LOOKAHEAD: usize = 64;
 /// For how many samples with each finding the messages are stored.
 const KEPT: usize = 10;
+/// For how many fields the first sample that differs there has its messages stored too.
+const FIELDS_KEPT: usize = 50;
 /// How often a session that waits for its wires tries again, and how long before it says so again.
 const RETRY: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -49,8 +51,15 @@ struct Session {
     idle: Cell<Option<Instant>>,
     jobs: usize,
     run: Run,
-    kept: RefCell<BTreeMap<(Sender, Cause), usize>>,
+    kept: RefCell<BTreeMap<(Sender, Cause), Found>>,
     _claims: Vec<Claim>,
+}
+
+/// How often a finding was made, and in which fields.
+#[derive(Default)]
+struct Found {
+    count: usize,
+    fields: BTreeSet<String>,
 }
 
 /// What two sessions cannot use at once: the wires' ports, and the components that hold state.
@@ -153,7 +162,8 @@ impl<P: Projects> Executor for ExecutorService<P> {
             session.batch(samples.into()).await
         };
         session.idle.set(Some(Instant::now()));
-        Ok(TestExecOutcome { results, late: session.engine.take_late() })
+        let (late, servers) = (session.engine.take_late(), session.engine.take_servers());
+        Ok(TestExecOutcome { results, late, servers })
     }
 
     async fn abort(&self, session: Uuid) -> Outcome<()> {
@@ -212,20 +222,33 @@ impl Session {
         for interaction in &result.interactions {
             if let Some(finding) = &interaction.finding {
                 let mut kept = self.kept.borrow_mut();
-                let count = kept.entry((interaction.sender.clone(), finding.cause)).or_default();
-                *count += 1;
-                is_wanted |= *count <= KEPT;
+                let found = kept.entry((interaction.sender.clone(), finding.cause)).or_default();
+                found.count += 1;
+                is_wanted |= found.count <= KEPT;
+                is_wanted |=
+                    found.fields.len() < FIELDS_KEPT && found.fields.insert(finding.field());
             }
         }
-        let store = |Exchanged { from, to, kind, status, text }: Exchanged| -> Stored<Captured> {
-            Ok(Captured { from, to, kind, status, blob: self.run.put_bytes(text.as_bytes())? })
-        };
+        let store =
+            |Exchanged { from, to, kind, status, state, text }: Exchanged| -> Stored<Captured> {
+                Ok(Captured {
+                    from,
+                    to,
+                    kind,
+                    status,
+                    state,
+                    blob: self.run.put_bytes(text.as_bytes())?,
+                })
+            };
         match messages.into_iter().filter(|_| is_wanted).map(store).collect() {
             Ok(messages) => result.messages = messages,
             Err(error) => result.notes.push(format!("messages could not be stored: {error}")),
         }
         if result.messages.is_empty() {
-            result.interactions.iter_mut().for_each(|interaction| interaction.message = None);
+            result
+                .interactions
+                .iter_mut()
+                .for_each(|one| (one.message, one.expected) = (None, None));
         }
         result
     }

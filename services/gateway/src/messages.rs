@@ -123,7 +123,7 @@ pub(crate) struct TaskAnswer {
 pub(crate) struct ReportQuery {
     #[yaserde(rename = "taskId")]
     pub(crate) task_id: String,
-    /// `json` or `junit`.
+    /// `json`, `junit`, `html` or `markdown`.
     pub(crate) format: String,
 }
 

@@ -4,8 +4,8 @@ mod served;
 
 use std::io;
 
-use soapstone_protocol::{Format, Locator, Outcome, Reporter, RequestTestReport, ServiceError};
-use soapstone_report::{Summary, write_json, write_junit};
+use soapstone_protocol::{Format, Locator, Outcome, Reporter, RequestTestReport, Uuid};
+use soapstone_report::{Summary, write_html, write_json, write_junit, write_markdown};
 use soapstone_store::{Store, Stored};
 
 pub use served::Served;
@@ -15,19 +15,26 @@ pub struct ReporterService {
 }
 
 impl ReporterService {
-    fn write(&self, request: &RequestTestReport) -> Stored<Locator> {
-        let run = self.store.run(request.session);
-        let (summary, events) = (Summary::of(run.events()?)?, run.events()?);
-        let results = summary.results(events).map(|result| result.map_err(io::Error::other));
+    fn summary(&self, session: Uuid) -> Stored<Summary> {
+        Summary::of(self.store.run(session).events()?)
+    }
+
+    fn write(&self, request: &RequestTestReport, summary: &Summary) -> Stored<Locator> {
+        let (run, files) = (self.store.run(request.session), self.store.files());
+        let results = summary.results(run.events()?).map(|result| result.map_err(io::Error::other));
+        // A Reporter that runs apart is given the messages as files.
+        let blobs = |blob: &Locator| run.text(blob).or_else(|_| files.text(blob)).ok();
         run.put(|out| match request.format {
-            Format::Json => write_json(&summary, results, out),
-            Format::Junit => write_junit(&summary, results, out),
+            Format::Json => write_json(summary, results, out),
+            Format::Junit => write_junit(summary, results, out),
+            Format::Html => write_html(summary, results, &blobs, out),
+            Format::Markdown => write_markdown(summary, out),
         })
     }
 }
 
 impl Reporter for ReporterService {
     async fn request(&self, request: RequestTestReport) -> Outcome<Locator> {
-        self.write(&request).map_err(ServiceError::of)
+        Ok(self.write(&request, &self.summary(request.session)?)?)
     }
 }

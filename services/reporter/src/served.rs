@@ -1,11 +1,13 @@
 //! The Reporter behind its contract. It is given a journal as uploaded pieces.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use soapstone_host::{Call, Host, Service, Station};
 use soapstone_protocol::wire::{Exchange, Head, ReportOut, RequestReport};
-use soapstone_protocol::{Format, Locator, Outcome, RequestTestReport, ServiceError};
+use soapstone_protocol::{Format, Locator, Outcome, RequestTestReport, ServiceError, Uuid};
+use soapstone_report::Summary;
 use tokio::sync::Mutex;
 
 use crate::ReporterService;
@@ -13,24 +15,41 @@ use crate::ReporterService;
 pub struct Served {
     station: Rc<Station>,
     /// Two requests for one task would write the same copy of its journal.
-    writing: Mutex<()>,
+    writing: Mutex<Option<Read>>,
+}
+
+/// The journal that was read last. A task asks for each format of it in turn.
+struct Read {
+    /// Its store, its session and its pieces.
+    key: (PathBuf, Uuid, Vec<String>),
+    summary: Summary,
 }
 
 impl Served {
     pub fn open(host: &Rc<Host>) -> Outcome<Self> {
-        Ok(Self { station: Station::open(host, "reporter", false)?, writing: Mutex::new(()) })
+        Ok(Self { station: Station::open(host, "reporter", false)?, writing: Mutex::new(None) })
     }
 }
 
 impl ReporterService {
-    fn write_from(&self, request: &RequestTestReport, pieces: Vec<String>) -> Outcome<Locator> {
+    fn write_from(
+        &self,
+        request: &RequestTestReport,
+        pieces: Vec<String>,
+        last: Option<Read>,
+    ) -> Outcome<(Locator, Read)> {
+        let key = (self.store.root().to_owned(), request.session, pieces.clone());
         // The copy of the journal stays locked until the report is written.
         let mut journal = self.store.run(request.session).mirror()?;
         journal.clear()?;
         pieces
             .into_iter()
             .try_for_each(|piece| journal.extend(&self.store.files().read(&Locator(piece))?))?;
-        Ok(self.write(request)?)
+        let read = match last.filter(|last| last.key == key) {
+            Some(read) => read,
+            None => Read { key, summary: self.summary(request.session)? },
+        };
+        Ok((self.write(request, &read.summary)?, read))
     }
 }
 
@@ -56,16 +75,23 @@ impl Service for Served {
                         input.cycle,
                     );
                     Ok(async move {
-                        let _in_turn = self.writing.lock().await;
+                        let mut in_turn = self.writing.lock().await;
+                        let last = in_turn.take();
                         let written = tokio::task::spawn_blocking(move || {
-                            reporter.write_from(&request, input.journal)
+                            reporter.write_from(&request, input.journal, last)
                         });
-                        Ok(ReportOut { cycle, report: written.await.map_err(ServiceError::of)??.0 })
+                        let (report, read) = written.await.map_err(ServiceError::of)??;
+                        *in_turn = Some(read);
+                        Ok(ReportOut { cycle, report: report.0 })
                     })
                 })
             }
             "pollTestReportOutcome" => self.station.polled::<RequestReport>(call).await,
             _ => self.station.not_provided(&call),
         }
+    }
+
+    fn tidy(&self) {
+        drop(self.writing.try_lock().map(|mut last| last.take()));
     }
 }

@@ -1,6 +1,7 @@
 //! The Runner: drives the Scheduler, the Executor and the Reporter, which never talk to each other,
 //! and journals a session's events in their one order.
 
+mod outline;
 mod recall;
 mod remote;
 mod sequel;
@@ -31,6 +32,8 @@ const BATCH: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(3);
 /// How often in a row a service may lose a session before any more of it is judged.
 const MOST_RESUMPTIONS: usize = 50;
+/// How many suspects are journalled before the end.
+const EARLY_SUSPECTS: usize = 20;
 
 pub struct Runner<S, E, R> {
     pub scheduler: S,
@@ -133,6 +136,8 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                 command: task.command.clone(),
                 scenarios: task.scenarios.clone(),
                 digest: task.digest.clone(),
+                architecture: task.architecture.clone(),
+                plans: task.plans.clone(),
             })?;
         }
         let aborting = async {
@@ -301,6 +306,7 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                 update,
                 count,
                 spent,
+                chances: true,
                 ..RequestTestSched::default()
             };
             let last = session.last.insert(self.scheduler.request(request).await?);
@@ -314,6 +320,11 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
                     ..RequestTestSched::default()
                 };
                 last.posteriors = self.scheduler.request(request).await?.posteriors;
+            }
+            if !last.chances.is_empty() {
+                let faulty = take(&mut last.chances);
+                let suspects = last.suspects.iter().take(EARLY_SUSPECTS).cloned().collect();
+                session.emit(&Event::Weighed { faulty, suspects })?;
             }
             if next.is_empty() {
                 return Ok(if count == 0 {
@@ -353,9 +364,10 @@ impl<S: Scheduler, E: Executor, R: Reporter> Runner<S, E, R> {
         outcome.results.retain(|result| !known.contains(&result.index));
         let verdicts = outcome.results.iter().map(SampleVerdicts::from).collect();
         let mut events = outcome
-            .results
+            .servers
             .into_iter()
-            .map(Event::Judged)
+            .map(|(component, server)| Event::Identified { component, server })
+            .chain(outcome.results.into_iter().map(Event::Judged))
             .chain(outcome.late.into_iter().map(Event::Late));
         events.try_for_each(|event| session.emit(&event)).map(|()| verdicts)
     }

@@ -30,6 +30,7 @@ impl Recalled {
                 Event::Settled { .. } => recalled.unsettled = None,
                 Event::Finished { .. } => recalled.is_finished = true,
                 Event::Compiled { .. } | Event::Waiting { .. } | Event::Late(_) => {}
+                Event::Identified { .. } | Event::Weighed { .. } => {}
                 Event::Shrunk { .. } | Event::Explored { .. } => {}
             }
         }

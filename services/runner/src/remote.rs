@@ -8,11 +8,11 @@ use soapstone_protocol::wire::{
     ReportIn, RequestExec, RequestReport, RequestSched, numbers,
 };
 use soapstone_protocol::{
-    Executor, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator, ModelSource, Outcome,
-    Reporter, RequestTestExec, RequestTestReport, RequestTestSched, Scheduler, ServiceError,
-    TestExecOutcome, TestSchedOutcome, Uuid,
+    Captured, Event, Executor, Format, InitTestExec, InitTestSched, InitTestSchedOutcome, Locator,
+    ModelSource, Outcome, Reporter, RequestTestExec, RequestTestReport, RequestTestSched,
+    Scheduler, ServiceError, TestExecOutcome, TestSchedOutcome, Trouble, Uuid,
 };
-use soapstone_store::{Store, locator_of};
+use soapstone_store::{Run, Store, locator_of};
 
 /// A journal travels in pieces of about this many bytes.
 const PIECE: u64 = 4 << 20;
@@ -26,6 +26,22 @@ pub(crate) struct Remote {
 impl Remote {
     async fn give(&self, project: &ProjectSource) -> Outcome<()> {
         self.peer.give_all(&self.tenant, project, &self.store.files()).await
+    }
+
+    /// Gives the messages that some lines of a journal name. A report does without one that is too large.
+    async fn give_messages(&self, run: &Run, lines: &[u8]) -> Outcome<()> {
+        // Few lines name one, and the others need no parsing.
+        let lines = String::from_utf8_lossy(lines);
+        for line in lines.lines().filter(|line| line.contains(r#""blob":""#)) {
+            let event: Event = serde_json::from_str(line).map_err(ServiceError::of)?;
+            for Captured { blob, .. } in event.messages() {
+                let given = self.peer.give(&self.tenant, blob, || Ok(run.read(blob)?)).await;
+                given.or_else(|error| {
+                    (error.trouble == Trouble::TooLarge).then_some(()).ok_or(error)
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -116,6 +132,9 @@ impl Reporter for Remote {
         {
             let id = locator_of(&piece);
             offset += piece.len() as u64;
+            if format == Format::Html {
+                self.give_messages(&run, &piece).await?;
+            }
             self.peer.give(&self.tenant, &id, || Ok(piece)).await?;
             journal.push(id.0);
         }

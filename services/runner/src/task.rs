@@ -3,10 +3,12 @@
 use soapstone_project::{Component, Coverage, Project};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{
-    Event, Outcome, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict,
+    Architecture, Event, Outcome, Plan, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict,
 };
 use soapstone_report::Summary;
 use soapstone_store::{Run, Store, content_key};
+
+use crate::outline;
 
 #[derive(Debug, Clone)]
 pub struct Task {
@@ -18,6 +20,8 @@ pub struct Task {
     /// The command that runs this project again, for reports to quote.
     pub(crate) command: Vec<String>,
     pub(crate) scenarios: Vec<ScenarioOutline>,
+    pub(crate) architecture: Architecture,
+    pub(crate) plans: Vec<Plan>,
     pub(crate) coverage: Coverage,
     pub(crate) digest: String,
     pub(crate) strategy: Strategy,
@@ -91,6 +95,8 @@ impl Task {
             name: project.name.clone(),
             command: run.command,
             scenarios: project.outline(),
+            architecture: outline::architecture(project),
+            plans: outline::plans(project),
             coverage: Coverage::of(project),
             digest,
             strategy,

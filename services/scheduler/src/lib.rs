@@ -8,6 +8,7 @@ mod dialogue;
 mod export;
 mod image;
 mod markup;
+mod pace;
 mod pairs;
 mod served;
 mod session;

@@ -71,6 +71,7 @@ fn request(
         spent: input.spent,
         posteriors: input.posteriors == Some(true),
         suspects: input.suspects == Some(true),
+        chances: input.chances == Some(true),
     })
 }
 

@@ -1,6 +1,7 @@
 //! [`Session`]: one schedule, and the answer to each request about it.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use soapstone_inference::{Hints, History, Model, Schedule};
 use soapstone_protocol::wire::{self, Failure, SampleVerdict, numbers_in};
@@ -9,11 +10,13 @@ use soapstone_protocol::{
 };
 
 use crate::image::Image;
+use crate::pace::Pace;
 
 pub(crate) struct Session {
     pub(crate) schedule: Schedule,
     /// As it was given.
     pub(crate) strategy: wire::Strategy,
+    pace: Pace,
 }
 
 impl Session {
@@ -27,6 +30,7 @@ impl Session {
             schedule: Schedule::new(model, network, hints, strategy.read()?)
                 .map_err(ServiceError::input)?,
             strategy,
+            pace: Pace::new(),
         })
     }
 
@@ -57,6 +61,15 @@ impl Session {
             );
             suspects = schedule.suspects(&flaky);
         }
+        let mut chances = Vec::new();
+        if request.chances && (self.pace.is_due(&request.update) || next.is_empty()) {
+            let started = Instant::now();
+            chances = schedule.chances();
+            if suspects.is_empty() {
+                suspects = schedule.suspects(&schedule.hints.flaky);
+            }
+            self.pace.weighed(started);
+        }
         let posteriors = request.posteriors.then(|| schedule.posteriors());
         let exact =
             posteriors.as_ref().map_or_else(|| schedule.is_exact(), |posteriors| posteriors.exact);
@@ -69,6 +82,7 @@ impl Session {
             confidence,
             exact,
             posteriors,
+            chances,
             suspects,
             flaky: flaky.into_iter().collect(),
         })

@@ -27,6 +27,7 @@ const COMPONENT_KEYS: &[&str] = &[
     "httpHeaders",
     "state",
     "region",
+    "build",
     "openapi",
     "stubs",
     "machine",
@@ -175,6 +176,7 @@ impl Reader<'_> {
         // A component that is virtual in one environment has no state there.
         let state = keys.get("state").filter(|_| !is_virtual);
         let region = self.optional(keys, "region", Self::setting);
+        let build = self.optional(keys, "build", Self::setting);
         let machine = self.optional(keys, "machine", |reader, entry| {
             base.join(&reader.setting(entry)?).map_err(|cause| entry.place.error(cause))
         });
@@ -198,6 +200,7 @@ impl Reader<'_> {
             stateful: state.is_some(),
             reset: None,
             region,
+            build,
             stubs: Vec::new(),
             machine,
             state: [None, None],

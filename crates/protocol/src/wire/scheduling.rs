@@ -104,6 +104,7 @@ pub struct SchedIn {
     pub spent: Option<f64>,
     pub posteriors: Option<bool>,
     pub suspects: Option<bool>,
+    pub chances: Option<bool>,
     pub export: Option<String>,
     pub fixed: Vec<String>,
     pub open: Vec<String>,
@@ -126,6 +127,7 @@ pub struct SchedOut {
     pub exact: bool,
     pub faulty: Vec<Chance>,
     pub fitness: Vec<Chance>,
+    pub chance: Vec<Chance>,
     pub suspect: Vec<Suspect>,
     pub flaky: Option<String>,
     pub exported: Option<String>,
@@ -158,7 +160,7 @@ impl SchedInitIn {
 
 impl From<RequestTestSched> for SchedIn {
     fn from(
-        RequestTestSched { cycle, update, count, spent, posteriors, suspects, .. }: RequestTestSched,
+        RequestTestSched { cycle, update, count, spent, posteriors, suspects, chances, .. }: RequestTestSched,
     ) -> Self {
         let (passed, others): (Vec<_>, Vec<_>) =
             update.verdicts.into_iter().partition(|one| one.verdict == Verdict::Pass);
@@ -169,6 +171,7 @@ impl From<RequestTestSched> for SchedIn {
             spent,
             posteriors: posteriors.then_some(true),
             suspects: suspects.then_some(true),
+            chances: chances.then_some(true),
             export: None,
             fixed: update.fixed,
             open: update.open,
@@ -234,6 +237,7 @@ impl SchedOut {
             left: outcome.left as u64,
             confidence: outcome.confidence,
             exact: outcome.exact,
+            chance: outcome.chances.into_iter().map(|(of, value)| Chance { of, value }).collect(),
             suspect: outcome.suspects.into_iter().map(Into::into).collect(),
             flaky: numbers(outcome.flaky),
             ..Self::default()
@@ -254,6 +258,7 @@ impl SchedOut {
             confidence: self.confidence,
             exact: self.exact,
             posteriors: None,
+            chances: self.chance.into_iter().map(|Chance { of, value }| (of, value)).collect(),
             suspects: self.suspect.into_iter().map(Into::into).collect(),
             flaky: numbers_in(self.flaky.as_deref())?,
         })

@@ -54,6 +54,7 @@ pub(super) fn can_say(file: Keys<'_>) -> Result<(), Problems> {
         "httpHeaders",
         "state",
         "region",
+        "build",
         "description",
         "from",
         "to",
@@ -211,7 +212,7 @@ impl Composites<'_> {
                 });
             }
             out.keys(
-                ["binding", "soap", "httpHeaders"]
+                ["binding", "soap", "httpHeaders", "build"]
                     .iter()
                     .filter_map(|key| self.component(at).get(key)),
             );

@@ -1,0 +1,32 @@
+//! The views that the HTML report and the portal share.
+//!
+//! Each part is a section that needs no script, and may be of a session that is still running.
+//! None has inline script or a style attribute, so a page may forbid both.
+
+mod chart;
+mod comparison;
+mod edits;
+mod failures;
+mod layout;
+mod map;
+mod markup;
+pub(crate) mod page;
+mod samples;
+mod sequence;
+mod sides;
+mod steps;
+mod tables;
+mod verdict;
+
+pub use chart::chart;
+pub use comparison::comparison;
+pub use failures::failures;
+pub use map::map;
+pub use markup::{Html, Show, Shown};
+pub use page::body;
+pub use tables::builds;
+pub use verdict::{overview, verdict};
+
+pub const STYLE: &str = concat!(include_str!("page.css"), include_str!("figures.css"));
+/// It starts itself. A page that adds a [`body`] later dispatches `soapstone:render` on its document.
+pub const SCRIPT: &str = include_str!("report.js");
