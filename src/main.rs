@@ -16,6 +16,7 @@ mod health;
 mod import;
 mod init;
 mod keys;
+mod lsp;
 mod mock;
 mod record;
 mod remote;
@@ -77,6 +78,8 @@ enum Command {
     Validate(validate::Validate),
     /// Use the Scheduler alone: each line of JSON on standard input gets one back
     Schedule(schedule::Schedule),
+    /// Serve an editor as the language server for project files
+    Lsp(lsp::Lsp),
     /// Serve the Gateway and the other services, together or one by one
     Serve(Box<serve::Serve>),
     /// Make and remove API keys, and set quotas
@@ -103,6 +106,7 @@ impl Command {
             Self::Call(call) => on_runtime(call.execute()),
             Self::Validate(validate) => validate.execute(),
             Self::Schedule(schedule) => schedule.execute(),
+            Self::Lsp(lsp) => lsp.execute(),
             Self::Serve(serve) => on_runtime(serve.execute()),
             Self::Keys(keys) => keys.execute(),
             Self::Health(health) => on_runtime(health.execute()),

@@ -1,5 +1,6 @@
 //! The arguments that several commands take.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -119,12 +120,15 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
+pub(crate) fn process_variables() -> BTreeMap<String, String> {
+    let all = std::env::vars_os();
+    all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
 impl ProjectArgs {
     pub(crate) fn options(&self, selection: Selection) -> Options {
         let (environment, defines) = (self.env.clone(), self.defines.clone());
-        let process = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect();
+        let process = process_variables();
         Options { environment, defines, selection, process, ..Options::default() }
     }
 

@@ -10,6 +10,7 @@ mod encoded;
 mod events;
 mod generating;
 mod importing;
+mod language;
 mod late;
 mod layers;
 mod learning;

@@ -6,7 +6,7 @@ mod yaml;
 use std::collections::BTreeMap;
 
 pub use fold::fold;
-pub use yaml::Yaml;
+pub use yaml::{Yaml, scalar};
 
 /// By path, relative to the project's folder and with `/`.
 pub type Files = BTreeMap<String, Vec<u8>>;

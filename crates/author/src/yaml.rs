@@ -16,7 +16,8 @@ pub enum Yaml {
     Map(Vec<(String, Yaml)>),
 }
 
-fn scalar(text: &str, out: &mut String) {
+/// Writes a text so that it reads the same in block and in flow style.
+pub fn scalar(text: &str, out: &mut String) {
     let is_plain = text.starts_with(|c: char| {
         c.is_alphanumeric()
             || "$/_".contains(c)

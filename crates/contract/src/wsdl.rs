@@ -429,7 +429,11 @@ impl<'f> Binding<'_, 'f> {
                     self.reader.global(Kind::Type, part, "type", self.problems)?.site(),
                 ),
             };
-            Declaration { nillable: encoding.is_some(), ..accessor(part.name(), kind) }
+            Declaration {
+                nillable: encoding.is_some(),
+                part: Some(part.place().into()),
+                ..accessor(part.name(), kind)
+            }
         };
         Ok(match encoding {
             Some(version) => {

@@ -3,7 +3,9 @@
 mod load;
 mod route;
 mod schema;
+mod trail;
 
 pub use load::Api;
 pub use route::{Body, Parameter, Route, decoded, encoded};
 pub use schema::{Part, Schema, Violation};
+pub use trail::Trail;

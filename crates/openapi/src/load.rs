@@ -11,13 +11,16 @@ use crate::{Body, Parameter, Route, Schema};
 const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "patch", "trace"];
 const MOST_FILES: usize = 10_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Api {
     pub routes: Vec<Arc<Route>>,
     /// The path of its first server, which callers put before each route's.
     pub base: String,
     /// The text of each of its documents.
     pub texts: Vec<String>,
+    pub(crate) files: Vec<Location>,
+    /// A list with the root of each file.
+    pub(crate) document: Arc<Value>,
 }
 
 /// Points each reference into the list of all the files, which grows by those that are new.
@@ -113,6 +116,7 @@ impl Reader {
                 .filter(|name| parameters.iter().all(|known| known.name != *name));
             parameters.extend(name.map(|name| Parameter {
                 name: name.into(),
+                documentation: one["description"].as_str().map(Into::into),
                 is_required: one["required"] == true,
                 schema: self.schema(one.get("schema").or(one.get("type").and(Some(one))), true),
                 is_joined: one["explode"] == false
@@ -125,6 +129,7 @@ impl Reader {
         Some(Route {
             name: own["operationId"].as_str().map_or(plain.name.clone(), Into::into),
             is_described: true,
+            documentation: own["summary"].as_str().or(own["description"].as_str()).map(Into::into),
             parameters,
             request: request.and_then(|request| self.body(request, listed("consumes"), true)),
             responses: responses
@@ -190,6 +195,8 @@ impl Api {
             routes: routes.flatten().map(Arc::new).collect(),
             base: base.trim_end_matches('/').into(),
             texts,
+            files,
+            document: reader.document.clone(),
         })
     }
 }

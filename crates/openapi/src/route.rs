@@ -16,6 +16,7 @@ pub struct Route {
     pub path: String,
     /// A contract describes it. Otherwise a step has only named it.
     pub is_described: bool,
+    pub documentation: Option<String>,
     /// Those of its path and its query.
     pub parameters: Vec<Parameter>,
     pub request: Option<Body>,
@@ -26,6 +27,7 @@ pub struct Route {
 #[derive(Debug)]
 pub struct Parameter {
     pub name: String,
+    pub documentation: Option<String>,
     pub is_required: bool,
     pub schema: Option<Schema>,
     /// A list is written with commas, and not by repeating its name.
@@ -60,6 +62,7 @@ impl Route {
             method,
             path,
             is_described: false,
+            documentation: None,
             parameters: Vec::new(),
             request: None,
             responses: Vec::new(),

@@ -30,7 +30,7 @@ pub struct Violation {
 #[derive(Clone, Default)]
 pub struct Part<'s> {
     document: Option<&'s Value>,
-    schemas: Vec<&'s Value>,
+    pub(crate) schemas: Vec<&'s Value>,
 }
 
 pub(crate) fn target<'d>(document: &'d Value, node: &Value) -> Option<&'d Value> {
@@ -124,7 +124,12 @@ impl<'s> Part<'s> {
     }
 
     pub fn format(&self) -> Option<&'s str> {
-        self.schemas.iter().find_map(|schema| schema["format"].as_str())
+        self.keyword("format").find_map(Value::as_str)
+    }
+
+    /// What each of its schemas has under a keyword, such as `enum`.
+    pub fn keyword(&self, name: &str) -> impl Iterator<Item = &'s Value> {
+        self.schemas.iter().filter_map(move |schema| schema.get(name))
     }
 }
 

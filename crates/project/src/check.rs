@@ -10,7 +10,7 @@ use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_source::{Limits, Place, Problem, Problems, excerpt};
 use soapstone_template::{Slot, Text, Values, marker};
 
-use crate::{Call, Project, Sample, Scenario, Step};
+use crate::{Call, Keeper, Project, Sample, Scenario, Step};
 
 /// Stands in for a value that is not captured yet. What is wrong with it is no mistake.
 const UNKNOWN: char = '\u{E000}';
@@ -20,7 +20,7 @@ const LISTED: usize = 10;
 /// A mistake at a place in the scenario, whichever rows show it.
 type Found = Vec<(Place, String)>;
 
-pub(crate) fn samples(project: &Project, problems: &mut Problems) {
+pub(crate) fn samples(project: &Project, keeper: &dyn Keeper, problems: &mut Problems) {
     if problems.errors() == 0 {
         carried(&project.scenarios, problems);
     }
@@ -33,7 +33,7 @@ pub(crate) fn samples(project: &Project, problems: &mut Problems) {
     for samples in samples.chunk_by(|one, next| one.scenario == next.scenario) {
         for call in project.scenarios[samples[0].scenario].calls() {
             for (spec, is_stimulus) in roles(project, call) {
-                rows(project, samples, spec, is_stimulus, problems);
+                rows(project, samples, spec, is_stimulus, keeper, problems);
             }
         }
     }
@@ -104,6 +104,7 @@ fn rows(
     samples: &[Sample],
     spec: &Spec,
     is_stimulus: bool,
+    keeper: &dyn Keeper,
     problems: &mut Problems,
 ) {
     let slots = spec.slots();
@@ -121,7 +122,7 @@ fn rows(
     let samples = if varies { samples } else { &samples[..1] };
     let mut rows: BTreeMap<(Place, String), (usize, Vec<Sample>)> = BTreeMap::new();
     let mut failing = 0;
-    for &sample in samples {
+    for &sample in samples.iter().take_while(|_| !keeper.is_superseded()) {
         let mut found = check(spec, is_stimulus, &values(sample), project.limits);
         for (_, message) in &mut found {
             let scenario = &project.scenarios[sample.scenario];

@@ -4,6 +4,8 @@
 
 mod check;
 mod coverage;
+pub mod grammar;
+mod keeper;
 mod model;
 mod models;
 mod read;
@@ -15,9 +17,10 @@ mod yaml;
 
 pub use check::check_stimulus;
 pub use coverage::Coverage;
+pub use keeper::Keeper;
 pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Step, Wire};
 pub use models::{Export, SUITE, export};
-pub use read::{Options, load};
+pub use read::{Options, environments, load, load_with};
 pub use secrets::Secrets;
 pub use select::Selection;
 pub use shelf::{Projects, Shelf};

@@ -9,6 +9,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
 use soapstone_template::{Table, marker};
 
+use crate::grammar::Section;
+
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
 const MOST_NODES: usize = 1_000_000;
@@ -250,12 +252,12 @@ impl Yaml {
     }
 
     /// A map with these keys only. Keys that start with `x-` are for users, to hold anchors.
-    pub(crate) fn keys(&self, what: &str, known: &[&str], problems: &mut Problems) -> Keys<'_> {
+    pub(crate) fn keys(&self, what: &str, known: &Section, problems: &mut Problems) -> Keys<'_> {
         let entries = problems.keep(self.map(what)).unwrap_or_default();
         for entry in
-            entries.iter().filter(|e| !known.contains(&&*e.key) && !e.key.starts_with("x-"))
+            entries.iter().filter(|e| known.get(&e.key).is_none() && !e.key.starts_with("x-"))
         {
-            let help = did_you_mean(&entry.key, known.iter().copied());
+            let help = did_you_mean(&entry.key, known.names());
             problems
                 .push(entry.place.error(format!("{what} has no key `{}`", entry.key)).help(help));
         }

@@ -70,7 +70,29 @@ fn value<'a>(cell: &'a str, raw: &str) -> &'a str {
     trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(trimmed)
 }
 
+/// The separator, and the header with its offset.
+fn header(text: &str, wanted: &Wanted<'_>) -> Option<(u8, usize, StringRecord)> {
+    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+        records(text, separator)
+            .take(TITLE_ROWS)
+            .map(move |(start, _, record)| (separator, start, record))
+    });
+    candidates.min_by_key(|(_, start, record)| {
+        (std::cmp::Reverse(wanted.named(record).len()), *start, std::cmp::Reverse(record.len()))
+    })
+}
+
 impl Table {
+    /// The line of a CSV file's header, and its columns, whatever is wrong with its rows.
+    pub fn csv_columns(text: &str, wanted: &BTreeSet<String>) -> Option<(usize, Vec<String>)> {
+        let wanted = Wanted::new(wanted);
+        let (_, start, header) = header(text, &wanted)?;
+        let line = LineCounter { text, offset: 0, line: 1 }.at(start);
+        let names: StringRecord = header.iter().map(|cell| value(cell, "")).collect();
+        let filling = Filling::new(Self::default(), (line, &names), std::iter::empty(), &wanted, 0);
+        Some((line, filling.ok()?.table.columns))
+    }
+
     /// Reads at most `limit` rows. A column that matches a wanted name but for its case and
     /// spacing takes that name.
     pub fn from_csv(
@@ -80,15 +102,7 @@ impl Table {
         limit: usize,
     ) -> Result<Self, Problems> {
         let wanted = Wanted::new(wanted);
-        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
-            records(text, separator)
-                .take(TITLE_ROWS)
-                .map(move |(start, _, record)| (separator, start, record))
-        });
-        let best = candidates.min_by_key(|(_, start, record)| {
-            (std::cmp::Reverse(wanted.named(record).len()), *start, std::cmp::Reverse(record.len()))
-        });
-        let Some((separator, header_start, header)) = best else {
+        let Some((separator, header_start, header)) = header(text, &wanted) else {
             return Err(Place::new(file, 0).error("the file is empty").into());
         };
         let mut lines = LineCounter { text, offset: 0, line: 1 };

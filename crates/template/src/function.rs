@@ -22,18 +22,41 @@ impl Default for Moment {
 /// Takes the text between the brackets. `None` means that the arguments are wrong.
 type Evaluate = fn(&str, DateTime<Utc>, &mut Rng) -> Option<String>;
 
-/// Each function's name, an example of its use, and its code.
-const FUNCTIONS: &[(&str, &str, Evaluate)] = &[
-    ("uuid", "uuid()", |arguments, _, rng| arguments.is_empty().then(|| uuid(rng))),
-    ("now", "now(+2h, yyyy-MM-dd HH:mm)", |arguments, time, _| {
-        date(arguments, time, "yyyy-MM-dd'T'HH:mm:ssXXX")
+/// Each function's name, an example of its use, what it gives, and its code.
+const FUNCTIONS: &[(&str, &str, &str, Evaluate)] = &[
+    ("uuid", "uuid()", "A random UUID.", |arguments, _, rng| {
+        arguments.is_empty().then(|| uuid(rng))
     }),
-    ("today", "today(-1d, dd.MM.yyyy)", |arguments, time, _| date(arguments, time, "yyyy-MM-dd")),
-    ("millis", "millis(+30s)", |arguments, time, _| {
-        Some(shifted(time, arguments)?.timestamp_millis().to_string())
-    }),
-    ("random", "random(1, 6)", |arguments, _, rng| random(arguments, rng)),
+    (
+        "now",
+        "now(+2h, yyyy-MM-dd HH:mm)",
+        "The time in UTC. It takes an offset, a format or both.",
+        |arguments, time, _| date(arguments, time, "yyyy-MM-dd'T'HH:mm:ssXXX"),
+    ),
+    (
+        "today",
+        "today(-1d, dd.MM.yyyy)",
+        "The date in UTC. It takes an offset, a format or both.",
+        |arguments, time, _| date(arguments, time, "yyyy-MM-dd"),
+    ),
+    (
+        "millis",
+        "millis(+30s)",
+        "Milliseconds since 1970. It takes an offset.",
+        |arguments, time, _| Some(shifted(time, arguments)?.timestamp_millis().to_string()),
+    ),
+    (
+        "random",
+        "random(1, 6)",
+        "A whole number within both bounds, or else a fraction below 1.",
+        |arguments, _, rng| random(arguments, rng),
+    ),
 ];
+
+/// Each function's name, an example of its use, and what it gives.
+pub fn functions() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    FUNCTIONS.iter().map(|&(name, example, gives, _)| (name, example, gives))
+}
 
 /// One use of a function.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +74,7 @@ pub(crate) fn find(written: &str) -> Option<(usize, &str)> {
 }
 
 pub(crate) fn examples() -> String {
-    FUNCTIONS.iter().map(|(_, example, _)| *example).collect::<Vec<_>>().join(", ")
+    functions().map(|(_, example, _)| example).collect::<Vec<_>>().join(", ")
 }
 
 impl Function {
@@ -63,7 +86,7 @@ impl Function {
 
     pub(crate) fn value(&self, moment: Moment) -> Option<String> {
         let mut rng = Rng::with_seed(moment.seed ^ Rng::with_seed(self.number).u64(..));
-        FUNCTIONS[self.row].2(&self.arguments, moment.time.into(), &mut rng)
+        FUNCTIONS[self.row].3(&self.arguments, moment.time.into(), &mut rng)
     }
 }
 

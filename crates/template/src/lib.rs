@@ -15,7 +15,7 @@ mod text;
 mod workbook;
 
 pub use delimited::decode;
-pub use function::Moment;
+pub use function::{Moment, functions};
 pub use respell::{Spelling, Usage, respelt};
 pub use scope::{Definition, Scope, mentions};
 pub use table::Table;

@@ -67,6 +67,7 @@ impl<'s> Definition<'s> {
             default: self.implied(),
             global: global.then(|| self.site()),
             site: Some(self.site()),
+            part: None,
         }
     }
 

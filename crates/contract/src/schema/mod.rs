@@ -1,5 +1,6 @@
 //! XML Schema: an index of the global definitions, and the types worked out from them.
 
+mod about;
 mod awkward;
 mod builtin;
 mod compare;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use soapstone_soap::{Name, Version};
-use soapstone_source::Problem;
+use soapstone_source::{Place, Problem};
 
 use super::builtin::{ANY_SIMPLE, Builtin};
 use super::encoded::Encoding;
@@ -34,11 +34,22 @@ pub struct Declaration {
     pub(crate) global: Option<Site>,
     /// Where any element or attribute of a schema is.
     pub(crate) site: Option<Site>,
+    /// Where a WSDL's part is, if it names a type and so declares the element itself.
+    pub part: Option<Arc<Place>>,
 }
 
 impl Declaration {
     pub(crate) fn local(name: Name, kind: TypeRef) -> Self {
-        Self { name, kind, nillable: false, fixed: None, default: None, global: None, site: None }
+        Self {
+            name,
+            kind,
+            nillable: false,
+            fixed: None,
+            default: None,
+            global: None,
+            site: None,
+            part: None,
+        }
     }
 }
 

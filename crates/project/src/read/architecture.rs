@@ -10,29 +10,11 @@ use soapstone_soap::Version;
 use soapstone_source::{Access, Accessed, Location, Place, Problem, did_you_mean, endpoint};
 
 use super::Reader;
-use super::dialect::DIALECT_KEYS;
-use super::http::ACCESS_KEYS;
 use super::rest::{Shell, Target};
 use super::setting::{header_name, plain_name};
+use crate::grammar::components::{COMPONENT, RESET, STATE, WIRE};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Component, Secrets, Wire};
-
-const COMPONENT_KEYS: &[&str] = &[
-    "wsdl",
-    "endpoint",
-    "virtual",
-    "port",
-    "binding",
-    "soap",
-    "httpHeaders",
-    "state",
-    "region",
-    "build",
-    "openapi",
-    "stubs",
-    "machine",
-    "description",
-];
 
 pub(super) struct Extras {
     /// The contract's own prefixes, and over them the project's.
@@ -92,11 +74,7 @@ impl Reader<'_> {
     fn component(&mut self, entry: &Entry, base: &Location) -> Option<()> {
         let (place, name) = (&entry.place, &entry.key);
         self.problems.keep(plain_name(entry, "a component", &['.', '/']))?;
-        let keys = entry.value.keys(
-            "a component",
-            &[COMPONENT_KEYS, ACCESS_KEYS, DIALECT_KEYS].concat(),
-            &mut self.problems,
-        );
+        let keys = entry.value.keys("a component", &COMPONENT, &mut self.problems);
         let is_virtual = self.optional(keys, "virtual", Self::flag).unwrap_or(false);
         // One that cannot be read stands in as some address, so that the rest is still checked.
         let endpoint = (!is_virtual)
@@ -256,7 +234,8 @@ impl Reader<'_> {
 
     fn api(&self, entry: &Entry, base: &Location, access: &Access) -> Result<Api, Problem> {
         let home = base.join(&self.setting(entry)?).map_err(|cause| entry.place.error(cause))?;
-        Api::load(&home, &Accessed { documents: self.documents, access, home: &home }, self.limits)
+        self.keeper
+            .api(&home, &Accessed { documents: self.documents, access, home: &home }, self.limits)
             .map_err(|problem| match problem.place.line {
                 0 => entry.place.error(format!("{}: {}", problem.place, problem.message)),
                 _ => problem,
@@ -283,7 +262,7 @@ impl Reader<'_> {
             found.map_err(|cause| entry.place.error(cause))
         })?;
         if !self.contracts.contains_key(&location) {
-            let loaded = Contract::load(
+            let loaded = self.keeper.contract(
                 &location,
                 &Accessed { documents: self.documents, access, home: &location },
                 self.limits,
@@ -295,13 +274,13 @@ impl Reader<'_> {
                 0 => entry.place.error(format!("{}: {}", problem.place, problem.message)),
                 _ => problem,
             }));
-            self.contracts.insert(location.clone(), loaded.ok().map(Arc::new));
+            self.contracts.insert(location.clone(), loaded.ok());
         }
         self.contracts.get(&location)?.clone()
     }
 
     fn state(&mut self, component: usize, yaml: &Yaml) {
-        let keys = yaml.keys("`state`", &["set", "get", "reset"], &mut self.problems);
+        let keys = yaml.keys("`state`", &STATE, &mut self.problems);
         let operation = |reader: &mut Self, entry: &Entry| {
             reader.operation(component, entry.text()?, &entry.place)
         };
@@ -312,7 +291,7 @@ impl Reader<'_> {
         let Some(reset) = keys.get("reset") else { return };
         let (name, request) = match reset.value.data {
             Data::Map(_) => {
-                let keys = reset.value.keys("`reset`", &["call", "request"], &mut self.problems);
+                let keys = reset.value.keys("`reset`", &RESET, &mut self.problems);
                 (keys.get("call").unwrap_or(reset), keys.get("request"))
             }
             _ => (reset, None),
@@ -326,8 +305,7 @@ impl Reader<'_> {
 
     fn wire(&mut self, yaml: &Yaml, base: &Location) -> Option<Wire> {
         let place = yaml.place.clone();
-        let keys =
-            yaml.keys("a wire", &["from", "to", "listen", "tls", "correlate"], &mut self.problems);
+        let keys = yaml.keys("a wire", &WIRE, &mut self.problems);
         let [from, to] = ["from", "to"].map(|key| {
             let entry = self
                 .problems

@@ -6,14 +6,12 @@ use soapstone_source::{Place, Problem, did_you_mean};
 
 use super::Reader;
 use super::spec::Role;
+use crate::grammar::scenarios::ACCEPTED;
 use crate::yaml::{Data, Entry, Keys, Yaml};
 
-const KINDS: [(&str, Accept); 4] = [
-    ("any", Accept::Any),
-    ("soap", Accept::Soap),
-    ("response", Accept::Response),
-    ("fault", Accept::Fault),
-];
+/// What each word of [`ACCEPTED`] means.
+const KINDS: [Accept; ACCEPTED.len()] =
+    [Accept::Any, Accept::Soap, Accept::Response, Accept::Fault];
 
 /// A name in an expression that the JSON Schemas of a REST message have no room for, with help.
 fn unlisted(spec: &Spec, xpath: &XPath) -> Option<(String, String)> {
@@ -69,9 +67,9 @@ impl Reader<'_> {
 
     fn accept(&self, entry: &Entry) -> Result<Accept, Problem> {
         let word = self.setting(entry)?;
-        KINDS.iter().find(|(name, _)| *name == word).map(|(_, kind)| *kind).ok_or_else(|| {
+        ACCEPTED.iter().position(|name| *name == word).map(|at| KINDS[at]).ok_or_else(|| {
             let problem = entry.place.error("`accept` is `any`, `soap`, `response` or `fault`");
-            problem.help(did_you_mean(&word, KINDS.map(|(name, _)| name)))
+            problem.help(did_you_mean(&word, ACCEPTED))
         })
     }
 

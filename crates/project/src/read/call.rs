@@ -12,43 +12,9 @@ use soapstone_template::{Definition, Slot, mentions};
 
 use super::Reader;
 use super::spec::Role;
+use crate::grammar::scenarios::{CALL, STATE_CHECK, UNTIL};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Manner, Planned, Poll};
-
-const KEYS: &[&str] = &[
-    "call",
-    "description",
-    "request",
-    "response",
-    "fault",
-    "params",
-    "headers",
-    "responseHeaders",
-    "attachments",
-    "responseAttachments",
-    "httpHeaders",
-    "responseHttpHeaders",
-    "status",
-    "assert",
-    "capture",
-    "exact",
-    "accept",
-    "text",
-    "validate",
-    "calls",
-    "state",
-    "within",
-    "timeout",
-    "settle",
-    "until",
-    "unordered",
-    "delay",
-    "drop",
-    "mayRefuse",
-    "refused",
-];
-const STATE_KEYS: &[&str] =
-    &["request", "params", "response", "fault", "headers", "assert", "capture", "exact"];
 
 /// What reading a scenario's steps adds up.
 #[derive(Default)]
@@ -83,7 +49,7 @@ impl Reader<'_> {
         plan: &mut Plan,
     ) -> Option<Arc<Call>> {
         let what = if caller.is_some() { "a call" } else { "a step" };
-        let keys = yaml.keys(what, KEYS, &mut self.problems);
+        let keys = yaml.keys(what, &CALL, &mut self.problems);
         let (provider, operation) = self.target(keys, &yaml.place);
         let usable = operation
             .filter(|operation| self.problems.keep(operation.usable(&yaml.place)).is_some());
@@ -102,6 +68,14 @@ impl Reader<'_> {
     fn salvage(&mut self, keys: Keys<'_>, provider: Option<usize>, plan: &mut Plan) {
         for entry in keys.map("capture", &mut self.problems) {
             self.capture(&entry.key);
+        }
+        let mut is_name = false;
+        for entry in keys.0 {
+            entry.value.texts(&mut |text| {
+                if std::mem::replace(&mut is_name, text == "$capture") {
+                    self.capture(text);
+                }
+            });
         }
         for child in keys.list("calls", &mut self.problems).iter().filter(|_| provider.is_some()) {
             self.call(child, provider, plan);
@@ -313,7 +287,7 @@ impl Reader<'_> {
             return Vec::new();
         };
         let check = |yaml: &Yaml| {
-            let keys = yaml.keys("a state check", STATE_KEYS, &mut self.problems);
+            let keys = yaml.keys("a state check", &STATE_CHECK, &mut self.problems);
             if ["response", "fault", "assert", "capture"].iter().all(|key| keys.get(key).is_none())
             {
                 self.problems.push(
@@ -372,7 +346,7 @@ impl Reader<'_> {
                 .keep(|reader| reader.timeout(entry))
                 .map(|timeout| Poll { timeout, every });
         };
-        let keys = entry.value.keys("`until`", &["timeout", "every"], &mut self.problems);
+        let keys = entry.value.keys("`until`", &UNTIL, &mut self.problems);
         Some(Poll {
             timeout: self.optional(keys, "timeout", Self::timeout).unwrap_or(self.timeout),
             every: self.optional(keys, "every", Self::timeout).unwrap_or(every),

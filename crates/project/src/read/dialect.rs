@@ -11,10 +11,9 @@ use soapstone_template::Text;
 use super::Reader;
 use super::spec::Role;
 use super::xml::literal_xml;
+use crate::grammar::components::DIALECT;
+use crate::grammar::scenarios::{EXPECTED_ATTACHMENT, SENT_ATTACHMENT};
 use crate::yaml::{Data, Entry, Keys};
-
-pub(super) const DIALECT_KEYS: &[&str] =
-    &["security", "addressing", "replyTo", "mtom", "gzip", "charset"];
 
 impl Reader<'_> {
     /// `None` if the component has none of the keys.
@@ -41,7 +40,7 @@ impl Reader<'_> {
             }),
             routes: None,
         };
-        DIALECT_KEYS.iter().any(|key| keys.get(key).is_some()).then_some(dialect)
+        DIALECT.iter().any(|key| keys.get(key.name).is_some()).then_some(dialect)
     }
 
     fn file(&self, entry: &Entry) -> Result<Vec<u8>, Problem> {
@@ -75,8 +74,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn attachment(&mut self, entry: &Entry, role: Role) -> Result<Attachment, Problem> {
-        let known: &[&str] =
-            if role == Role::Oracle { &["file", "type", "size"] } else { &["file", "type"] };
+        let known = if role == Role::Oracle { &EXPECTED_ATTACHMENT } else { &SENT_ATTACHMENT };
         let short = [Entry { key: "file".into(), ..entry.clone() }];
         let keys = if let Data::Text(_) = entry.value.data {
             Keys(&short)

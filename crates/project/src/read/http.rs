@@ -9,16 +9,16 @@ use soapstone_source::{Access, Document, Location, Place, WireTls, endpoint};
 use soapstone_template::{Text, Values};
 
 use super::Reader;
+use crate::grammar::Section;
+use crate::grammar::components::{
+    AUTH, BASIC, CLIENT_AUTH, CLIENT_TLS, FRAMINGS, HTTP, NTLM, OAUTH, PROXY, WIRE_TLS,
+};
 use crate::yaml::{Data, Entry, Keys};
-
-/// The keys of a component that say how it is reached.
-pub(super) const ACCESS_KEYS: &[&str] = &["tls", "proxy", "auth", "cookies", "redirects", "http"];
-const IDENTITY_KEYS: &[&str] = &["cert", "key", "pkcs12", "password"];
 
 impl Reader<'_> {
     pub(super) fn access(&mut self, keys: Keys<'_>, base: &Location) -> Access {
         let mut access = Access::default();
-        let http = self.part(keys.get("http"), &["framing", "keepHost", "keepAlive", "spell"]);
+        let http = self.part(keys.get("http"), &HTTP);
         self.framing(http, &mut access);
         // Their mistakes are reported where these keys are read for the component itself.
         let own = |key| keys.get(key).and_then(|entry| self.setting(entry).ok());
@@ -39,7 +39,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn wire_tls(&mut self, entry: &Entry, base: &Location) -> Option<WireTls> {
-        let keys = self.part(Some(entry), &[IDENTITY_KEYS, &["clientCa"]].concat());
+        let keys = self.part(Some(entry), &WIRE_TLS);
         let password = self.secret_word(keys, "password");
         let roots = self.key_files(keys.get("clientCa"), base);
         let Some((files, place)) = self.identity_files(keys, base) else {
@@ -56,7 +56,7 @@ impl Reader<'_> {
     }
 
     fn client_tls(&mut self, entry: Option<&Entry>, base: &Location, access: &mut Access) {
-        let keys = self.part(entry, &[IDENTITY_KEYS, &["ca", "verify", "serverName"]].concat());
+        let keys = self.part(entry, &CLIENT_TLS);
         let password = self.secret_word(keys, "password");
         for (file, place) in self.key_files(keys.get("ca"), base) {
             let found = self.at(&place, Access::certificates(&file, &password));
@@ -73,7 +73,7 @@ impl Reader<'_> {
 
     fn proxy(&mut self, entry: &Entry, access: &mut Access) {
         let is_map = matches!(entry.value.data, Data::Map(_));
-        let keys = self.part(is_map.then_some(entry), &["url", "user", "password", "except"]);
+        let keys = self.part(is_map.then_some(entry), &PROXY);
         let url = if is_map { self.needed(keys, "url", entry) } else { Some(entry) };
         let (user, password) = (self.word(keys, "user"), self.secret_word(keys, "password"));
         let except: Vec<String> =
@@ -88,7 +88,7 @@ impl Reader<'_> {
     }
 
     fn auth(&mut self, entry: Option<&Entry>, access: &mut Access) {
-        let kinds = self.part(entry, &["basic", "ntlm", "bearer", "oauth2"]);
+        let kinds = self.part(entry, &AUTH);
         let mut used = Vec::new();
         for kind in kinds.0 {
             let set = match &*kind.key {
@@ -111,7 +111,7 @@ impl Reader<'_> {
     /// `None` if it is switched off.
     fn login(&mut self, entry: &Entry, access: &mut Access) -> Option<Result<(), String>> {
         let is_ntlm = &*entry.key == "ntlm";
-        let keys = self.part(Some(entry), &["user", "password", "domain"][..2 + is_ntlm as usize]);
+        let keys = self.part(Some(entry), if is_ntlm { &NTLM } else { &BASIC });
         let (domain, password) = (self.word(keys, "domain"), self.secret_word(keys, "password"));
         let user = self.needed(keys, "user", entry);
         let (user, _) = self.nonempty(user)?;
@@ -123,8 +123,7 @@ impl Reader<'_> {
     }
 
     fn oauth(&mut self, entry: &Entry, access: &mut Access) -> Option<Result<(), String>> {
-        let known = ["tokenUrl", "clientId", "clientSecret", "scope", "clientAuth", "params"];
-        let keys = self.part(Some(entry), &known);
+        let keys = self.part(Some(entry), &OAUTH);
         let (id, secret) = (self.word(keys, "clientId"), self.secret_word(keys, "clientSecret"));
         let scopes: Vec<String> =
             self.words(keys.get("scope")).into_iter().map(|it| it.0).collect();
@@ -135,14 +134,14 @@ impl Reader<'_> {
             let read = if is_secret { Self::secret_word } else { Self::word };
             parameters.push((key.to_string(), read(self, params, key)));
         }
-        let in_body = self.choice(keys, "clientAuth", &["basic", "body"]) == Some("body");
+        let in_body = self.choice(keys, "clientAuth", CLIENT_AUTH) == Some("body");
         let url = self.needed(keys, "tokenUrl", entry);
         let (url, _) = self.nonempty(url)?;
         Some(access.set_oauth(&url, (&id, &secret), &parameters, in_body))
     }
 
     fn framing(&mut self, keys: Keys<'_>, access: &mut Access) {
-        let framing = self.choice(keys, "framing", &["length", "chunked", "keep"]);
+        let framing = self.choice(keys, "framing", FRAMINGS);
         access.chunked = framing == Some("chunked");
         access.keeps_framing = framing == Some("keep");
         access.keeps_host = self.switch(keys, "keepHost") == Some(true);
@@ -188,7 +187,7 @@ impl Reader<'_> {
     }
 
     /// The keys of a map that may be left out or empty.
-    fn part<'y>(&mut self, entry: Option<&'y Entry>, known: &[&str]) -> Keys<'y> {
+    fn part<'y>(&mut self, entry: Option<&'y Entry>, known: &Section) -> Keys<'y> {
         let is_empty = |entry: &Entry| {
             matches!(entry.value.data, Data::Null) || self.setting(entry).as_deref() == Ok("")
         };

@@ -7,29 +7,8 @@ use soapstone_template::Text;
 
 use super::Reader;
 use super::spec::Role;
+use crate::grammar::{MATCHERS, OF_OCCURRENCES, OF_STIMULI};
 use crate::yaml::{Data, Entry, Yaml};
-
-const MATCHERS: &[&str] = &[
-    "$eq",
-    "$ne",
-    "$gt",
-    "$gte",
-    "$lt",
-    "$lte",
-    "$regex",
-    "$contains",
-    "$in",
-    "$not",
-    "$some",
-    "$capture",
-    "$absent",
-    "$count",
-    "$any",
-    "$file",
-    "$xml",
-];
-/// The matchers that speak of all the occurrences of an element, not of one value.
-const OF_OCCURRENCES: &[&str] = &["$absent", "$count", "$any"];
 
 impl Reader<'_> {
     pub(super) fn node(&mut self, yaml: &Yaml, role: Role) -> Node<Matcher> {
@@ -93,9 +72,7 @@ impl Reader<'_> {
     /// One value, or for an oracle a map of matchers.
     pub(super) fn matcher(&mut self, yaml: &Yaml, role: Role) -> Result<Matcher, Problem> {
         match &yaml.data {
-            Data::Map(entries)
-                if entries.len() == 1 && matches!(&*entries[0].key, "$file" | "$xml") =>
-            {
+            Data::Map(entries) if entries.len() == 1 && OF_STIMULI.contains(&&*entries[0].key) => {
                 self.embedded(&entries[0], role)
             }
             Data::Map(entries)
@@ -151,7 +128,7 @@ impl Reader<'_> {
                 }
                 if &*entry.key == "$not" { Test::Not(inner) } else { Test::Some(inner) }
             }
-            "$file" | "$xml" => {
+            key if OF_STIMULI.contains(&key) => {
                 return Err(entry.place.error(format!("`{}` stands alone", entry.key)));
             }
             "$capture" => Test::Capture(self.capture(entry.text()?)),
@@ -161,7 +138,7 @@ impl Reader<'_> {
                     .error(format!("`{key}` is only for elements and attributes")));
             }
             key if key.starts_with('$') => {
-                let help = did_you_mean(key, MATCHERS.iter().copied());
+                let help = did_you_mean(key, MATCHERS.names());
                 return Err(entry.place.error(format!("there is no matcher `{key}`")).help(help));
             }
             key => {

@@ -29,24 +29,12 @@ use soapstone_source::{
 };
 use soapstone_template::{Scope, Text, mentions};
 
+use crate::grammar::{INCLUDED, LIMITS, PROJECT};
+use crate::keeper::{Keeper, Once};
 use crate::models::{self, Origins};
 use crate::yaml::{self, Entry, Keys, Yaml};
 use crate::{Component, Project, Scenario, Secrets, Selection, Stub, Wire, check, select};
 
-const KEYS: &[&str] = &[
-    "name",
-    "description",
-    "vars",
-    "environments",
-    "namespaces",
-    "timeout",
-    "settle",
-    "limits",
-    "components",
-    "wires",
-    "scenarios",
-    "include",
-];
 /// The most that a project file or a file of samples may hold.
 pub(crate) const LARGEST_FILE: usize = 1 << 30;
 
@@ -55,6 +43,8 @@ pub(crate) const LARGEST_FILE: usize = 1 << 30;
 pub struct Options {
     pub environment: Option<String>,
     pub defines: Vec<(String, String)>,
+    /// Those of the defines that are secret, whatever they are called.
+    pub secret: BTreeSet<String>,
     pub selection: Selection,
     /// The variables of the process, which a project may take secrets from. A server gives none.
     pub process: BTreeMap<String, String>,
@@ -69,6 +59,7 @@ pub struct Options {
 struct Reader<'a> {
     documents: &'a dyn Documents,
     options: &'a Options,
+    keeper: &'a dyn Keeper,
     problems: Problems,
     /// The file that reading now stands in.
     base: Location,
@@ -138,10 +129,21 @@ pub fn load(
     documents: &dyn Documents,
     options: &Options,
 ) -> Result<Project, Problems> {
+    load_with(location, documents, options, &Once)
+}
+
+/// The project's `files` lack those of the contracts that the keeper had already.
+pub fn load_with(
+    location: &Location,
+    documents: &dyn Documents,
+    options: &Options,
+    keeper: &dyn Keeper,
+) -> Result<Project, Problems> {
     let documents = Noting { documents, read: RefCell::default() };
     let mut reader = Reader {
         documents: &documents,
         options,
+        keeper,
         problems: Problems::default(),
         base: location.clone(),
         variables: Scope::default(),
@@ -166,7 +168,7 @@ pub fn load(
     let whole = Place::new(location.name(), 0);
     let root = reader.entry(location, &whole).ok_or_else(|| reader.problems.clone())?;
     reader.problems.keep(root.map("a project")).ok_or_else(|| reader.problems.clone())?;
-    let keys = root.keys("a project", KEYS, &mut reader.problems);
+    let keys = root.keys("a project", &PROJECT, &mut reader.problems);
     reader.settings(keys, &whole);
     let name = reader.optional(keys, "name", Reader::setting);
     let settle =
@@ -230,7 +232,9 @@ pub fn load(
         limits,
         timeout,
         settle,
-        defines_secrets: defined.iter().any(|name| Secrets::is_secret_name(name)),
+        defines_secrets: defined
+            .iter()
+            .any(|name| Secrets::is_secret_name(name) || options.secret.contains(name)),
         guard: None,
         warnings: Problems::default(),
     };
@@ -242,7 +246,7 @@ pub fn load(
     project.defines_secrets |=
         project.components.iter().flat_map(|one| &one.stubs).any(Stub::holds_secret);
     if !options.unchecked {
-        check::samples(&project, &mut problems);
+        check::samples(&project, keeper, &mut problems);
     }
     let problems = project.masked(problems);
     if problems.errors() > 0 {
@@ -250,6 +254,16 @@ pub fn load(
     }
     project.warnings = problems;
     Ok(project)
+}
+
+/// The environments that a project file names, whatever mistakes the project has.
+pub fn environments(document: &Document) -> Vec<String> {
+    let (mut problems, file) = (Problems::default(), document.location.name());
+    let root = document.text().and_then(|text| yaml::parse(&text, file, &mut problems));
+    let keys = root.iter().flat_map(|root| root.map("a project")).map(Keys);
+    keys.flat_map(|keys| keys.map("environments", &mut problems))
+        .map(|entry| entry.key.to_string())
+        .collect()
 }
 
 impl Reader<'_> {
@@ -298,10 +312,9 @@ impl Reader<'_> {
         }
         self.timeout = self.optional(keys, "timeout", Self::timeout).unwrap_or(self.timeout);
         if let Some(entry) = keys.get("limits") {
-            let known = ["message", "depth", "contract", "samples"];
-            let keys = entry.value.keys("`limits`", &known, &mut self.problems);
-            let [message, depth, contract, samples] =
-                known.map(|key| self.optional(keys, key, Self::size));
+            let keys = entry.value.keys("`limits`", &LIMITS, &mut self.problems);
+            let [message, depth, contract, samples] = ["message", "depth", "contract", "samples"]
+                .map(|key| self.optional(keys, key, Self::size));
             let usual = self.limits;
             self.limits = Limits {
                 message: message.unwrap_or(usual.message),
@@ -378,7 +391,7 @@ impl Reader<'_> {
         let entries = self.problems.keep(root.map("an included file")).unwrap_or_default();
         match Keys(entries).get("scenarios") {
             Some(_) => root
-                .keys("an included file", &["scenarios"], &mut self.problems)
+                .keys("an included file", &INCLUDED, &mut self.problems)
                 .map("scenarios", &mut self.problems)
                 .to_vec(),
             None => entries.iter().filter(|entry| !entry.key.starts_with("x-")).cloned().collect(),

@@ -6,6 +6,7 @@ use soapstone_source::{Location, Place, Problem, did_you_mean};
 use soapstone_template::{Choice, Definition, Scope, Table, decode, is_workbook, marker};
 
 use super::Reader;
+use crate::grammar::scenarios::DATA_FILE;
 use crate::yaml::{Data, Entry, Keys, Yaml};
 
 impl Reader<'_> {
@@ -32,11 +33,7 @@ impl Reader<'_> {
                 self.data_file(entry, Keys(&[]), base, wanted, defaults)?
             }
             Some((entry, Data::Map(entries))) if let Some(file) = Keys(entries).get("file") => {
-                let keys = entry.value.keys(
-                    "`samples`",
-                    &["file", "sheet", "encoding"],
-                    &mut self.problems,
-                );
+                let keys = entry.value.keys("`samples`", &DATA_FILE, &mut self.problems);
                 self.data_file(file, keys, base, wanted, defaults)?
             }
             Some((entry, _)) => {

@@ -13,29 +13,16 @@ use super::Reader;
 use super::call::Plan;
 use super::setting::plain_name;
 use super::spelling::uses;
+use crate::grammar::scenarios::{RUN, SCENARIO, SET, SLEEP, UNCONVERTED};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Command, Planned, Scenario, Secrets, Step};
-
-const KEYS: &[&str] = &[
-    "description",
-    "vars",
-    "samples",
-    "given",
-    "steps",
-    "finally",
-    "tags",
-    "after",
-    "takes",
-    "ownVerdict",
-    "must",
-];
 
 impl Reader<'_> {
     /// Gives `None` for a scenario with a mistake, whose samples are then not checked.
     pub(super) fn scenario(&mut self, entry: &Entry, base: &Location) -> Option<Scenario> {
         let before = self.problems.errors();
         self.problems.keep(plain_name(entry, "a scenario", &['/']));
-        let keys = entry.value.keys("a scenario", KEYS, &mut self.problems);
+        let keys = entry.value.keys("a scenario", &SCENARIO, &mut self.problems);
         let own = keys.map("vars", &mut self.problems);
         let own = self.definitions(own);
         let variables = self.variables.with(own);
@@ -211,18 +198,17 @@ impl Reader<'_> {
     fn step(&mut self, yaml: &Yaml, plan: &mut Plan) -> Option<Step> {
         let entries = Keys(self.problems.keep(yaml.map("a step"))?);
         if entries.get("call").is_none() && entries.get("sleep").is_some() {
-            let keys = yaml.keys("a `sleep` step", &["sleep", "description"], &mut self.problems);
+            let keys = yaml.keys("a `sleep` step", &SLEEP, &mut self.problems);
             return self.optional(keys, "sleep", Self::duration).map(Step::Sleep);
         }
         if entries.get("call").is_none() && entries.get("run").is_some() {
-            let keys =
-                yaml.keys("a `run` step", &["run", "timeout", "description"], &mut self.problems);
+            let keys = yaml.keys("a `run` step", &RUN, &mut self.problems);
             let timeout = self.optional(keys, "timeout", Self::timeout).unwrap_or(self.timeout);
             let command = self.optional(keys, "run", Self::command)?;
             return Some(Step::Run(Command { timeout, ..command }));
         }
         if entries.get("call").is_none() && entries.get("set").is_some() {
-            let keys = yaml.keys("a `set` step", &["set", "description"], &mut self.problems);
+            let keys = yaml.keys("a `set` step", &SET, &mut self.problems);
             let values = keys.map("set", &mut self.problems).iter().map(|entry| {
                 let text = self.keep(|reader| reader.scope.compile(entry.text()?, &entry.place));
                 (self.capture(&entry.key), text.unwrap_or_default())
@@ -230,8 +216,7 @@ impl Reader<'_> {
             return Some(Step::Set(values.collect(), yaml.place.clone()));
         }
         if let Some(reason) = entries.get("unconverted") {
-            let known = ["unconverted", "source", "description"];
-            yaml.keys("an `unconverted` step", &known, &mut self.problems);
+            yaml.keys("an `unconverted` step", &UNCONVERTED, &mut self.problems);
             let reason = self.problems.keep(reason.text())?;
             return Some(Step::Unconverted(reason.into(), yaml.place.clone()));
         }

@@ -12,31 +12,9 @@ use soapstone_wsse::{
 };
 
 use super::Reader;
+use crate::grammar::Section;
+use crate::grammar::components::{DECRYPT, ENCRYPT, POLICY, SECURITY, SIGN, VERIFY};
 use crate::yaml::{Data, Entry, Keys};
-
-const POLICY_KEYS: &[&str] = &[
-    "username",
-    "password",
-    "passwordType",
-    "nonce",
-    "created",
-    "timestamp",
-    "saml",
-    "sign",
-    "encrypt",
-    "actor",
-    "mustUnderstand",
-    "users",
-    "verify",
-    "decrypt",
-    "skew",
-];
-const SIGN_KEYS: &[&str] =
-    &["key", "cert", "password", "alias", "algorithm", "digest", "reference", "parts"];
-const DECRYPT_KEYS: &[&str] = &["key", "cert", "password", "alias", "optional"];
-const ENCRYPT_KEYS: &[&str] =
-    &["cert", "password", "algorithm", "keyTransport", "reference", "parts"];
-const VERIFY_KEYS: &[&str] = &["cert", "password", "subject", "parts", "allowExpired"];
 
 /// One of `sign`, `verify`, `encrypt` and `decrypt`.
 #[derive(Clone, Copy)]
@@ -56,15 +34,14 @@ impl Reader<'_> {
         if self.is_off(entry) {
             return None;
         }
-        let sides = ["request", "response"];
         let entries = self.problems.keep(entry.map())?;
-        if let Some(stray) = entries.iter().find(|entry| POLICY_KEYS.contains(&&*entry.key)) {
+        if let Some(stray) = entries.iter().find(|entry| POLICY.get(&entry.key).is_some()) {
             let message = format!("`{}` belongs under `request` or `response`", stray.key);
             self.problems.push(stray.place.error(message));
             return None;
         }
-        let keys = entry.value.keys("`security`", &sides, &mut self.problems);
-        let [request, response] = sides.map(|side| {
+        let keys = entry.value.keys("`security`", &SECURITY, &mut self.problems);
+        let [request, response] = ["request", "response"].map(|side| {
             self.present(keys, side).map(|entry| self.policy(entry, base)).unwrap_or_default()
         });
         Some(Security::new(request, response))
@@ -129,8 +106,8 @@ impl Reader<'_> {
     }
 
     fn policy(&mut self, entry: &Entry, base: &Location) -> Policy {
-        let keys = entry.value.keys(&entry.what(), POLICY_KEYS, &mut self.problems);
-        let sign = self.block(keys, "sign", SIGN_KEYS, base, Self::signing);
+        let keys = entry.value.keys(&entry.what(), &POLICY, &mut self.problems);
+        let sign = self.block(keys, "sign", &SIGN, base, Self::signing);
         let timestamp = self.filled(keys, "timestamp", Self::lifetime);
         let mut users = Vec::new();
         for user in keys.map("users", &mut self.problems) {
@@ -148,12 +125,12 @@ impl Reader<'_> {
             username: self.username_token(keys),
             assertion: saml.and_then(|entry| self.keep(|reader| reader.saml(entry, base))),
             sign,
-            encrypt: self.block(keys, "encrypt", ENCRYPT_KEYS, base, Self::encryption),
+            encrypt: self.block(keys, "encrypt", &ENCRYPT, base, Self::encryption),
             demands_timestamp: timestamp.flatten().is_some(),
             skew: self.filled(keys, "skew", Self::duration).unwrap_or(usual.skew),
             users,
-            verify: self.block(keys, "verify", VERIFY_KEYS, base, Self::verification),
-            decrypt: self.block(keys, "decrypt", DECRYPT_KEYS, base, Self::decryption),
+            verify: self.block(keys, "verify", &VERIFY, base, Self::verification),
+            decrypt: self.block(keys, "decrypt", &DECRYPT, base, Self::decryption),
         }
     }
 
@@ -212,7 +189,7 @@ impl Reader<'_> {
         &mut self,
         keys: Keys<'_>,
         key: &str,
-        known: &[&str],
+        known: &Section,
         base: &Location,
         read: fn(&mut Self, Block<'_>) -> Option<T>,
     ) -> Option<T> {
@@ -221,8 +198,9 @@ impl Reader<'_> {
             return read(self, Block { main: entry, keys: Keys(&[]), base });
         };
         let keys = entry.value.keys(&entry.what(), known, &mut self.problems);
-        let lacks = || entry.place.error(format!("`{key}` needs a `{}`", known[0]));
-        let main = self.problems.keep(keys.get(known[0]).ok_or_else(lacks))?;
+        let main = known.required().next()?;
+        let lacks = || entry.place.error(format!("`{key}` needs a `{main}`"));
+        let main = self.problems.keep(keys.get(main).ok_or_else(lacks))?;
         if self.is_off(main) { None } else { read(self, Block { main, keys, base }) }
     }
 

@@ -12,10 +12,8 @@ use soapstone_template::Text;
 use super::Reader;
 use super::setting::header_name;
 use super::xml::{Xml, is_envelope, literal_xml, undeclared};
+use crate::grammar::scenarios::{FAULT, FAULT_CODES};
 use crate::yaml::{Data, Entry, Keys, Yaml};
-
-const FAULT_CODES: &[&str] =
-    &["Client", "Server", "Sender", "Receiver", "MustUnderstand", "VersionMismatch"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -265,11 +263,7 @@ impl Reader<'_> {
                 Err(_) => (Some(entry), None),
             },
             _ => {
-                let keys = entry.value.keys(
-                    "a fault",
-                    &["name", "code", "reason", "detail"],
-                    &mut self.problems,
-                );
+                let keys = entry.value.keys("a fault", &FAULT, &mut self.problems);
                 [fault.code, fault.reason] = ["code", "reason"].map(|key| {
                     keys.get(key)
                         .and_then(|entry| self.keep(|reader| reader.matcher(&entry.value, role)))

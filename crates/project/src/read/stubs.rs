@@ -9,33 +9,10 @@ use soapstone_template::{Definition, Slot, Text, Values};
 
 use super::Reader;
 use super::spec::Role;
+use crate::grammar::scenarios::{ANSWER, ANSWER_ALONE, STUB};
 use crate::yaml::{Entry, Keys, Yaml};
 use crate::{Manner, Secrets, Stub, check_stimulus};
 
-const KEYS: &[&str] = &[
-    "call",
-    "request",
-    "params",
-    "headers",
-    "httpHeaders",
-    "attachments",
-    "assert",
-    "capture",
-    "exact",
-    "answers",
-    "order",
-];
-const ANSWER_KEYS: &[&str] = &[
-    "response",
-    "fault",
-    "status",
-    "responseHeaders",
-    "responseHttpHeaders",
-    "responseAttachments",
-    "delay",
-    "drop",
-];
-const SHARED_KEYS: &[&str] = &["description", "validate"];
 /// What the checks take for a value that is not captured yet.
 const UNKNOWN: &str = "\u{E000}";
 
@@ -67,8 +44,7 @@ impl Reader<'_> {
     fn stub(&mut self, provider: usize, yaml: &Yaml) -> Option<Stub> {
         let place = &yaml.place;
         self.problems.keep(yaml.map("a stub"))?;
-        let keys =
-            yaml.keys("a stub", &[KEYS, ANSWER_KEYS, SHARED_KEYS].concat(), &mut self.problems);
+        let keys = yaml.keys("a stub", &STUB, &mut self.problems);
         let operation = self.keep(|reader| {
             let call = keys.get("call").ok_or_else(|| place.error("a stub needs a `call`"))?;
             let (name, own) = (call.text()?, format!("{}.", reader.components[provider].name));
@@ -81,17 +57,15 @@ impl Reader<'_> {
 
         let mut answers = Vec::new();
         if let Some(list) = keys.get("answers") {
-            self.problems.extend(ANSWER_KEYS.iter().filter_map(|key| keys.get(key)).map(|entry| {
-                entry.place.error(format!("beside `answers`, `{}` belongs in each", entry.key))
-            }));
+            self.problems.extend(ANSWER_ALONE.names().filter_map(|key| keys.get(key)).map(
+                |entry| {
+                    entry.place.error(format!("beside `answers`, `{}` belongs in each", entry.key))
+                },
+            ));
             let items = self.problems.keep(list.value.list("`answers`"))?;
             self.problems.extend(items.is_empty().then(|| list.place.error("`answers` is empty")));
             for item in items {
-                let own = item.keys(
-                    "an answer",
-                    &[ANSWER_KEYS, SHARED_KEYS].concat(),
-                    &mut self.problems,
-                );
+                let own = item.keys("an answer", &ANSWER, &mut self.problems);
                 let own: Vec<Entry> = own.0.iter().chain(keys.get("validate")).cloned().collect();
                 answers.extend(self.answer(provider, &operation, Keys(&own), item));
             }

@@ -5,12 +5,13 @@ use soapstone_template::{Definition, Scope};
 
 use super::Reader;
 use crate::Secrets;
+use crate::grammar::SECRET;
 use crate::yaml::{Data, Entry, Keys};
 
 impl Reader<'_> {
     /// The value of `{env: NAME}` or `{file: PATH}`, which is secret whatever its variable is called.
     fn supply(&mut self, entry: &Entry) -> Result<String, Problem> {
-        let keys = entry.value.keys("a secret", &["env", "file", "default"], &mut self.problems);
+        let keys = entry.value.keys("a secret", &SECRET, &mut self.problems);
 
         let from_process = keys.get("env").map(Entry::text).transpose()?.map(|name| {
             (name, self.options.process.get(name).filter(|value| !value.is_empty()).cloned())
@@ -80,7 +81,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn is_secret(&self, name: &str) -> bool {
-        Secrets::is_secret_name(name) || self.supplied.contains_key(name)
+        Secrets::is_secret_name(name)
+            || self.supplied.contains_key(name)
+            || self.options.secret.contains(name)
     }
 
     pub(super) fn definitions(&mut self, entries: &[Entry]) -> Vec<(String, Definition)> {
