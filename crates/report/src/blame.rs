@@ -22,7 +22,7 @@ pub(crate) fn percent(chance: f64) -> String {
 }
 
 /// With commas between the thousands.
-pub(crate) fn number(count: usize) -> String {
+pub fn number(count: usize) -> String {
     match count {
         0..1000 => count.to_string(),
         _ => format!("{},{:03}", number(count / 1000), count % 1000),

@@ -18,6 +18,7 @@ mod progress;
 mod summary;
 mod terminal;
 
+pub use blame::number;
 pub use explain::printable;
 pub use html::page::write_html;
 pub use json::write_json;

@@ -106,6 +106,8 @@ pub struct Summary {
     pub(crate) explored: Option<(usize, u64, Vec<String>)>,
     pub suspects: Vec<Suspect>,
     pub(crate) course: Course,
+    /// The components that a sample has tested, and how many of their messages passed.
+    pub(crate) tested: BTreeMap<Arc<str>, usize>,
     pub(crate) coverage: Vec<Covered>,
     pub(crate) flaky: Vec<String>,
     pub(crate) confidence: Option<f64>,
@@ -290,6 +292,15 @@ impl Summary {
             );
             if self.explored.is_none() {
                 self.tally.add(result);
+            }
+            for Interaction { sender, verdict, .. } in &result.interactions {
+                // What a component sent unobserved counts if all that followed was right.
+                if result.verdict == Verdict::Pass
+                    || matches!(verdict, Verdict::Pass | Verdict::Fail)
+                {
+                    *self.tested.entry(sender.component.clone()).or_default() +=
+                        usize::from(*verdict == Verdict::Pass);
+                }
             }
             let known = self.groups.len();
             self.group(result);

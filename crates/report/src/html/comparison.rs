@@ -6,7 +6,7 @@ use soapstone_protocol::{Sender, Verdict};
 use soapstone_source::excerpt;
 
 use super::Html;
-use super::markup::{sample_links, section};
+use super::markup::{LINKS, sample_links, section};
 use super::tables::{build_part, listing};
 use super::verdict::{counts_list, counts_meter, outcome_badge, started};
 use crate::blame::{number, percent};
@@ -114,7 +114,7 @@ pub fn comparison(before: &Summary, after: &Summary) -> Html {
     let [mut new, mut still, mut fixed, mut unknown]: [Changed; 4] = Default::default();
     let note = |changed: &mut Changed, group: Option<u32>, id: String| {
         let (ids, count) = changed.entry(group).or_default();
-        ids.extend((ids.len() < 4).then_some(id));
+        ids.extend((ids.len() < LINKS).then_some(id));
         *count += 1;
     };
     for (id, now) in

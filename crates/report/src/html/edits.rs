@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use serde::de::IgnoredAny;
 use soapstone_protocol::Mismatch;
 use soapstone_soap::{Element, Envelope, Tree, indented};
 use soapstone_source::Limits;
@@ -17,12 +18,13 @@ pub(super) type Edit = (Range<usize>, String);
 
 pub(super) struct Laid {
     pub(super) text: String,
+    is_xml: bool,
     /// For JSON, where the value of each pointer stands.
     values: HashMap<String, Range<usize>>,
 }
 
 fn parse(text: &str) -> Option<Tree<'_>> {
-    (text.len() <= 2 * LARGEST).then(|| Tree::parse(text, Limits::default().depth).ok())?
+    Tree::parse(text, Limits::default().depth).ok()
 }
 
 pub(super) fn line_start(text: &str, at: usize) -> usize {
@@ -55,22 +57,28 @@ fn token(text: &str) -> usize {
 
 impl Laid {
     pub(super) fn of(text: &str) -> Self {
-        let plain = |text: String| Self { text, values: HashMap::new() };
-        let is_small = text.len() <= LARGEST;
-        match is_small.then(|| parse(text)).flatten() {
+        let plain = |text: String, is_xml| Self { text, is_xml, values: HashMap::new() };
+        let xml = |tree: Tree<'_>| {
             // Notes of attachments follow the envelope.
-            Some(tree) => plain(indented(&tree) + text[tree.root().range().end..].trim()),
-            None => {
-                is_small.then(|| Self::json(text)).flatten().unwrap_or_else(|| plain(text.into()))
-            }
-        }
+            let notes = tree.text().get(tree.root().range().end..).unwrap_or_default();
+            plain(indented(&tree) + notes.trim(), true)
+        };
+        let laid =
+            (text.len() <= LARGEST).then(|| parse(text).map(xml).or_else(|| Self::json(text)));
+        laid.flatten().unwrap_or_else(|| plain(text.into(), false))
     }
 
-    /// Masked JSON may not be valid, so this only follows the brackets. A request's line comes first.
+    fn tree(&self) -> Option<Tree<'_>> {
+        self.is_xml.then(|| parse(&self.text))?
+    }
+
+    /// Keeps the order of the members, and every digit. A request's line comes first.
     fn json(source: &str) -> Option<Self> {
         let starts = [Some(0), source.find('\n').map(|end| end + 1)];
         let start =
             starts.into_iter().flatten().find(|&at| source[at..].starts_with(['{', '[']))?;
+        // A masked number is the only thing that may be invalid.
+        serde_json::from_str::<IgnoredAny>(&source[start..].replace("***", "0")).ok()?;
         let (mut text, mut rest, mut values) =
             (source[..start].to_owned(), &source[start..], HashMap::new());
         // Each open value with its pointer, its start, and for a list the number of its next item.
@@ -113,12 +121,12 @@ impl Laid {
                 _ => {}
             }
         }
-        open.is_empty().then_some(Self { text, values })
+        open.is_empty().then_some(Self { text, is_xml: false, values })
     }
 
     /// What the Body of an envelope holds, or else all of the text.
     pub(super) fn content(&self) -> Range<usize> {
-        let content = parse(&self.text).and_then(|tree| {
+        let content = self.tree().and_then(|tree| {
             let body = Envelope::of(&tree).ok()?.body;
             Some(body.children().next()?.range().start..body.children().last()?.range().end)
         });
@@ -127,7 +135,7 @@ impl Laid {
 
     /// An edit for each difference that has a place in the message.
     pub(super) fn edits(&self, mismatches: &[Mismatch]) -> Vec<Edit> {
-        let tree = parse(&self.text);
+        let tree = self.tree();
         let edit = |mismatch| match &tree {
             Some(tree) => xml_edit(tree, mismatch),
             None => self.json_edit(mismatch),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use soapstone_protocol::{Captured, Interaction, Mismatch, SampleResult};
+use soapstone_protocol::{Captured, Interaction, Mismatch, SampleResult, Verdict};
 use soapstone_source::{Place, excerpt};
 
 use super::Html;
@@ -190,9 +190,8 @@ impl<'a> Exhibits<'a> {
         let Group { interaction, others, count, inputs, .. } = group;
         let suspect =
             self.summary.suspects.iter().find(|suspect| suspect.sender == interaction.sender);
-        let when = suspect.filter(|one| {
-            !one.shared.is_empty() && interaction.verdict == soapstone_protocol::Verdict::Fail
-        });
+        let when =
+            suspect.filter(|one| !one.shared.is_empty() && interaction.verdict == Verdict::Fail);
         let when =
             when.map(|suspect| markup!("<b>{}</b>", excerpt(&suspect.shared.join(" and "), 200)));
         let shared = inputs

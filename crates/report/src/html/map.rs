@@ -53,6 +53,9 @@ fn standing(
         _ if component.endpoint.is_none() => ("virtual", "virtual".into()),
         _ if has_error && !is_accused => ("down", "! environment error".into()),
         None => ("untested", "not tested".into()),
+        Some(&chance) if !is_accused && !summary.tested.contains_key(&component.name) => {
+            ("untested", format!("not tested · {}", percent(chance)))
+        }
         Some(&chance) => {
             let heat = ["heat-0", "heat-1", "heat-2", "heat-3"];
             let class = heat[[0.1, 0.35, 0.75].partition_point(|&step| step <= chance)];

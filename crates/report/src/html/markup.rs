@@ -188,9 +188,12 @@ pub(crate) fn sample_link(id: &str) -> Html {
     markup!("<a class='sample-link' data-sample='{0}'>{0}</a>", id)
 }
 
+/// How many samples a list names.
+pub(crate) const LINKS: usize = 3;
+
 /// The first few samples, of so many.
 pub(crate) fn sample_links(ids: &[String], count: usize) -> Html {
-    let links: Vec<String> = ids.iter().take(4).map(|id| sample_link(id).into()).collect();
+    let links: Vec<String> = ids.iter().take(LINKS).map(|id| sample_link(id).into()).collect();
     let more = count.checked_sub(links.len()).filter(|more| *more > 0);
     let more = more.map(|more| format!(" and {} more", crate::blame::number(more)));
     markup!("{}{}", Html(links.join(", ")), more)

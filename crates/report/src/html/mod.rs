@@ -25,7 +25,7 @@ pub use map::map;
 pub use markup::{Html, Show, Shown};
 pub use page::body;
 pub use tables::builds;
-pub use verdict::{overview, verdict};
+pub use verdict::{counts_list, counts_meter, overview, verdict};
 
 pub const STYLE: &str = concat!(include_str!("page.css"), include_str!("figures.css"));
 /// It starts itself. A page that adds a [`body`] later dispatches `soapstone:render` on its document.

@@ -2,8 +2,8 @@
 // Text reaches the page only as text nodes.
 (() => {
   /**
-   * A finding: its cause's number, and the texts of its headline, its kind, and then the path, the
-   * expected and the actual value of each difference.
+   * A finding: its cause's number, and the texts of its component, what that did, its kind, and
+   * then the path, the expected and the actual value of each difference.
    * @typedef {[number, number[]]} Finding
    */
 
@@ -123,10 +123,19 @@
       };
     }
 
+    /**
+     * A finding in one line. Its first difference tells it from others with its cause.
+     * @param {Finding} finding
+     */
+    gist(finding) {
+      const [component, deed, , path, expected, actual] = this.textsOf(finding[1]);
+      return path ? `${component} ${path}: expected ${expected}, actual ${actual}` : `${component} ${deed}`;
+    }
+
     /** @param {Finding} finding */
     finding([cause, numbers]) {
-      const [headline, kind, ...rest] = this.textsOf(numbers);
-      const link = make("a", "", headline);
+      const [component, deed, kind, ...rest] = this.textsOf(numbers);
+      const link = make("a", "", `${component} ${deed}`);
       if (document.getElementById(`cause-${cause}`)) link.setAttribute("href", `#cause-${cause}`);
       const title = make("h4", "", link, " ", make("span", "soft", kind));
       if (rest.length === 0) return [title];
@@ -180,7 +189,7 @@
         "",
         make("span", `badge ${VERDICTS[verdict]}`, verdictWord(verdict)),
         make("b", "", id, this.flaky.has(id) ? make("span", "soft", " flaky") : ""),
-        make("span", finding ? "gist" : "gist soft", this.data.texts[finding ? finding[1][0] : sample[4]]),
+        make("span", finding ? "gist" : "gist soft", finding ? this.gist(finding) : this.data.texts[sample[4]]),
         make("span", "time", verdict ? duration(sample[3]) : ""),
       );
       const row = make("details", "row", summary);

@@ -142,15 +142,15 @@ impl Data<'_> {
             // Past the room, a finding has the words of its group.
             let told =
                 self.summary.groups[group].interaction.finding.as_ref().filter(|_| !has_room);
-            let words =
-                format!("{} {}", interaction.sender.component, told.unwrap_or(finding).summary);
+            let (name, words) =
+                (interaction.sender.component.to_string(), &told.unwrap_or(finding).summary);
             let kind = format!("{} · {}", interaction.sender.kind, cause_words(finding.cause));
             let differences =
                 finding.mismatches.iter().take(if has_room { DIFFERENCES } else { 0 });
             let differences = differences.flat_map(|one| [&one.path, &one.expected, &one.actual]);
             found.push(format!(
                 "[{group},{}]",
-                self.texts.numbers([&words, &kind].into_iter().chain(differences))
+                self.texts.numbers([&name, words, &kind].into_iter().chain(differences))
             ));
         }
         let mut details = format!(",[{}]", found.join(","));

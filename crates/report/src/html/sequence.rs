@@ -33,7 +33,9 @@ fn look(step: &Step) -> (String, &'static str, String) {
             let (verdict, words) = (cause.verdict(), cause_words(cause));
             let is_failure = verdict == Verdict::Fail;
             let first = if step.is_first && is_failure { "First wrong message: " } else { "" };
-            let class = format!("wrong {verdict}{}", if step.is_first { " first" } else { "" });
+            let kinds = [(step.is_first, " first"), (step.is_absent, " absent")];
+            let kinds: String = kinds.into_iter().filter(|one| one.0).map(|one| one.1).collect();
+            let class = format!("wrong {verdict}{kinds}");
             (class, if is_failure { "✕ " } else { "! " }, format!("{first}{words}"))
         }
     }
@@ -52,7 +54,8 @@ fn half_box(name: &str) -> usize {
 
 impl<'s> Lanes<'s> {
     fn of(steps: &'s [Step]) -> Self {
-        let mut names: Vec<&str> = Vec::new();
+        let is_ours = steps.iter().any(|step| [&*step.from, &*step.to].contains(&"soapstone"));
+        let mut names = Vec::from_iter(is_ours.then_some("soapstone"));
         // Those that are only asked about their state come last.
         let (state, calls): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.state);
         for name in calls.into_iter().chain(state).flat_map(|step| [&*step.from, &*step.to]) {
@@ -117,7 +120,7 @@ pub(super) fn diagram(all: &[Step]) -> Html {
         let (from, to) = (lanes.middles[from], lanes.middles[to]);
         let is_wrong = matches!(step.mark, Mark::Wrong(_));
         let note = is_wrong.then(|| {
-            let (top, height, half) = (y - 21, ROW + NOTE - 4, words.len() * 7 / 2 + 6);
+            let (top, height, half) = (y - 21, ROW + NOTE - 4, words.len() * 15 / 4 + 6);
             bands += markup!(
                 "<rect class='band {}' y='{}' width='100%' height='{}' rx='6'/>",
                 class,

@@ -58,7 +58,9 @@ fn lines_of(text: &str, (range, _): &Edit) -> Range<usize> {
 /// The rows of a text that some edits would put right.
 fn rows(text: &str, mut edits: Vec<Edit>) -> Html {
     edits.sort_by_key(|(range, _)| (range.start, range.end));
-    edits.dedup_by(|next, one| next.0.start < one.0.end || next.0 == one.0 && !one.0.is_empty());
+    edits.dedup_by(|next, one| {
+        next.0.start < one.0.end || next.0 == one.0 && !one.1.ends_with('\n')
+    });
     let (mut rows, mut shown) = (Html::default(), 0);
     let marked = |text: &str| {
         let (text, is_line) = text.strip_suffix('\n').map_or((text, false), |text| (text, true));

@@ -25,6 +25,8 @@ pub(super) struct Step {
     pub(super) mark: Mark,
     /// Its finding gave the sample its verdict.
     pub(super) is_first: bool,
+    /// It is wrong, and never came.
+    pub(super) is_absent: bool,
     slot: Option<usize>,
     /// Its position among the messages that were kept.
     message: Option<usize>,
@@ -45,6 +47,7 @@ impl Step {
             state: false,
             mark: Mark::Sent,
             is_first: false,
+            is_absent: false,
             slot: None,
             message: None,
         }
@@ -135,6 +138,9 @@ pub(super) fn steps(plan: &[PlannedMessage], result: Option<&SampleResult>) -> V
             (None, _) => {}
             (Some(finding), _) => {
                 let Some(at) = own.or_else(|| insert(&mut steps, interaction)) else { continue };
+                let was_unseen = !result.messages.is_empty() && steps[at].message.is_none();
+                steps[at].is_absent = matches!(finding.cause, Cause::MissingCall | Cause::NoAnswer)
+                    || was_unseen && finding.cause.verdict() != Verdict::Fail;
                 steps[at].mark = Mark::Wrong(finding.cause);
                 steps[at].is_first |=
                     decisive.is_some_and(|first| std::ptr::eq(first, interaction));

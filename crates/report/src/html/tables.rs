@@ -4,7 +4,7 @@ use soapstone_protocol::{Counts, Covered, Share, Verdict};
 use soapstone_source::excerpt;
 
 use super::Html;
-use super::markup::{facts, sample_links, section, table};
+use super::markup::{LINKS, facts, sample_links, section, table};
 use super::verdict::{counts_list, counts_meter, meter, started};
 use crate::blame::{number, samples};
 use crate::builds::{HASH, PARTS};
@@ -67,7 +67,7 @@ pub(super) fn not_run(summary: &Summary) -> Html {
         let own = first..first + counts.judged() + skipped;
         let waiting =
             own.clone().filter(|&index| summary.standings[index].verdict == Verdict::None);
-        let ids: Vec<String> = waiting.take(4).map(|index| summary.id(index)).collect();
+        let ids: Vec<String> = waiting.take(LINKS).map(|index| summary.id(index)).collect();
         rows.extend((*skipped > 0).then(|| {
             markup!(
                 "<th scope='row'>{}</th><td class='number'>{} of {}</td><td class='words'>{}</td>",
@@ -145,7 +145,7 @@ pub(super) fn coverage(summary: &Summary) -> Html {
 }
 
 pub(super) fn build_part(part: Option<&str>) -> Html {
-    part.map_or(markup!("<span class='soft'>unknown</span>"), |part| {
+    part.map_or(markup!("<span class='soft'>not given</span>"), |part| {
         markup!("<code>{}</code>", excerpt(part, 200))
     })
 }

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use soapstone_protocol::{Counts, Finding, Suspect, Verdict};
+use soapstone_protocol::{Counts, Finding, Share, Suspect, Verdict};
 use soapstone_source::excerpt;
 
 use super::markup::{badge, facts, sample_links};
 use super::{Html, map};
 use crate::blame::{SURE, grounds, number, percent, samples};
+use crate::coverage::shares;
 use crate::summary::Group;
-use crate::terminal::counted;
+use crate::terminal::{confidence, counted};
 use crate::{Outcome, Summary, markup};
 
 /// How many suspects are shown at once, and how many at all.
@@ -63,11 +64,11 @@ pub(super) fn meter(shares: impl Iterator<Item = (Verdict, usize)>) -> Html {
     )
 }
 
-pub(super) fn counts_meter(counts: Counts) -> Html {
+pub fn counts_meter(counts: Counts) -> Html {
     meter(parts(counts).map(|(verdict, count, _)| (verdict, count)))
 }
 
-pub(super) fn counts_list(counts: Counts) -> Html {
+pub fn counts_list(counts: Counts) -> Html {
     let count = |(verdict, count, words)| {
         markup!("<li class='count {}'><b>{}</b> {}</li>", verdict, number(count), words)
     };
@@ -157,6 +158,35 @@ fn troubles(summary: &Summary) -> Html {
     items.within(|items| markup!("<ul class='suspects' aria-label='Other trouble'>{}</ul>", items))
 }
 
+/// What a session in which nothing went wrong stands for.
+fn assurance(summary: &Summary) -> Html {
+    let (components, wires) = (&summary.architecture.components, &summary.architecture.wires);
+    let deployed = components.iter().filter(|one| one.endpoint.is_some());
+    let tested = deployed.clone().filter(|one| summary.tested.contains_key(&one.name));
+    let messages: usize = tested.clone().map(|one| summary.tested[&one.name]).sum();
+    let components = format!("{} of {} that are deployed", tested.count(), deployed.count());
+    let unobserved = wires.iter().filter(|wire| !wire.observed).count();
+    let share = |at: usize| {
+        let shares = summary.coverage.iter().map(|one| shares(one)[at]);
+        let sum = |(_, covered, total), (what, share): (_, &Share)| {
+            (what, covered + share.covered, total + share.total)
+        };
+        let (what, covered, total) = shares.fold(("", 0, 0), sum);
+        (total > 0).then(|| format!("{} of {} {what}", number(covered), number(total)))
+    };
+    let all = [
+        ("Components", Some(components)),
+        ("Messages", Some(format!("{} passed", number(messages)))),
+        ("Unobserved", (unobserved > 0).then(|| counted(unobserved, "wire"))),
+        ("Coverage", Some((0..4).filter_map(share).collect::<Vec<_>>().join(", "))),
+        ("Confidence", summary.confidence.map(confidence)),
+    ];
+    markup!(
+        "<div class='card'>{}</div>",
+        facts(all.map(|(label, words)| (label, markup!("{}", words))))
+    )
+}
+
 /// The outcome, the counts, and the suspects with their evidence.
 pub fn verdict(summary: &Summary) -> Html {
     let title = summary.title(|name| markup!("<em>{}</em>", excerpt(name, 60)).into());
@@ -171,7 +201,7 @@ pub fn verdict(summary: &Summary) -> Html {
     markup!(
         "<section id='verdict' aria-labelledby='verdict-title'>\
          <p class='eyebrow'>{} <b>{}</b> <span>{}</span>{}</p>\
-         <h1 id='verdict-title'>{}</h1>{}{}{}{}{}{}</section>\n",
+         <h1 id='verdict-title'>{}</h1>{}{}{}{}{}{}{}</section>\n",
         outcome_badge(summary),
         summary.project,
         (summary.time > 0).then(|| started(summary)),
@@ -182,6 +212,7 @@ pub fn verdict(summary: &Summary) -> Html {
         stop.map(|why| markup!("<p class='notice'>The run {}.</p>", excerpt(&why, 1000))),
         suspects(summary),
         troubles(summary),
+        (summary.groups.is_empty() && summary.counts.pass > 0).then(|| assurance(summary)),
         flaky
     )
 }
