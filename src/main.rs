@@ -29,6 +29,7 @@ mod serve;
 mod shared;
 mod shrink;
 mod signals;
+mod trend;
 mod validate;
 mod written;
 
@@ -68,6 +69,8 @@ enum Command {
     Export(export::Export),
     /// Show an earlier run again, or the messages of one of its samples
     Report(report::Report),
+    /// Chart performance by commit, and name the commit and the service that slowed it
+    Trend(Box<trend::Trend>),
     /// List a contract's services and operations
     Describe(describe::Describe),
     /// Print a valid request for an operation
@@ -101,6 +104,7 @@ impl Command {
             Self::Import(import) => on_runtime(import.execute()),
             Self::Export(export) => export.execute(),
             Self::Report(report) => on_runtime(report.execute()),
+            Self::Trend(trend) => on_runtime(trend.execute()),
             Self::Describe(describe) => describe.execute(),
             Self::Sample(sample) => sample.execute(),
             Self::Call(call) => on_runtime(call.execute()),

@@ -193,10 +193,8 @@ impl ReportArgs {
     /// Empties the files, so that an earlier run's report is never taken for this one's. `inputs`
     /// are files that may not be written over.
     pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
-        let taken: Vec<PathBuf> =
-            inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok()).collect();
         self.image.as_deref().map(check_image_path).transpose()?;
-        let mut reports = ReportFiles { files: Vec::new(), image: self.image.clone(), taken };
+        let mut reports = ReportFiles { image: self.image.clone(), ..ReportFiles::beside(inputs) };
         for (format, path) in
             Format::ALL.into_iter().zip([&self.json, &self.junit, &self.html, &self.markdown])
         {
@@ -209,6 +207,11 @@ impl ReportArgs {
 }
 
 impl ReportFiles {
+    pub(crate) fn beside(inputs: &[Location]) -> Self {
+        let taken = inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok());
+        Self { files: Vec::new(), image: None, taken: taken.collect() }
+    }
+
     pub(crate) fn create(&mut self, path: &Path) -> Result<File, Trouble> {
         if path.is_file() && self.taken.contains(&fs::canonicalize(path)?) {
             return Err(Trouble::Usage(format!(

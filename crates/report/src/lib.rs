@@ -26,4 +26,4 @@ pub use junit::write_junit;
 pub use markdown::write_markdown;
 pub use progress::Progress;
 pub use summary::{Outcome, Summary};
-pub use terminal::{Blobs, write_conversation, write_summary};
+pub use terminal::{Blobs, counted, write_conversation, write_summary};

@@ -32,7 +32,7 @@ pub(crate) fn style(verdict: Verdict) -> Style {
     }
 }
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

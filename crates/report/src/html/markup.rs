@@ -153,7 +153,7 @@ pub(crate) fn scrolling(label: &str, content: Html) -> Html {
 }
 
 /// Nothing if it has no rows. A heading that starts with `#` is that of a column of numbers.
-pub(crate) fn table(label: &str, head: &[&str], rows: impl Iterator<Item = Html>) -> Html {
+pub fn table(label: &str, head: &[&str], rows: impl Iterator<Item = Html>) -> Html {
     let heading = |text: &&str| match text.strip_prefix('#') {
         Some(text) => markup!("<th scope='col' class='number'>{}</th>", text),
         None => markup!("<th scope='col'>{}</th>", text),

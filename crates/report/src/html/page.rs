@@ -52,18 +52,23 @@ pub fn write_html(
     blobs: Blobs<'_>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let title = format!("{}: {}", summary.project, summary.title(str::to_owned));
+    write_page(&title, body(summary, results, blobs)?, out)
+}
+
+/// One file that works offline, with the style and the script of every view.
+pub fn write_page(title: &str, body: Html, out: &mut dyn Write) -> io::Result<()> {
     let ((style, style_hash), (script, script_hash)) = (inline(STYLE), inline(SCRIPT));
     let head = markup!(
         "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'sha256-{}'; \
          script-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'\">\n\
          <meta name='viewport' content='width=device-width, initial-scale=1'>\n\
-         <link rel='icon' href='data:,'><title>{}: {}</title>\n<style>{}</style></head><body>\n",
+         <link rel='icon' href='data:,'><title>{}</title>\n<style>{}</style></head><body>\n",
         style_hash,
         script_hash,
-        summary.project,
-        summary.title(str::to_owned),
+        title,
         style
     );
-    writeln!(out, "{head}{}<script>{script}</script></body></html>", body(summary, results, blobs)?)
+    writeln!(out, "{head}{body}<script>{script}</script></body></html>")
 }

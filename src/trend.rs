@@ -1,0 +1,128 @@
+//! `soapstone trend`.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use soapstone_report::{html, markup};
+use soapstone_source::{Document, Location, Problems};
+use soapstone_trend::{Options, Recording, Trend as Benchmark};
+
+use crate::exit::{Done, Exit, Trouble};
+use crate::shared::ReportFiles;
+
+#[derive(Args)]
+pub(crate) struct Trend {
+    /// Results repositories, CSV or JSON files, or folders of them; by default the hooks' results
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<PathBuf>,
+    /// Write the charts as a page that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write the changes and every figure
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The least change that counts
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = share)]
+    threshold: f64,
+    /// Draw and judge only the newest commits. The earlier ones are still evidence
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
+    /// The branch to follow, if not the one that was measured last
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Only the results of this host
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let percent = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent.map(|percent| percent / 100.0).ok_or_else(|| "write it like 5%".into())
+}
+
+fn document(name: PathBuf, bytes: Vec<u8>) -> Document {
+    Document { location: Location::File(name), bytes, content_type: None }
+}
+
+/// The files of a folder come in the order of their names.
+fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> {
+    let unreadable = |error| Trouble::Usage(format!("cannot read {}: {error}", source.display()));
+    if !source.is_dir() {
+        documents.push(document(source.into(), fs::read(source).map_err(unreadable)?));
+        return Ok(());
+    }
+    let entries = fs::read_dir(source).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?.iter().map(|e| e.path()).collect();
+    paths.sort();
+    let is_results = |path: &&PathBuf| {
+        let kind = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        let is_folder = path.is_dir() && !path.is_symlink();
+        !is_hidden && (is_folder || ["csv", "tsv", "json", "jsonl"].iter().any(|own| kind == *own))
+    };
+    paths.iter().filter(is_results).try_for_each(|path| collect(path, documents))
+}
+
+impl Trend {
+    fn read(&self) -> Result<(Vec<Recording>, Vec<Location>), Trouble> {
+        let (mut documents, mut recordings, mut problems) = <(_, Vec<_>, Problems)>::default();
+        self.sources.iter().try_for_each(|source| collect(source, &mut documents))?;
+        for document in &documents {
+            match soapstone_trend::recordings(document) {
+                Ok(own) => recordings.extend(own),
+                Err(own) => problems.extend(own),
+            }
+        }
+        if problems.errors() > 0 {
+            return Err(problems.into());
+        }
+        let branches = recordings.iter().filter_map(|one| one.branch.as_deref());
+        known("branch", self.branch.as_deref(), branches)?;
+        known("host", self.host.as_deref(), recordings.iter().map(|one| &*one.host))?;
+        recordings.retain(|one| self.host.as_ref().is_none_or(|host| *host == one.host));
+        Ok((recordings, documents.into_iter().map(|document| document.location).collect()))
+    }
+
+    fn write(&self, trends: &[Benchmark], inputs: &[Location]) -> Result<(), Trouble> {
+        let mut files = ReportFiles::beside(inputs);
+        if let Some(path) = &self.json {
+            let mut out = BufWriter::new(files.create(path)?);
+            soapstone_trend::write_json(trends, &mut out).and_then(|()| out.flush())?;
+        }
+        if let Some(path) = &self.html {
+            let content = soapstone_trend::html(trends, self.last.map(|last| last as usize));
+            let body = markup!("<main class='sheet'>{}</main>", content);
+            html::write_page(&soapstone_trend::headline(trends), body, &mut files.create(path)?)?;
+        }
+        Ok(soapstone_trend::write_terminal(trends, &mut BufWriter::new(anstream::stdout()))?)
+    }
+
+    pub(crate) async fn execute(self) -> Done {
+        let (recordings, inputs) = self.read()?;
+        let last = self.last.map(|last| last as usize);
+        let options = Options { threshold: self.threshold, last, branch: self.branch.clone() };
+        let trends = soapstone_trend::trends(&recordings, &options);
+        if trends.is_empty() {
+            return Err(Trouble::Usage("there are no results with a figure above zero".into()));
+        }
+        self.write(&trends, &inputs)?;
+        let stands = trends.iter().any(|trend| trend.standing().next().is_some());
+        Ok(if stands { Exit::Failed } else { Exit::Passed })
+    }
+}
+
+fn known<'a>(
+    what: &str,
+    wanted: Option<&str>,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Result<(), Trouble> {
+    let Some(wanted) = wanted.filter(|wanted| names.clone().all(|name| name != *wanted)) else {
+        return Ok(());
+    };
+    let names: std::collections::BTreeSet<&str> = names.collect();
+    let help = soapstone_source::did_you_mean(wanted, names);
+    Err(Trouble::Usage(format!("no results are of the {what} `{wanted}`; {help}")))
+}
