@@ -32,6 +32,7 @@ mod support;
 mod telemetry;
 mod tenants;
 mod timing;
+mod trends;
 mod types;
 mod verdicts;
 mod wires;

@@ -139,12 +139,13 @@ fn by_commit(all: Vec<Measured<'_>>) -> Vec<Vec<Measured<'_>>> {
 fn series((service, metric): (Option<&str>, Metric), figures: &[(usize, f64)]) -> Series {
     let (mut values, mut spreads) = (Vec::new(), Vec::new());
     for repeats in figures.chunk_by(|one, next| one.0 == next.0) {
-        let middle = median(repeats.iter().map(|(_, figure)| *figure).collect());
-        values.extend(middle.map(|middle| (repeats[0].0, middle)));
-        spreads.extend(repeats.windows(2).map(|pair| (pair[1].1 / pair[0].1).ln().powi(2) / 2.0));
+        let Some(middle) = median(repeats.iter().map(|one| one.1).collect()) else { continue };
+        values.push((repeats[0].0, middle));
+        let repeated = repeats.iter().filter(|_| repeats.len() > 1);
+        spreads.extend(repeated.map(|(_, figure)| (figure / middle).ln().abs()));
     }
-    let spread = (spreads.iter().sum::<f64>() / spreads.len() as f64).sqrt();
-    let spread = (spreads.len() > 3).then_some(spread);
+    // The median deviation is 0.674 standard deviations.
+    let spread = Some(spreads).filter(|all| all.len() > 5).and_then(median).map(|one| one / 0.674);
     Series { service: service.map(String::from), metric, values, spread }
 }
 
