@@ -104,8 +104,10 @@ fn included_files_data_and_contracts_are_checked_and_watched() {
     lab.write("schemas/shop.xsd", schema.replace("</xs:schema>", ""));
     let broken = editor.until("schemas/shop.xsd", |all| all["diagnostics"][0].is_object());
     assert!(message(&broken[0]).contains("not well-formed"));
+    lab.write(PROJECT, format!("{SHOP}include: [meine tests+ü/*.yaml]\nname: [\n"));
+    assert!(message(&editor.until_count(PROJECT, 1)[0]).contains("not valid YAML"));
     editor.close(name);
-    editor.until_count("schemas/shop.xsd", 0);
+    editor.until_count(PROJECT, 0);
     editor.finish();
 }
 
@@ -126,6 +128,7 @@ fn each_project_has_its_own_files_and_others_are_left_in_peace() {
         );
     }
     assert_eq!(editor.diagnose("two/other.yml", &beside(asking("{id: a, di: b}"))).len(), 1);
+    assert_eq!(editor.ask("completion", "two/other.yml", "components: {a: {‸")[0]["label"], "wsdl");
     let text = "scenarios:\n  first one: {steps: [{call: shop.get}]}\n";
     assert_eq!(editor.diagnose("common/more.yaml", text).len(), 0);
     assert!(strangers.iter().all(|(name, _)| !editor.published.contains_key(&editor.uri(name))));
@@ -150,8 +153,8 @@ fn nothing_is_run_or_fetched_unasked() {
     });
     let url = format!("http://127.0.0.1:{}/", server.port);
     let text = asking("{id: a, cuont: 1}").replace("http://127.0.0.1:9/", &url);
-    let text =
-        text.replace("shop.wsdl", &format!("'{url}shop.wsdl'")) + "      - run: echo > ran\n";
+    let text = text.replace("shop.wsdl", &format!("'{url}shop.wsdl'"))
+        + "      - {call: shop.get, response: {total: {$capture: t}}}\n      - run: echo ${t} > ran\n";
     let mut editor = Editor::start(&lab);
     let found = editor.diagnose(PROJECT, &text);
     assert_eq!((found.len(), &found[0]["severity"]), (1, &json!(2)));

@@ -216,8 +216,10 @@ impl<'w> Asked<'w> {
                 Some(json!({"uri": uri, "range": Extent::default()}))
             }
             Target::Line(place) => at(Path::new(&*place.file), &|source| {
-                let (line, name) =
-                    (source.content(place.line - 1), item.label.trim_start_matches('@'));
+                let (line, name) = (
+                    source.content(place.line - 1),
+                    item.label.rsplit(['@', ':', '}']).next().unwrap_or_default(),
+                );
                 let all = source.occurrences(name, line.clone());
                 let is_declared =
                     |span: &&Range<usize>| source.text[..span.start].ends_with("name=\"");

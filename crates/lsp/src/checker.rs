@@ -108,14 +108,23 @@ impl Checker {
     fn round(&mut self) -> Option<bool> {
         let workspace = self.workspace.clone();
         let (revision, files) = (workspace.revision(), workspace.files());
+        let owners: BTreeMap<&PathBuf, Option<PathBuf>> =
+            files.buffers.keys().map(|path| (path, workspace.project_of(&files, path))).collect();
         // Only a check tells whether the project above a contract or a data file reads it.
-        let of_file = |path: &PathBuf| {
-            workspace.project_of(&files, path).or_else(|| Workspace::above(&files, path).next())
+        let above = |path: &Path| Workspace::above(&files, path).next();
+        let mut projects: BTreeSet<PathBuf> = owners
+            .iter()
+            .filter_map(|(path, owner)| owner.clone().or_else(|| above(path)))
+            .collect();
+        let open_in = |project: &PathBuf, checked: &Checked| {
+            let own = owners
+                .iter()
+                .filter(|(path, owner)| owner.as_ref() == Some(project) || checked.reads.has(path));
+            own.map(|(path, _)| (*path).clone()).collect::<Vec<_>>()
         };
-        let mut projects: BTreeSet<PathBuf> = files.buffers.keys().filter_map(of_file).collect();
-        let is_open = |checked: &Checked| files.buffers.keys().any(|path| checked.reads.has(path));
         self.checked.retain(|project, checked| {
-            projects.contains(project) || is_open(checked) && !files.buffers.contains_key(project)
+            projects.contains(project)
+                || !owners.contains_key(project) && !open_in(project, checked).is_empty()
         });
         projects.extend(self.checked.keys().cloned());
         let mut has_checked = false;
@@ -130,16 +139,17 @@ impl Checker {
                 has_checked = true;
             }
         }
-        let shown: Vec<&Checked> = self.checked.values().filter(|one| is_open(one)).collect();
-        let open = files.buffers.keys().filter(|path| shown.iter().any(|one| one.reads.has(path)));
-        let mut all: BTreeMap<PathBuf, Vec<Finding>> =
-            open.map(|path| (path.clone(), Vec::new())).collect();
-        for (path, finding) in shown.iter().flat_map(|one| &one.findings) {
-            let own = all.entry(path.clone()).or_default();
-            // Two projects may share a contract.
-            if !own.contains(finding) {
-                own.push(finding.clone());
+        let mut all: BTreeMap<PathBuf, Vec<Finding>> = BTreeMap::new();
+        for (project, checked) in &self.checked {
+            let open = open_in(project, checked);
+            for (path, finding) in checked.findings.iter().filter(|_| !open.is_empty()) {
+                let own = all.entry(path.clone()).or_default();
+                // Two projects may share a contract.
+                if !own.contains(finding) {
+                    own.push(finding.clone());
+                }
             }
+            open.into_iter().for_each(|path| _ = all.entry(path).or_default());
         }
         (workspace.revision() == revision).then(|| self.publish(all, &files))?;
         Some(has_checked)

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::hash::Hash;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -68,6 +68,14 @@ impl Files {
         Reading { files: self, reads: RefCell::default() }
     }
 
+    /// On Windows a path may name another computer, which is only asked if an open file is on it.
+    pub(crate) fn is_near(&self, path: &Path) -> bool {
+        let first = path.components().next();
+        let Some(Component::Prefix(prefix)) = first else { return true };
+        matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
+            || self.buffers.keys().any(|open| open.components().next() == first)
+    }
+
     fn edited(&self, path: &Path) -> Option<&Buffer> {
         self.buffers.get(path).filter(|buffer| !buffer.is_decoded)
     }
@@ -77,6 +85,7 @@ impl Files {
             Location::File(path) if let Some(buffer) = self.edited(path) => {
                 Some(Stamp::Held(buffer.revision))
             }
+            Location::File(path) if !self.is_near(path) => None,
             Location::File(path) => {
                 fs::metadata(path).ok().map(|file| Stamp::Disk(file.modified().ok(), file.len()))
             }
@@ -96,6 +105,9 @@ impl Documents for Files {
                 let content_type = Some("text/plain; charset=utf-8".into());
                 Ok(Document { location: location.clone(), bytes: bytes.into(), content_type })
             }
+            Location::File(path) if !self.is_near(path) => {
+                Err("it is on another computer, and no open file is".into())
+            }
             // A pipe or a device may never end, and may be the server's own input.
             Location::File(path) if path.exists() && !path.is_file() && !path.is_dir() => {
                 Err("it is no regular file".into())
@@ -108,6 +120,9 @@ impl Documents for Files {
     }
 
     fn find(&self, base: &Location, pattern: &str) -> Result<Vec<Location>, String> {
+        if !self.is_near(Path::new(pattern)) {
+            return Ok(Vec::new());
+        }
         let mut found = DISK.find(base, pattern)?;
         let unsaved = self.buffers.keys().filter(|path| !path.exists());
         let unsaved: Vec<String> = unsaved.map(|path| Location::File(path.clone()).key()).collect();

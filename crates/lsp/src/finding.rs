@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use soapstone_source::{Location, Problem, Severity, closest};
@@ -12,6 +13,8 @@ use crate::workspace::Workspace;
 
 /// How many lines a text may have, in which a variable is looked for.
 const LONGEST_TEXT: usize = 500;
+const HOW_TO_FETCH: &str = "the language server fetches nothing unasked, so what needs this is not \
+    checked. Use the quick fix, or keep a copy with `soapstone describe URL --save DIR`";
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Finding {
@@ -75,14 +78,18 @@ impl Finding {
         let own = paths().filter(|path| fits(name, &path.to_string_lossy())).min();
         let text = own.and_then(|path| Some((path.clone(), workspace.source(files, path)?)));
         let mut message = problem.message.clone();
-        let (path, source, span, meant) = match text
-            .filter(|(_, source)| !source.text.contains('\0'))
-        {
+        let is_unfetched = message.contains(NOT_FETCHED);
+        let is_shown = |(path, source): &(PathBuf, Arc<Source>)| {
+            let is_binary = source.text.bytes().take(100).any(|byte| byte == 0);
+            is_yaml(path) || !is_binary && !is_unfetched
+        };
+        let (path, source, span, meant) = match text.filter(is_shown) {
             Some((path, source)) => {
                 let (span, meant) = narrow(problem, &source);
                 (path, source, span, meant)
             }
-            // An editor cannot show a workbook or a URL, so it goes where that is named.
+            // An editor cannot show a workbook or a URL, and no one looks for a quick fix in a
+            // contract, so these go where the file is named.
             None => {
                 message = format!("{}: {message}", problem.place);
                 let last = name.rsplit(['/', '\\']).find(|step| !step.is_empty()).unwrap_or(name);
@@ -102,11 +109,9 @@ impl Finding {
                 naming.min_by(|one, next| one.0.cmp(&next.0)).unwrap_or_else(top)
             }
         };
-        let is_unfetched = message.contains(NOT_FETCHED);
+
         let help = match is_unfetched {
-            true => Some(
-                "the language server fetches nothing unasked, so what needs this is not checked. Use the quick fix, or keep a copy with `soapstone describe URL --save DIR`",
-            ),
+            true => Some(HOW_TO_FETCH),
             false => problem.help.as_deref(),
         };
         message.extend(help.map(|help| format!("\nhelp: {help}")));

@@ -235,7 +235,7 @@ impl Server {
             (&params["textDocument"], self.workspace.files().buffers.get(&path).cloned());
         let (source, is_decoded) = match (event, &old) {
             ("Open", _) => {
-                self.workspace.spell(&path, named["uri"].as_str().unwrap_or_default());
+                self.workspace.open(&path, named["uri"].as_str().unwrap_or_default());
                 (
                     Source::new(named["text"].as_str().unwrap_or_default().into()).into(),
                     is_not_utf8(&path),

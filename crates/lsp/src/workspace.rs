@@ -1,6 +1,6 @@
 //! [`Workspace`]: what the server's threads share, and which project a file belongs to.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -39,6 +39,8 @@ pub(crate) struct Workspace {
     revision: AtomicU64,
     /// The environment to use in each project that has it.
     pub(crate) environment: Mutex<Option<String>>,
+    /// Files that have looked like projects since they were opened. An edit may hide that for a while.
+    known: Mutex<HashSet<PathBuf>>,
     roots: Mutex<Vec<PathBuf>>,
     /// The projects below the roots, once they are needed.
     found: Mutex<Option<Vec<PathBuf>>>,
@@ -71,7 +73,8 @@ impl Workspace {
         Self { options, ..Self::default() }
     }
 
-    pub(crate) fn spell(&self, path: &Path, uri: &str) {
+    pub(crate) fn open(&self, path: &Path, uri: &str) {
+        locked(&self.known).remove(path);
         locked(&self.uris).insert(path.into(), uri.into());
     }
 
@@ -142,8 +145,14 @@ impl Workspace {
     fn is_project(&self, files: &Files, path: &Path) -> bool {
         let source =
             || self.source(files, path).filter(|source| source.text.contains("components"));
-        has_usual_name(path)
-            || is_yaml(path) && source().is_some_and(|one| looks_like_project(&one.tree().root))
+        let is_open = files.buffers.contains_key(path);
+        if has_usual_name(path) || is_open && locked(&self.known).contains(path) {
+            return true;
+        }
+        let is_one =
+            is_yaml(path) && source().is_some_and(|one| looks_like_project(&one.tree().root));
+        locked(&self.known).extend((is_one && is_open).then(|| path.into()));
+        is_one
     }
 
     /// The projects of the usual name in the folders above a file, nearest first.

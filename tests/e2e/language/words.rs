@@ -164,6 +164,7 @@ fn fields_are_offered_at_any_depth_in_text_that_does_not_parse() {
             "- {call: shop.order, request: {gift: ‸}}",
             "- {call: shop.order, response: {item: {$any: [{‸}]}}}",
             "- {call: shop.ask, response: {total: {‸}}}",
+            "- {call: shop.ask, response: {total: e‸}}",
             "- {call: shop.ask, request: {id: {‸}}}",
             "- {call: shop.ask, calls: [{call: played.add, request: {a: {$‸}}}]}",
             "- {call: shop.ask, calls: [{call: played.add, response: {sum: {$‸}}}]}",
@@ -199,6 +200,7 @@ fn fields_are_offered_at_any_depth_in_text_that_does_not_parse() {
             - {call: shop.order, request: {gift: ‸}}  =>  true false
             - {call: shop.order, response: {item: {$any: [{‸}]}}}  =>  sku price $absent $count $any
             - {call: shop.ask, response: {total: {‸}}}  =>  $eq $ne $gt $gte $lt $lte $regex $contains $in $not $some $capture $absent $count …
+            - {call: shop.ask, response: {total: e‸}}  =>
             - {call: shop.ask, request: {id: {‸}}}  =>  $file $xml
             - {call: shop.ask, calls: [{call: played.add, request: {a: {$‸}}}]}  =>  $eq $ne $gt $gte $lt $lte $regex $contains $in $not $some $capture $absent $count …
             - {call: shop.ask, calls: [{call: played.add, response: {sum: {$‸}}}]}  =>  $file $xml
@@ -358,28 +360,28 @@ fn definitions_are_in_the_contract_and_the_project() {
         SUBJECTS,
         show,
         expect![[r#"
-        time‸out: 1s  =>
-        - call: sh‸op.ask  =>  soapstone.yaml:3 shop
-        - call: shop.ask‸  =>  shop.wsdl:34 ask
-        - {call: shop.order, request: {it‸em: {}}}  =>  schemas/goods.xsd:10 item
-        - {call: shop.order, request: {item: {'s:s‸ku': a}}}  =>  schemas/goods.xsd:26 <xs:element name="sku"><xs:annotation><xs:documentation>As in the ![catalogue](http://x.invalid).</xs:documentation></xs:annotation>
-        - {call: shop.order, request: {pick‸up: a}}  =>  schemas/goods.xsd:13 pickup
-        - {call: shop.order, request: {pay‸ment: {}}}  =>  schemas/goods.xsd:11 payment
-        - {call: shop.order, request: {payment: {'@xsi:type': C‸ard}}}  =>  schemas/goods.xsd:39 Card
-        - {call: shop.order, request: {'@st‸ate': PAID}}  =>  schemas/goods.xsd:18 state
-        - {call: shop.order, request: {'@state': PA‸ID}}  =>  schemas/goods.xsd:20 PAID
-        - {call: shop.order, assert: item/pri‸ce > 1}  =>  schemas/goods.xsd:29 price
-        - {call: shop.add, request: {‸b: 1}}  =>  shop.wsdl:19 b
-        - {call: shop.ask, fault: Sold‸Out}  =>  schemas/shop.xsd:19 <xs:element name="soldOut">
-        - {call: shop.ask, response: {total: {$g‸t: 1}}}  =>
-        - call: orders.pl‸ace  =>  orders.yaml:6 post
-        - {call: orders.place, request: {z‸ip: 1}}  =>  orders.yaml:38 zip
-        - {call: orders.find, params: {de‸pth: 1}}  =>  orders.yaml:19 {name: depth, in: query, schema: {type: integer, minimum: 0, exclusiveMinimum: true}}
-        - sleep: ${k‸ey}  =>  soapstone.yaml:1 key
-        - sleep: ${ran‸dom(1, 2)}s  =>
-        - sleep: ${s‸ku}  =>  rows.csv:3 sku
-        @scenario samples: ro‸ws.csv  =>  rows.csv:1
-        @scenario after: fir‸st  =>  soapstone.yaml:8 first
-    "#]],
+            time‸out: 1s  =>
+            - call: sh‸op.ask  =>  soapstone.yaml:3 shop
+            - call: shop.ask‸  =>  shop.wsdl:34 ask
+            - {call: shop.order, request: {it‸em: {}}}  =>  schemas/goods.xsd:10 item
+            - {call: shop.order, request: {item: {'s:s‸ku': a}}}  =>  schemas/goods.xsd:26 sku
+            - {call: shop.order, request: {pick‸up: a}}  =>  schemas/goods.xsd:13 pickup
+            - {call: shop.order, request: {pay‸ment: {}}}  =>  schemas/goods.xsd:11 payment
+            - {call: shop.order, request: {payment: {'@xsi:type': C‸ard}}}  =>  schemas/goods.xsd:39 Card
+            - {call: shop.order, request: {'@st‸ate': PAID}}  =>  schemas/goods.xsd:18 state
+            - {call: shop.order, request: {'@state': PA‸ID}}  =>  schemas/goods.xsd:20 PAID
+            - {call: shop.order, assert: item/pri‸ce > 1}  =>  schemas/goods.xsd:29 price
+            - {call: shop.add, request: {‸b: 1}}  =>  shop.wsdl:19 b
+            - {call: shop.ask, fault: Sold‸Out}  =>  schemas/shop.xsd:19 <xs:element name="soldOut">
+            - {call: shop.ask, response: {total: {$g‸t: 1}}}  =>
+            - call: orders.pl‸ace  =>  orders.yaml:6 post
+            - {call: orders.place, request: {z‸ip: 1}}  =>  orders.yaml:38 zip
+            - {call: orders.find, params: {de‸pth: 1}}  =>  orders.yaml:19 {name: depth, in: query, schema: {type: integer, minimum: 0, exclusiveMinimum: true}}
+            - sleep: ${k‸ey}  =>  soapstone.yaml:1 key
+            - sleep: ${ran‸dom(1, 2)}s  =>
+            - sleep: ${s‸ku}  =>  rows.csv:3 sku
+            @scenario samples: ro‸ws.csv  =>  rows.csv:1
+            @scenario after: fir‸st  =>  soapstone.yaml:8 first
+        "#]],
     );
 }

@@ -54,8 +54,8 @@ impl<'a> Cursor<'a> {
         let (steps, node) = source.tree().find(offset)?;
         let form = match source.tree().root.get("scenarios") {
             _ if path == scene.path => &FILE_OF_PROJECT,
-            Some(_) => &INCLUDED_FILE,
-            None => &SCENARIOS,
+            None if source.tree().root.written().iter().any(|entry| entry.has_colon) => &SCENARIOS,
+            _ => &INCLUDED_FILE,
         };
         let mut context = Context::new(scene, path);
         let (mut spot, mut own, mut given, mut is_merged) =
@@ -191,9 +191,14 @@ impl<'a> Cursor<'a> {
         let values =
             (!is_key).then(|| named(false).into_iter().chain(self.spot.values()).collect());
         let values: Vec<Item<'a>> = values.unwrap_or_default();
-        let may_be_key = is_key || scalar.may_be_key || values.is_empty();
-        let keys = may_be_key.then(|| self.spot.keys(&self.given).into_iter().chain(named(true)));
-        let keys = keys.into_iter().flatten().filter(|item| !self.given.contains(&&*item.label));
+        let may_be_key = is_key || scalar.may_be_key;
+        let keys = (may_be_key || values.is_empty())
+            .then(|| self.spot.keys(&self.given).into_iter().chain(named(true)));
+        // An editor would take the start of a plain value for that of a matcher.
+        let takes_matchers = may_be_key || before.is_empty() || before.starts_with('$');
+        let keys = keys.into_iter().flatten().filter(|item| {
+            !self.given.contains(&&*item.label) && (takes_matchers || item.kind != Kind::Matcher)
+        });
         Offer { span: content, values, keys: keys.collect() }
     }
 

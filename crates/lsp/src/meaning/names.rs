@@ -132,7 +132,8 @@ impl<'a> Context<'a> {
     }
 
     fn resolved(&self, written: &str) -> Option<Location> {
-        Location::File(self.path.into()).join(&self.scene.filled(written)?).ok()
+        let found = Location::File(self.path.into()).join(&self.scene.filled(written)?).ok();
+        found.filter(|one| matches!(one, Location::File(path) if self.scene.files.is_near(path)))
     }
 
     /// What is in a folder, whose name is empty or ends with a slash.
