@@ -1,5 +1,6 @@
 //! `soapstone serve`.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -146,6 +147,10 @@ impl Serve {
             .iter()
             .filter(|&&kind| self.service.map_or(self.given(kind).is_none(), |only| only == kind));
         let services = kinds.map(|&kind| self.open(&host, kind)).collect::<Outcome<_>>()?;
+        if matches!(self.service, None | Some(Kind::Gateway)) {
+            // A server goes on when no one reads its output.
+            writeln!(anstream::stdout(), "The portal is at {}", host.home()).ok();
+        }
         host.serve(services, signals.next()).await.map_err(Trouble::Usage)?;
         Ok(Exit::Passed)
     }

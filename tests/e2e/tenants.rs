@@ -8,7 +8,7 @@ use crate::serving::{THREE, held};
 use crate::support::services::{Process, apart, stored, together};
 use crate::support::{Lab, Message, Server, envelope, total};
 
-fn key(lab: &Lab, holder: &str) -> String {
+pub(crate) fn key(lab: &Lab, holder: &str) -> String {
     lab.soapstone(&["keys", "add", holder]).passes().out.trim().to_owned()
 }
 

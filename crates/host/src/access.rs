@@ -32,6 +32,17 @@ pub struct Caller {
     pub(crate) is_tenant: bool,
 }
 
+impl Caller {
+    pub(crate) fn local() -> Self {
+        Self { tenant: LOCAL.into(), quota: Quota::default(), is_service: false, is_tenant: false }
+    }
+
+    pub(crate) fn tenant(name: &str, keys: &Keys) -> Self {
+        let quota = keys.quotas.get(name).copied().unwrap_or_default();
+        Self { tenant: name.into(), quota, is_service: false, is_tenant: true }
+    }
+}
+
 pub(crate) struct Access {
     file: Option<PathBuf>,
     /// The keys, and the time and size of the file that they were read from.
@@ -47,8 +58,7 @@ pub(crate) fn authority(request: &Request) -> Option<&str> {
     header(request, "host").or(request.uri().authority().map(|authority| authority.as_str()))
 }
 
-/// A page in a browser can send requests to loopback, under its own name or under ours.
-fn is_from_another_site(request: &Request) -> bool {
+pub(crate) fn is_for_loopback(request: &Request) -> bool {
     let host = authority(request).and_then(|host| host.parse::<Uri>().ok());
     let is_loopback = |name: &str| {
         name.eq_ignore_ascii_case("localhost")
@@ -57,11 +67,21 @@ fn is_from_another_site(request: &Request) -> bool {
                 .parse()
                 .is_ok_and(|address: IpAddr| address.is_loopback())
     };
+    host.is_none_or(|host| host.host().is_some_and(is_loopback))
+}
+
+/// By the browser's own word.
+pub(crate) fn is_sent_by_another_site(request: &Request) -> bool {
+    matches!(header(request, "sec-fetch-site"), Some("cross-site" | "same-site"))
+}
+
+/// A page in a browser can send requests to loopback, under its own name or under ours.
+fn is_from_another_site(request: &Request) -> bool {
     let origin = header(request, "origin")
         .map(|origin| origin.split_once("://").map_or(origin, |(_, rest)| rest));
-    host.is_some_and(|host| !host.host().is_some_and(is_loopback))
+    !is_for_loopback(request)
         || origin.is_some_and(|origin| Some(origin) != authority(request))
-        || matches!(header(request, "sec-fetch-site"), Some("cross-site" | "same-site"))
+        || is_sent_by_another_site(request)
 }
 
 impl Access {
@@ -78,22 +98,17 @@ impl Access {
             let tenant = tenant.ok_or_else(|| {
                 ServiceError::input("the header Soapstone-Tenant names no tenant")
             })?;
-            Ok(Caller {
-                tenant: tenant.into(),
-                quota: Quota::default(),
-                is_service,
-                is_tenant: false,
-            })
+            Ok(Caller { tenant: tenant.into(), is_service, ..Caller::local() })
         };
-        let file = match &self.file {
+        match &self.file {
             _ if request.extensions().get::<Inside>().is_some() => return acting(true),
-            Some(file) => file,
+            Some(_) => {}
             None if is_from_another_site(request) => {
                 return Err(Trouble::Forbidden
                     .because("a server without keys takes no requests from other sites"));
             }
             None => return acting(false),
-        };
+        }
         let bearer = header(request, "authorization").and_then(|value| value.split_once(' '));
         let key = bearer
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -102,6 +117,17 @@ impl Access {
         let key = key.ok_or_else(|| {
             Trouble::Unauthenticated.because("this server needs an API key, as a bearer token or as the password of a UsernameToken")
         })?;
+        self.with_keys(|keys| match keys.holder(key) {
+            Some(Holder::Service) => acting(true),
+            Some(Holder::Tenant(name)) => Ok(Caller::tenant(name, keys)),
+            None => Err(Trouble::Unauthenticated.because("this API key is not known")),
+        })
+    }
+
+    /// Looks at the keys as their file has them now.
+    pub(crate) fn with_keys<T>(&self, look: impl FnOnce(&Keys) -> Outcome<T>) -> Outcome<T> {
+        let file =
+            self.file.as_ref().ok_or_else(|| ServiceError::input("this server has no keys"))?;
         let version = file.metadata().and_then(|found| Ok((found.modified()?, found.len())));
         let version = version
             .map_err(|error| ServiceError::of(format!("the keys cannot be read: {error}")))?;
@@ -110,18 +136,6 @@ impl Access {
             Some(current) => known.insert(current),
             None => known.insert((version, Keys::read(file).map_err(ServiceError::of)?)),
         };
-        match keys.holder(key) {
-            Some(Holder::Service) => acting(true),
-            Some(Holder::Tenant(name)) => {
-                let quota = keys.quotas.get(name).copied().unwrap_or_default();
-                Ok(Caller {
-                    tenant: name.as_str().into(),
-                    quota,
-                    is_service: false,
-                    is_tenant: true,
-                })
-            }
-            None => Err(Trouble::Unauthenticated.because("this API key is not known")),
-        }
+        look(keys)
     }
 }

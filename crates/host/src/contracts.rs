@@ -12,8 +12,9 @@ macro_rules! embedded {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../", $name)))),*] };
 }
 
-const SERVICES: [&str; 5] = ["gateway", "runner", "scheduler", "executor", "reporter"];
-const FILES: [(&str, &str); 16] = embedded![
+pub const SERVICES: [&str; 5] = ["gateway", "runner", "scheduler", "executor", "reporter"];
+/// Each with its path, which its imports are relative to.
+pub const DOCUMENTS: [(&str, &str); 16] = embedded![
     "schemas/addressing.xsd",
     "schemas/common.xsd",
     "schemas/executor-infosets.xsd",
@@ -43,14 +44,14 @@ pub fn run_method() -> Method {
     }
 }
 
-pub(crate) fn contract(service: &str) -> Outcome<&'static Contract> {
+pub fn contract(service: &str) -> Outcome<&'static Contract> {
     static LOADED: [OnceLock<Result<Contract, String>>; 5] = [const { OnceLock::new() }; 5];
     let at = SERVICES.iter().position(|known| *known == service);
     let loaded = LOADED
         [at.ok_or_else(|| ServiceError::of(format!("there is no service `{service}`")))?]
     .get_or_init(|| {
         let location = Location::parse(&format!("wsdl/{service}.wsdl"));
-        Contract::load(&location, &Memory::from_iter(FILES), Limits::default())
+        Contract::load(&location, &Memory::from_iter(DOCUMENTS), Limits::default())
             .map_err(|problems| problems.to_string())
     });
     loaded.as_ref().map_err(ServiceError::of)

@@ -24,7 +24,8 @@ pub fn decode(text: &str) -> Outcome<Vec<u8>> {
         .map_err(|error| ServiceError::input(format!("this is not Base64: {error}")))
 }
 
-async fn blocking<T: Send + 'static>(
+/// Does some work beside the host's thread.
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Outcome<T> + Send + 'static,
 ) -> Outcome<T> {
     tokio::task::spawn_blocking(work).await.map_err(ServiceError::of)?

@@ -20,6 +20,7 @@ use crate::contracts::contract;
 use crate::letter::{Call, Letter, ReplyTo};
 use crate::peer::Waiters;
 use crate::reply::{Request, Response, XML, envelope, json, refusal, whole, with_status};
+use crate::visits::Visits;
 use crate::{Caller, Peer, Station, listener, telemetry};
 
 /// How long the work in hand may take after the signal to stop, and then how long its teardown may.
@@ -67,6 +68,11 @@ pub trait Service {
         None
     }
 
+    /// Answers a browser, which [`Host::visitor`] names. `None` if the request is for none of its pages.
+    async fn page(self: Rc<Self>, _path: &[&str], _request: &Request) -> Option<Outcome<Response>> {
+        None
+    }
+
     /// The services that it cannot work without.
     fn peers(&self) -> Vec<&Peer> {
         Vec::new()
@@ -86,7 +92,8 @@ pub struct Host {
     pub(crate) own: Option<String>,
     pub(crate) waiters: Waiters,
     pub(crate) is_stopping: Cell<bool>,
-    access: Access,
+    pub(crate) access: Access,
+    pub(crate) visits: RefCell<Visits>,
     listeners: RefCell<Vec<TcpListener>>,
     address: String,
     /// The first is at `/`, and each is also under its name.
@@ -125,10 +132,17 @@ impl Host {
             waiters: Waiters::default(),
             is_stopping: Cell::new(false),
             access,
+            visits: RefCell::default(),
             listeners: vec![listener].into(),
             address,
             services: RefCell::default(),
         }))
+    }
+
+    /// Where a browser reaches it: at its `url`, or else on this machine.
+    pub fn home(&self) -> String {
+        let on_any = || self.address.replace("0.0.0.0", "localhost").replace("[::]", "localhost");
+        self.own.clone().unwrap_or_else(on_any) + "/"
     }
 
     /// Serves until `stop` ends, and then finishes the work in hand.
@@ -308,6 +322,9 @@ impl Host {
         path: &[&str],
         request: &Request,
     ) -> Outcome<Response> {
+        if let Some(page) = service.clone().page(path, request).await {
+            return page;
+        }
         let caller = self.admit(service.station(), request, None)?;
         match service.station().blobs(&caller, path, request).await {
             Some(answer) => answer,

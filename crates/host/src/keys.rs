@@ -41,7 +41,7 @@ pub struct Keys {
 }
 
 /// A key has 244 random bits, so a slow hash would add nothing.
-fn hash(key: &str) -> String {
+pub(crate) fn hash(key: &str) -> String {
     blake3::hash(key.trim().as_bytes()).to_hex().to_string()
 }
 
@@ -100,6 +100,10 @@ impl Keys {
     }
 
     pub fn holder(&self, key: &str) -> Option<&Holder> {
-        self.keys.get(&hash(key))
+        self.holder_of(&hash(key))
+    }
+
+    pub(crate) fn holder_of(&self, hash: &str) -> Option<&Holder> {
+        self.keys.get(hash)
     }
 }

@@ -1,13 +1,13 @@
 //! [`Library`]: opens a project from a tenant's uploaded files, and from nothing else on the server.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use soapstone_project::{Options, Project, Projects, Selection};
+use soapstone_project::{Options, Project, Projects, Selection, environments};
 use soapstone_protocol::wire::{File, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
-use soapstone_source::{Access, Document, Documents, Guard, Location, matching};
+use soapstone_source::{Access, Document, Documents, Guard, Location, Problems, matching};
 use soapstone_store::{Run, Store};
 use soapstone_transport::Reader;
 use tokio::sync::{Semaphore, oneshot};
@@ -33,11 +33,28 @@ pub struct Opened {
     pub fetched: Vec<(File, Vec<u8>)>,
 }
 
+/// How far a project can be read when only some of its files have come.
+pub struct Rehearsal {
+    /// The project, or its mistakes with what they amount to.
+    pub opened: Result<Opened, (Trouble, Problems)>,
+    /// The paths of the files that it asked for in vain.
+    pub lacking: BTreeSet<String>,
+    pub environments: Vec<String>,
+}
+
 struct Uploaded<'a> {
     files: BTreeMap<String, &'a File>,
     blobs: Run,
     network: Reader,
     fetched: RefCell<Vec<(File, Vec<u8>)>>,
+    lacking: RefCell<BTreeSet<String>>,
+}
+
+impl Uploaded<'_> {
+    fn lacks(&self, location: &Location, cause: impl Into<String>) -> Result<Document, String> {
+        self.lacking.borrow_mut().insert(location.key());
+        Err(cause.into())
+    }
 }
 
 impl Documents for Uploaded<'_> {
@@ -54,7 +71,7 @@ impl Documents for Uploaded<'_> {
     ) -> Result<Document, String> {
         let Some(file) = self.files.get(&location.key()) else {
             let Location::Url(_) = location else {
-                return Err("it is not among the uploaded files".into());
+                return self.lacks(location, "it is not among the uploaded files");
             };
             let document = self.network.read_with(location, limit, access, home)?;
             let file = File {
@@ -70,8 +87,12 @@ impl Documents for Uploaded<'_> {
             (None, Some(id)) if self.blobs.refresh(&id) => {
                 self.blobs.read(&id).map_err(|error| error.cause)?
             }
-            (None, Some(id)) => return Err(format!("no file with the id {id} has been uploaded")),
-            (None, None) => return Err("it has neither an id nor content".into()),
+            (None, Some(id)) => {
+                return self.lacks(location, format!("no file with the id {id} has been uploaded"));
+            }
+            (None, None) => {
+                return self.lacks(location, "its content was not sent, and is not stored");
+            }
         };
         if bytes.len() > limit {
             return Err(format!("it is past the limit of {limit} bytes"));
@@ -104,7 +125,46 @@ impl Library {
         self.work(move || library.load(&source, false)).await
     }
 
+    /// Like [`check`](Self::check), for someone who can send more files and tries again.
+    pub async fn rehearse(&self, source: Arc<ProjectSource>) -> Outcome<Rehearsal> {
+        let library = self.clone();
+        self.work(move || {
+            let documents = library.documents(&source);
+            let entry = documents.read(&Location::parse(&source.entry), usize::MAX);
+            Ok(Rehearsal {
+                environments: entry.as_ref().map(environments).unwrap_or_default(),
+                opened: library.read(&source, &documents, false),
+                lacking: documents.lacking.take(),
+            })
+        })
+        .await
+    }
+
+    fn documents<'a>(&self, source: &'a ProjectSource) -> Uploaded<'a> {
+        Uploaded {
+            files: source
+                .file
+                .iter()
+                .map(|file| (Location::parse(&file.path).key(), file))
+                .collect(),
+            blobs: self.store.files(),
+            network: Reader { offline: false, guard: Some(self.guard.clone()) },
+            fetched: RefCell::default(),
+            lacking: RefCell::default(),
+        }
+    }
+
     fn load(&self, source: &ProjectSource, unchecked: bool) -> Outcome<Opened> {
+        let opened = self.read(source, &self.documents(source), unchecked);
+        opened.map_err(|(trouble, problems)| trouble.because(problems.to_string().trim_end()))
+    }
+
+    fn read(
+        &self,
+        source: &ProjectSource,
+        documents: &Uploaded<'_>,
+        unchecked: bool,
+    ) -> Result<Opened, (Trouble, Problems)> {
         let defines = source
             .define
             .iter()
@@ -113,6 +173,7 @@ impl Library {
         let options = Options {
             environment: source.environment.clone(),
             defines: defines.collect(),
+            secret: source.secret.iter().map(|one| one.name.clone()).collect(),
             selection: Selection {
                 only: source.only.clone(),
                 tags: source.tag.clone(),
@@ -123,24 +184,12 @@ impl Library {
             unchecked,
             ..Options::default()
         };
-        let documents = Uploaded {
-            files: source
-                .file
-                .iter()
-                .map(|file| (Location::parse(&file.path).key(), file))
-                .collect(),
-            blobs: self.store.files(),
-            network: Reader { offline: false, guard: Some(self.guard.clone()) },
-            fetched: RefCell::default(),
-        };
-        let project =
-            soapstone_project::load(&Location::parse(&source.entry), &documents, &options);
-        let project =
-            project.map_err(|problems| ServiceError::input(problems.to_string().trim_end()))?;
+        let project = soapstone_project::load(&Location::parse(&source.entry), documents, &options);
+        let project = project.map_err(|problems| (Trouble::Input, problems))?;
         match Some(project.forbidden_by(&self.guard))
             .filter(|problems| self.is_guarded && problems.errors() > 0)
         {
-            Some(problems) => Err(Trouble::Forbidden.because(problems.to_string().trim_end())),
+            Some(problems) => Err((Trouble::Forbidden, problems)),
             None => Ok(Opened {
                 project: Project { guard: Some(self.guard.clone()), ..project }.into(),
                 fetched: documents.fetched.take(),

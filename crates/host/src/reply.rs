@@ -47,7 +47,7 @@ pub fn parameter(request: &Request, name: &str) -> Option<u64> {
     pairs.find(|(key, _)| *key == name)?.1.parse().ok()
 }
 
-pub(crate) fn with_status(mut response: Response, status: u16) -> Response {
+pub fn with_status(mut response: Response, status: u16) -> Response {
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
     response
 }

@@ -9,6 +9,7 @@ use soapstone_protocol::wire::carriable;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use soapstone_source::did_you_mean;
 use utoipa::ToSchema;
+use yaserde::YaSerialize;
 
 use crate::Served;
 use crate::messages::{
@@ -26,13 +27,11 @@ macro_rules! operations {
                 }
             }
 
-            /// A request in JSON is held to the same schema as one in SOAP.
             pub(crate) async fn in_json(self: Rc<Self>, operation: &str, caller: Caller, request: &Request) -> Outcome<Response> {
                 match operation {
                     $($name => {
                         let input: $input = read(request.body())?;
-                        let content = soapstone_host::Content::validated("gateway", &element($name, &input)?).await?;
-                        let call = Call { caller, content, reply_to: None, trace: extract(request.headers()) };
+                        let call = call($name, &input, caller, request).await?;
                         Ok(soapstone_host::json(&self.$method(input, &call).await?))
                     })*
                     _ => Err(Trouble::NotFound.because(format!("there is no such operation; {}", did_you_mean(operation, [$($name),*])))),
@@ -81,7 +80,19 @@ impl Served {
     }
 }
 
-fn read<T: DeserializeOwned>(body: &[u8]) -> Outcome<T> {
+/// A request that does not come in SOAP is held to the same schema.
+pub(crate) async fn call(
+    operation: &str,
+    input: &impl YaSerialize,
+    caller: Caller,
+    request: &Request,
+) -> Outcome<Call> {
+    let content =
+        soapstone_host::Content::validated("gateway", &element(operation, input)?).await?;
+    Ok(Call { caller, content, reply_to: None, trace: extract(request.headers()) })
+}
+
+pub(crate) fn read<T: DeserializeOwned>(body: &[u8]) -> Outcome<T> {
     let body = if body.is_empty() { b"{}" } else { body };
     serde_json::from_slice(body)
         .map_err(|error| ServiceError::input(format!("the request is wrong: {error}")))

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::{HeaderMap, Method};
@@ -12,12 +13,12 @@ use serde_json::json;
 use soapstone_host::{Peer, count, decode, encode, extract, span_below};
 use soapstone_protocol::wire::{AbortRun, Head, Nothing, RequestRun, RunIn, RunOut, carriable};
 use soapstone_protocol::{Ending, Event, Locator, Outcome, ServiceError, Uuid};
-use soapstone_report::Summary;
 use soapstone_store::{Mirror, Run};
+use tokio::sync::Mutex;
 
 use crate::Served;
 use crate::messages::{self, element};
-use crate::tasks::{Input, Record, State, Task, Tenant};
+use crate::tasks::{Input, Progress, Record, State, Task, Tenant};
 
 /// The Gateway's copy of a journal, and what it says so far.
 struct Following<'a> {
@@ -26,17 +27,20 @@ struct Following<'a> {
     task: &'a Task,
     run: Run,
     journal: Mirror,
-    summary: Summary,
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl<'a> Following<'a> {
     fn open(runner: &'a Peer, tenant: &'a Tenant, task: &'a Task) -> Outcome<Self> {
-        let (run, mut summary) = (tenant.store.run(task.borrow().id), Summary::default());
+        let id = task.borrow().id;
+        let (run, mut progress) = (tenant.store.run(id), Progress::default());
         let journal = run.mirror()?;
         if journal.size() > 0 {
-            run.events()?.try_for_each(|event| event.map(|event| summary.add(&event)))?;
+            run.events()?.try_for_each(|event| event.map(|event| progress.add(&event)))?;
         }
-        Ok(Self { runner, tenant, task, run, journal, summary })
+        let progress = Arc::new(Mutex::new(progress));
+        tenant.progress.borrow_mut().insert(id, progress.clone());
+        Ok(Self { runner, tenant, task, run, journal, progress })
     }
 
     /// Copies the next lines, and the messages that they name. Gives whether there were any.
@@ -64,10 +68,12 @@ impl<'a> Following<'a> {
                 self.runner.copy(&self.tenant.name, id, &message.blob, &self.run).await?;
             }
         }
+        // This may be dropped at any wait, so none comes between the copy and its summary.
+        let mut progress = self.progress.lock().await;
         self.journal.extend(&lines)?;
-        events.iter().for_each(|event| self.summary.add(event));
+        events.iter().for_each(|event| progress.add(event));
         if !events.is_empty() {
-            self.task.send_modify(|record| record.counts = self.summary.counts.into());
+            self.task.send_modify(|record| record.counts = progress.summary.counts.into());
         }
         Ok(!lines.is_empty())
     }
@@ -76,7 +82,7 @@ impl<'a> Following<'a> {
 /// Asks a method to run a task, and passes an abort on to it.
 async fn ask(
     method: &Peer,
-    tenant: &std::sync::Arc<str>,
+    tenant: &Arc<str>,
     head: &Head,
     task: &Task,
     input: RunIn,
@@ -141,6 +147,7 @@ impl Served {
                 );
             }
             tenant.open.borrow_mut().remove(&id);
+            tenant.progress.borrow_mut().remove(&id);
             let record = task.borrow().clone();
             let (answer, counts) = (record.answer(), &record.counts);
             gateway.station.log("info", "task ended", fields(("state", answer.task.state.clone())));
@@ -219,8 +226,10 @@ impl Served {
                 )
             }
         };
-        let metered = tenant.meter(&task.borrow(), started.elapsed().as_secs_f64());
+        let seconds = started.elapsed().as_secs_f64();
+        let metered = tenant.meter(&task.borrow(), seconds);
         let end = |record: &mut Record| {
+            record.seconds = seconds;
             record.state = if record.is_aborted { State::Aborted } else { state };
             (record.input, record.outcome, record.reports) =
                 (None, Some(outcome.clone()), reports.clone());
@@ -247,11 +256,13 @@ impl Served {
         });
         let ended = tokio::select! { ended = ask(&self.runner, &tenant.name, &head, task, input) => ended?, never = copying => never };
         while following.advance(0).await? {}
-        let Following { mut summary, run, .. } = following;
+        let Following { progress, run, .. } = following;
+        let collected = self.collect(ended, &run, Some((tenant, id))).await;
+        let summary = &mut progress.lock().await.summary;
         summary.close();
         task.send_modify(|record| record.counts = summary.counts.into());
-        let (mut outcome, reports) = self.collect(ended, &run, Some((tenant, id))).await?;
-        outcome.suspect = summary.suspects.into_iter().map(Into::into).collect();
+        let (mut outcome, reports) = collected?;
+        outcome.suspect = summary.suspects.iter().cloned().map(Into::into).collect();
         Ok(((outcome, reports), !matches!(summary.ending, Some(Ending::Broken(_)))))
     }
 

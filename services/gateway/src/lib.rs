@@ -1,4 +1,5 @@
-//! The Gateway: where tenants upload projects, start tasks and follow them, in SOAP or in JSON.
+//! The Gateway: where tenants upload projects, start tasks and follow them, in SOAP, in JSON or
+//! in the portal.
 //!
 //! It queues each task and hands it to its test method. A task is on disk before it is undertaken,
 //! so one that a crash cut short is handed over again.
@@ -10,6 +11,7 @@ mod events;
 mod messages;
 mod methods;
 mod operations;
+mod portal;
 mod tasks;
 
 use std::rc::Rc;
@@ -44,6 +46,8 @@ pub struct Served {
     running: Semaphore,
     /// How many tasks may be queued or running.
     room: usize,
+    /// The portal holds a permit while it reads a whole journal.
+    reading: Semaphore,
 }
 
 impl Served {
@@ -56,6 +60,7 @@ impl Served {
             tenants: PerTenant::default(),
             running: Semaphore::new(settings.max_running),
             room: settings.max_running + settings.max_queued,
+            reading: Semaphore::new(2),
         });
         let mut open = Vec::new();
         for name in gateway.station.tenants() {
@@ -101,12 +106,20 @@ impl Service for Served {
                 events::stream(&*self.tenant(&caller.tenant)?, task, request)
             }
             _ => Err(Trouble::NotFound
-                .because("there is nothing here; see /soap?wsdl and /api/openapi.json")),
+                .because("there is nothing here; see /docs, /soap?wsdl and /api/openapi.json")),
         }
     }
 
     fn public(&self, path: &[&str]) -> Option<Response> {
         (path == ["api", "openapi.json"]).then(|| json(&api::document()))
+    }
+
+    async fn page(self: Rc<Self>, path: &[&str], request: &Request) -> Option<Outcome<Response>> {
+        portal::answer(&self, path, request).await
+    }
+
+    fn tidy(&self) {
+        self.tenants.all().iter().for_each(|tenant| tenant.forget_list());
     }
 
     fn peers(&self) -> Vec<&Peer> {

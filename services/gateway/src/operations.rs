@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::SpanKind;
-use soapstone_host::{Call, Opened, decode, encode, schema_violations, span_below, traceparent};
+use soapstone_host::{
+    Call, Opened, blocking, decode, encode, schema_violations, span_below, traceparent,
+};
 use soapstone_protocol::wire::{Counts, File, Head, RUN_METHOD, RunInput};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
 use tokio::sync::watch;
@@ -15,7 +17,7 @@ use crate::messages::{
     Content, Empty, Invocation, Invoked, Methods, ReportQuery, TaskAnswer, TaskQuery, Tasks,
     Uploaded, Usage, UsageQuery,
 };
-use crate::tasks::{Input, Record, State, Task, Tenant, month};
+use crate::tasks::{Input, Recipe, Record, State, Task, Tenant, month};
 
 impl TaskQuery {
     fn patience(&self) -> Duration {
@@ -38,8 +40,9 @@ impl Served {
         })
     }
 
-    /// Checks a project, and gives it as the other services are to have it, with its number of samples.
-    async fn prepare(&self, mut run: RunInput, call: &Call) -> Outcome<(RunInput, u64)> {
+    /// Checks a project, and gives it as the other services are to have it, with its name and its
+    /// number of samples.
+    async fn prepare(&self, mut run: RunInput, call: &Call) -> Outcome<(RunInput, String, u64)> {
         run.checked_jobs()?;
         let Opened { project, fetched } =
             self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?;
@@ -71,7 +74,7 @@ impl Served {
         source.secret.extend(
             source.define.extract_if(.., |one| project.keeps_secret(&one.name, &one.value)),
         );
-        Ok((run, project.samples.len() as u64))
+        Ok((run, project.name.clone(), project.samples.len() as u64))
     }
 
     async fn document(&self, method: &str, id: Locator, tenant: &Tenant) -> Outcome<Input> {
@@ -129,16 +132,16 @@ impl Served {
         }
         self.admit(&tenant, call, 0)?;
         let method = input.method_id.unwrap_or_else(|| RUN_METHOD.into());
-        let (input, samples) = match (method == RUN_METHOD, input.run, input.document) {
+        let (input, name, samples) = match (method == RUN_METHOD, input.run, input.document) {
             (true, Some(run), _) => self
                 .prepare(run, call)
                 .await
-                .map(|(run, samples)| (Input::Run(run.into()), samples))?,
+                .map(|(run, name, samples)| (Input::Run(run.into()), name, samples))?,
             (true, None, _) => {
                 return Err(ServiceError::input(format!("the method {RUN_METHOD} takes a `run`")));
             }
             (false, _, Some(document)) => {
-                (self.document(&method, Locator(document), &tenant).await?, 0)
+                (self.document(&method, Locator(document), &tenant).await?, method.clone(), 0)
             }
             (false, _, None) => {
                 return Err(self
@@ -155,17 +158,23 @@ impl Served {
         }
         self.admit(&tenant, call, samples)?;
         let context = span_below(&call.trace, "task", SpanKind::Server, &tenant.name, id);
-        let stored = match input.clone() {
+        let (stored, environment) = match input.clone() {
             Input::Run(run) => {
-                Input::Run(Box::new(RunInput { project: run.project.without_secrets(), ..*run }))
+                tenant.keep_recipe(id, &Recipe::of(&run))?;
+                let (environment, project) =
+                    (run.project.environment.clone(), run.project.without_secrets());
+                (Input::Run(Box::new(RunInput { project, ..*run })), environment)
             }
-            document => document,
+            document => (document, None),
         };
         let task = Rc::new(watch::Sender::new(Record {
             id,
             method,
+            name,
+            environment,
             state: State::Queued,
             created: SystemTime::now(),
+            seconds: 0.0,
             counts: Counts { skipped: samples, ..Counts::default() },
             input: Some(stored),
             digest,
@@ -201,24 +210,11 @@ impl Served {
 
     pub(crate) async fn report(&self, query: ReportQuery, call: &Call) -> Outcome<Content> {
         let record = self.task(&query.task_id, call)?.borrow().clone();
-        let formats =
-            record.outcome.ok_or_else(|| Trouble::Busy.because("the task has not ended"))?.report;
-        let at = formats.iter().position(|format| *format == query.format).ok_or_else(|| {
-            Trouble::NotFound.because(format!(
-                "the task has no report `{}`; it has: {}",
-                query.format,
-                if formats.is_empty() { "none".into() } else { formats.join(", ") }
-            ))
-        })?;
-        Ok(Content {
-            content: encode(
-                &self
-                    .station
-                    .store(&call.caller.tenant)?
-                    .run(record.id)
-                    .read(&record.reports[at])?,
-            ),
-        })
+        let (run, report) = (
+            self.station.store(&call.caller.tenant)?.run(record.id),
+            record.report(&query.format)?,
+        );
+        blocking(move || Ok(Content { content: encode(&run.read(&report)?) })).await
     }
 
     pub(crate) async fn abort(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
@@ -232,9 +228,9 @@ impl Served {
     }
 
     pub(crate) async fn tasks(&self, _: Empty, call: &Call) -> Outcome<Tasks> {
-        let mut records = self.tenant(&call.caller.tenant)?.records()?;
-        records.sort_by_key(|record| std::cmp::Reverse(record.created));
-        Ok(Tasks { task: records.iter().map(|record| record.answer().task).collect() })
+        let tenant = self.tenant(&call.caller.tenant)?;
+        let list = tenant.list().await?;
+        Ok(Tasks { task: list.iter().map(|stored| tenant.current(stored).answer().task).collect() })
     }
 
     pub(crate) async fn methods(&self, _: Empty, _: &Call) -> Outcome<Methods> {

@@ -1,17 +1,19 @@
 //! [`Tenant`]: one tenant's tasks and what they have used.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use soapstone_host::{Quota, ReplyTo};
+use soapstone_host::{Quota, ReplyTo, blocking};
 use soapstone_protocol::wire::{Counts, Head, RunInput};
-use soapstone_protocol::{Locator, Outcome, Trouble, Uuid};
+use soapstone_protocol::{Event, Locator, Outcome, Trouble, Uuid};
+use soapstone_report::Summary;
 use soapstone_store::Store;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::messages::{self, TaskAnswer};
 
@@ -37,8 +39,13 @@ pub(crate) enum Input {
 pub(crate) struct Record {
     pub(crate) id: Uuid,
     pub(crate) method: String,
+    /// The name of its project, or else the id of its method.
+    pub(crate) name: String,
+    pub(crate) environment: Option<String>,
     pub(crate) state: State,
     pub(crate) created: SystemTime,
+    /// How long it ran, once it has ended.
+    pub(crate) seconds: f64,
     pub(crate) counts: Counts,
     /// `None` once it has ended.
     pub(crate) input: Option<Input>,
@@ -51,6 +58,22 @@ pub(crate) struct Record {
     pub(crate) outcome: Option<messages::Outcome>,
     /// In the order of the outcome's formats.
     pub(crate) reports: Vec<Locator>,
+}
+
+/// What is kept of a task's input after its end, to run it again. It holds no secret.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub(crate) run: RunInput,
+    /// The names of its secret variables.
+    pub(crate) secrets: Vec<String>,
+}
+
+/// What the journal of a running task says so far.
+#[derive(Debug, Default)]
+pub(crate) struct Progress {
+    pub(crate) summary: Summary,
+    /// What it waits for.
+    pub(crate) waiting: Option<String>,
 }
 
 /// A task. Whoever subscribes is also woken when its journal grows.
@@ -68,6 +91,12 @@ pub(crate) struct Tenant {
     pub(crate) store: Store,
     /// The tasks that have not ended.
     pub(crate) open: RefCell<HashMap<Uuid, Task>>,
+    /// Of the tasks that are running. The portal draws each on another thread.
+    pub(crate) progress: RefCell<HashMap<Uuid, Arc<Mutex<Progress>>>>,
+    /// How often a stored record has changed.
+    changes: Cell<u64>,
+    /// The stored records, as they were after so many changes.
+    listed: RefCell<Option<(u64, Rc<[Record]>)>>,
     /// By month, once it has been added up.
     used: RefCell<HashMap<String, Used>>,
 }
@@ -90,6 +119,18 @@ impl Record {
         self.counts.pass + self.counts.fail + self.counts.error + self.counts.inconclusive
     }
 
+    pub(crate) fn report(&self, format: &str) -> Outcome<Locator> {
+        let outcome = self.outcome.as_ref();
+        let formats =
+            &outcome.ok_or_else(|| Trouble::Busy.because("the task has not ended"))?.report;
+        let at = formats.iter().position(|known| known == format).ok_or_else(|| {
+            let others = if formats.is_empty() { "none".into() } else { formats.join(", ") };
+            Trouble::NotFound
+                .because(format!("the task has no report `{format}`; it has: {others}"))
+        })?;
+        Ok(self.reports[at].clone())
+    }
+
     pub(crate) fn answer(&self) -> TaskAnswer {
         let task = messages::Task {
             task_id: self.id.urn().to_string(),
@@ -99,6 +140,26 @@ impl Record {
             counts: self.counts.clone(),
         };
         TaskAnswer { task, outcome: self.outcome.clone() }
+    }
+}
+
+impl Recipe {
+    pub(crate) fn of(run: &RunInput) -> Self {
+        let mut project = run.project.clone().without_secrets();
+        // A contract whose address was masked is fetched again.
+        project.file.retain(|file| file.path != "***");
+        Self {
+            run: RunInput { project, resume: None, fixed: Vec::new(), ..run.clone() },
+            secrets: run.project.secret.iter().map(|one| one.name.clone()).collect(),
+        }
+    }
+}
+
+impl Progress {
+    pub(crate) fn add(&mut self, event: &Event) {
+        self.summary.add(event);
+        self.waiting =
+            if let Event::Waiting { reason } = event { Some(reason.clone()) } else { None };
     }
 }
 
@@ -114,14 +175,60 @@ impl Used {
 
 impl Tenant {
     pub(crate) fn new(name: Arc<str>, store: Store) -> Self {
-        Self { name, store, open: RefCell::default(), used: RefCell::default() }
+        Self {
+            name,
+            store,
+            open: RefCell::default(),
+            progress: RefCell::default(),
+            changes: Cell::default(),
+            listed: RefCell::default(),
+            used: RefCell::default(),
+        }
     }
 
     pub(crate) fn records(&self) -> Outcome<Vec<Record>> {
-        let current = |stored: Record| {
-            self.open.borrow().get(&stored.id).map_or(stored, |task| task.borrow().clone())
-        };
-        Ok(self.store.load("task/")?.into_iter().map(current).collect())
+        Ok(self.store.load("task/")?)
+    }
+
+    /// The stored records, newest first. Those of open tasks lag behind [`current`](Self::current).
+    pub(crate) async fn list(&self) -> Outcome<Rc<[Record]>> {
+        let (changes, store) = (self.changes.get(), self.store.clone());
+        if let Some((_, list)) = self.listed.borrow().as_ref().filter(|(then, _)| *then == changes)
+        {
+            return Ok(list.clone());
+        }
+        let loading = blocking(move || {
+            let mut records: Vec<Record> = store.load("task/")?;
+            records.sort_by_key(|record| Reverse(record.created));
+            Ok(records)
+        });
+        let list: Rc<[Record]> = loading.await?.into();
+        self.listed.replace(Some((changes, list.clone())));
+        Ok(list)
+    }
+
+    /// A record has changed, or some may have expired.
+    pub(crate) fn forget_list(&self) {
+        self.changes.update(|changes| changes + 1);
+        self.listed.take();
+    }
+
+    pub(crate) fn current(&self, stored: &Record) -> Record {
+        self.open
+            .borrow()
+            .get(&stored.id)
+            .map_or_else(|| stored.clone(), |task| task.borrow().clone())
+    }
+
+    pub(crate) fn keep_recipe(&self, id: Uuid, recipe: &Recipe) -> Outcome<()> {
+        Ok(self.store.save(&format!("recipe/{id}"), recipe)?)
+    }
+
+    pub(crate) fn recipe(&self, task_id: &str) -> Outcome<Recipe> {
+        let stored = self.store.load(&format!("recipe/{}", Head::session(task_id)))?.pop();
+        stored.ok_or_else(|| {
+            Trouble::NotFound.because("there is no such task, or its input has expired")
+        })
     }
 
     pub(crate) fn task(&self, task_id: &str) -> Outcome<Task> {
@@ -142,6 +249,7 @@ impl Tenant {
         let mut record = task.borrow().clone();
         change(&mut record);
         self.store.save(&format!("task/{}", record.id), &record)?;
+        self.forget_list();
         let flushed = self.store.flush().await;
         task.send_modify(change);
         Ok(flushed?)

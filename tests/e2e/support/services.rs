@@ -52,13 +52,19 @@ impl Process {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    /// Its log goes to `services.log` in the lab.
+    /// Its log goes to `services.log` in the lab, and what it prints to `services.out`.
     pub(crate) fn start(&mut self, lab: &Lab) -> &mut Self {
-        let log = File::options().create(true).append(true).open(lab.path("services.log")).unwrap();
+        let [log, out] = ["services.log", "services.out"]
+            .map(|name| File::options().create(true).append(true).open(lab.path(name)).unwrap());
         let words: Vec<&str> = self.words.iter().map(String::as_str).collect();
-        let child = self
-            .child
-            .insert(lab.command(&words).envs(self.variables.clone()).stderr(log).spawn().unwrap());
+        let child = self.child.insert(
+            lab.command(&words)
+                .envs(self.variables.clone())
+                .stdout(out)
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
         let child = std::cell::RefCell::new(child);
         eventually(|| {
             assert!(

@@ -1,0 +1,130 @@
+//! Browsers that have signed in. A cookie names the visit, so that no browser keeps a key.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use http::{HeaderValue, Method};
+use soapstone_protocol::{Outcome, ServiceError, Trouble};
+use uuid::Uuid;
+
+use crate::access::{authority, header, is_for_loopback, is_sent_by_another_site};
+use crate::keys::{Holder, hash};
+use crate::{Caller, Host, Request};
+
+/// How long a visit lasts after its last request.
+const IDLE: Duration = Duration::from_secs(12 * 3600);
+/// A key with more visits than this loses the one that has been idle longest.
+const VISITS_OF_A_KEY: usize = 1000;
+/// The portal's script sends this with each action. Another site's page could only add it after a
+/// preflight request, and none is ever granted.
+const OWN_PAGE: &str = "soapstone-portal";
+
+/// By the hash of its cookie: the hash of the key that began it, and when it was last seen.
+#[derive(Default)]
+pub(crate) struct Visits(HashMap<String, (String, Instant)>);
+
+impl Visits {
+    fn begin(&mut self, key: String) -> String {
+        self.0.retain(|_, (_, seen)| seen.elapsed() < IDLE);
+        let same = || self.0.iter().filter(|(_, (other, _))| *other == key);
+        let idlest = same().min_by_key(|(_, (_, seen))| *seen).map(|(id, _)| id.clone());
+        if let Some(idlest) = idlest.filter(|_| same().count() >= VISITS_OF_A_KEY) {
+            self.0.remove(&idlest);
+        }
+        let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        self.0.insert(hash(&token), (key, Instant::now()));
+        token
+    }
+
+    fn key(&mut self, token: &str) -> Option<String> {
+        let (key, seen) = self.0.get_mut(&hash(token)).filter(|(_, seen)| seen.elapsed() < IDLE)?;
+        *seen = Instant::now();
+        Some(key.clone())
+    }
+}
+
+/// The ports of a host share their cookies, so each server's has a name of its own.
+fn cookie_name(request: &Request) -> String {
+    let port = authority(request).and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
+    port.map_or("soapstone".into(), |port| format!("soapstone-{port}"))
+}
+
+fn token(request: &Request) -> Option<&str> {
+    let (name, lines) = (cookie_name(request), request.headers().get_all("cookie"));
+    let cookies =
+        lines.iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
+    cookies
+        .filter_map(|cookie| cookie.trim().split_once('='))
+        .find(|one| one.0 == name)
+        .map(|one| one.1)
+}
+
+impl Host {
+    pub fn has_keys(&self) -> bool {
+        self.settings.keys.is_some()
+    }
+
+    /// Another site may link to a page, and do nothing else.
+    fn welcome(&self, request: &Request) -> Outcome<()> {
+        let is_welcome = match *request.method() {
+            Method::GET | Method::HEAD => {
+                !is_sent_by_another_site(request)
+                    || header(request, "sec-fetch-dest") == Some("document")
+            }
+            _ => !is_sent_by_another_site(request) && header(request, OWN_PAGE).is_some(),
+        };
+        match (is_welcome, self.has_keys() || is_for_loopback(request)) {
+            (false, _) => {
+                Err(Trouble::Forbidden.because("the portal takes requests only from its own pages"))
+            }
+            (_, false) => {
+                Err(Trouble::Forbidden.because("a server without keys answers only as localhost"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whose browser a request is from. A key that has been removed ends its visits.
+    pub fn visitor(&self, request: &Request) -> Outcome<Caller> {
+        self.welcome(request)?;
+        if !self.has_keys() {
+            return Ok(Caller::local());
+        }
+        let key = token(request).and_then(|token| self.visits.borrow_mut().key(token));
+        let key = key.ok_or_else(|| Trouble::Unauthenticated.because("you are not signed in"))?;
+        self.access.with_keys(|keys| match keys.holder_of(&key) {
+            Some(Holder::Tenant(name)) => Ok(Caller::tenant(name, keys)),
+            _ => Err(Trouble::Unauthenticated.because("your key has been removed")),
+        })
+    }
+
+    /// Begins a visit, and gives the `Set-Cookie` that names it.
+    pub fn sign_in(&self, request: &Request, key: &str) -> Outcome<HeaderValue> {
+        self.welcome(request)?;
+        self.access.with_keys(|keys| match keys.holder(key) {
+            Some(Holder::Tenant(_)) => Ok(()),
+            Some(Holder::Service) => Err(Trouble::Forbidden
+                .because("this key is the services' own; sign in with a tenant's")),
+            None => Err(Trouble::Unauthenticated.because("this key is not known")),
+        })?;
+        let token = self.visits.borrow_mut().begin(hash(key));
+        self.cookie(request, &token)
+    }
+
+    /// Ends a visit, and gives the `Set-Cookie` that removes its cookie.
+    pub fn sign_out(&self, request: &Request) -> Outcome<HeaderValue> {
+        self.welcome(request)?;
+        token(request).map(|token| self.visits.borrow_mut().0.remove(&hash(token)));
+        self.cookie(request, "; Max-Age=0")
+    }
+
+    fn cookie(&self, request: &Request, value: &str) -> Outcome<HeaderValue> {
+        // Behind a proxy, only the browser knows that it speaks TLS.
+        let is_secure = self.settings.tls.is_some()
+            || header(request, "origin").is_some_and(|origin| origin.starts_with("https://"));
+        let (name, secure) = (cookie_name(request), if is_secure { "; Secure" } else { "" });
+        format!("{name}={value}; Path=/; HttpOnly; SameSite=Lax{secure}")
+            .parse()
+            .map_err(ServiceError::of)
+    }
+}
