@@ -3,8 +3,10 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
+use clap::builder::ArgPredicate;
 use soapstone_bank::{Bank, FAULTS, FILES, Fault, Ports};
 use soapstone_project::Options;
 use soapstone_source::{Location, Memory, did_you_mean};
@@ -12,13 +14,17 @@ use soapstone_store::Store;
 
 use crate::exit::{Done, Exit, Trouble};
 use crate::run::SessionArgs;
+use crate::shared::assignment;
 use crate::signals::Signals;
 
 #[derive(Args)]
 pub(crate) struct Demo {
-    /// The fault to plant, or `none`
-    #[arg(long, value_name = "NAME", default_value = FAULTS[0].name)]
+    /// The fault to plant, or `none`, which is the default with --slow
+    #[arg(long, value_name = "NAME", default_value = FAULTS[0].name, default_value_if("slow", ArgPredicate::IsPresent, "none"))]
     fault: String,
+    /// With --serve: delay each answer of atm, gate or accounts, for `load` to find
+    #[arg(long, value_name = "SERVICE=TIME", value_parser = delay, requires = "serve")]
+    slow: Vec<(String, Duration)>,
     /// List the faults that can be planted
     #[arg(long)]
     list: bool,
@@ -52,6 +58,10 @@ impl Demo {
         let mut ports = if self.serve { Ports::usual() } else { Ports::free()? };
         ports.hosts = [self.listen.clone(), self.wires.clone()];
         let bank = Bank::start(ports, fault)?;
+        for (service, delay) in &self.slow {
+            bank.slow_down(service, *delay).map_err(Trouble::Usage)?;
+            writeln!(out, "Each answer of {service} is delayed by {delay:?}.")?;
+        }
         let planted = fault.map_or("no fault planted".into(), |fault| {
             format!("a fault planted: {} {}", fault.component, fault.description)
         });
@@ -116,6 +126,11 @@ impl Demo {
         }
         Ok(found)
     }
+}
+
+fn delay(text: &str) -> Result<(String, Duration), String> {
+    let (service, time) = assignment(text)?;
+    Ok((service, humantime::parse_duration(&time).map_err(|error| error.to_string())?))
 }
 
 /// Writes the files that are not there yet. One that is may hold a user's changes.

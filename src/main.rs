@@ -16,6 +16,7 @@ mod health;
 mod import;
 mod init;
 mod keys;
+mod load;
 mod lsp;
 mod mock;
 mod record;
@@ -53,6 +54,8 @@ enum Command {
     Demo(Box<demo::Demo>),
     /// Run a project's samples
     Run(Box<run::Run>),
+    /// Replay a project's samples at a rate or with a number of users, and name the slow service
+    Load(Box<load::Load>),
     /// Find every mistake in a project; nothing is sent or executed
     Check(check::Check),
     /// Write a project for a contract, with generated tests
@@ -96,6 +99,7 @@ impl Command {
         match self {
             Self::Demo(demo) => on_runtime(demo.execute()),
             Self::Run(run) => on_runtime(run.execute()),
+            Self::Load(load) => on_runtime(load.execute()),
             Self::Check(check) => check.execute(),
             Self::Init(init) => on_runtime(init.execute()),
             Self::Generate(generate) => on_runtime(generate.execute()),

@@ -72,7 +72,7 @@ pub(crate) struct Afterwards<'a> {
 }
 
 #[derive(Args)]
-pub(crate) struct SessionArgs {
+pub(crate) struct SelectionArgs {
     /// Run only this scenario or sample; `*` stands for any text
     #[arg(long, value_name = "ID")]
     only: Vec<String>,
@@ -82,6 +82,12 @@ pub(crate) struct SessionArgs {
     /// Leave out the scenarios with this tag
     #[arg(long, value_name = "TAG", value_delimiter = ',')]
     skip_tag: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct SessionArgs {
+    #[command(flatten)]
+    selection: SelectionArgs,
     /// Run this scenario or sample first, whatever the halt or the budget
     #[arg(long, value_name = "ID")]
     must: Vec<String>,
@@ -137,11 +143,7 @@ impl Run {
     }
 
     pub(crate) fn store(&self) -> Result<Store, Trouble> {
-        Store::create(self.project.path.state(self.state.as_deref())).map_err(|error| {
-            Trouble::Usage(format!(
-                "{error}\n  help: name a folder that can be written with --state"
-            ))
-        })
+        self.project.path.store(self.state.as_deref())
     }
 
     /// The words that run the project again in the same way.
@@ -161,14 +163,20 @@ impl Run {
     }
 }
 
-impl SessionArgs {
+impl SelectionArgs {
     pub(crate) fn selection(&self) -> Selection {
         Selection {
             only: self.only.clone(),
             tags: self.tag.clone(),
             skip_tags: self.skip_tag.clone(),
-            must: self.must.clone(),
+            must: Vec::new(),
         }
+    }
+}
+
+impl SessionArgs {
+    pub(crate) fn selection(&self) -> Selection {
+        Selection { must: self.must.clone(), ..self.selection.selection() }
     }
 
     pub(crate) fn input(&self, command: Vec<String>) -> RunInput {
@@ -252,18 +260,8 @@ impl View {
         events: &EventArgs,
         project: &Project,
     ) -> Result<(Self, impl Future<Output = ()> + use<>), Trouble> {
-        let (mut reports, mut signals) = (reports.create(&project.files)?, Signals::listen()?);
-        let hang_up = events.hang_up();
-        let interrupt = async move {
-            tokio::select! { () = signals.next() => {}, () = hang_up => {} }
-            say(
-                "Interrupted: tearing down and resetting state. Press Ctrl-C again to quit at once.",
-            );
-            tokio::spawn(async move {
-                signals.next().await;
-                std::process::exit(Exit::Undecided as i32);
-            });
-        };
+        let (mut reports, signals) = (reports.create(&project.files)?, Signals::listen()?);
+        let interrupt = signals.interrupt(events.hang_up());
         Ok((
             Self {
                 progress: Progress::new(std::io::stderr().is_terminal()),

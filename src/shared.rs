@@ -98,6 +98,14 @@ impl ProjectPath {
     pub(crate) fn state(&self, state: Option<&Path>) -> PathBuf {
         state.map_or_else(|| self.file().with_file_name(".soapstone"), Path::to_owned)
     }
+
+    pub(crate) fn store(&self, state: Option<&Path>) -> Result<Store, Trouble> {
+        Store::create(self.state(state)).map_err(|error| {
+            Trouble::Usage(format!(
+                "{error}\n  help: name a folder that can be written with --state"
+            ))
+        })
+    }
 }
 
 #[derive(Args)]

@@ -7,6 +7,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
 
+use crate::exit::{Exit, say};
+
 pub(crate) struct Signals(Vec<Signal>);
 
 impl Signals {
@@ -21,6 +23,16 @@ impl Signals {
     #[cfg(windows)]
     pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self(vec![ctrl_c()?]))
+    }
+
+    /// Ends at the first signal, or with `other`. The signal after that ends the process.
+    pub(crate) async fn interrupt(mut self, other: impl Future<Output = ()>) {
+        tokio::select! { () = self.next() => {}, () = other => {} }
+        say("Interrupted: tearing down and resetting state. Press Ctrl-C again to quit at once.");
+        tokio::spawn(async move {
+            self.next().await;
+            std::process::exit(Exit::Undecided as i32);
+        });
     }
 
     pub(crate) async fn next(&mut self) {

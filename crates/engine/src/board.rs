@@ -12,6 +12,7 @@ use soapstone_project::{Call, Project, Scenario};
 use soapstone_protocol::{Finding, Interaction, Sender, Verdict};
 
 use crate::clock::{Clock, Stopwatch};
+use crate::timed::{Lap, Timings};
 
 /// How much of a message was checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +50,11 @@ pub(crate) struct Frame {
     pub(crate) one_way: bool,
     pub(crate) watch: Stopwatch,
     pub(crate) took: Duration,
+    /// When its provider got the request.
+    pub(crate) began: Option<Duration>,
+    pub(crate) lap: Option<Lap>,
+    /// There was a finding in it, or in a call below it.
+    pub(crate) is_wrong: bool,
     /// Since when its answer is held for a state check.
     pub(crate) held: Option<Duration>,
     /// What happened to it that would explain a failure of the calls around it.
@@ -95,6 +101,8 @@ pub(crate) struct Board {
     /// The frames from this one on must stop waiting for their answers.
     pub(crate) cut: Option<usize>,
     pub(crate) tearing_down: bool,
+    /// Kept only under load.
+    pub(crate) timings: Option<Timings>,
 }
 
 impl Frame {
@@ -117,12 +125,20 @@ impl Frame {
             one_way: false,
             watch: Stopwatch::default(),
             took: Duration::ZERO,
+            began: None,
+            lap: None,
+            is_wrong: false,
             held: None,
             excuse: None,
             made: Vec::new(),
             checked: [Checked::Not; 2],
             messages: [None; 2],
         }
+    }
+
+    /// Its provider's time counts from now.
+    pub(crate) fn begin(&mut self, now: Duration) {
+        (self.watch, self.began) = (Stopwatch::started(now), Some(now));
     }
 
     /// Whether it sets or resets state, outside every step.
@@ -151,6 +167,7 @@ impl Board {
             course: Course::True,
             cut: None,
             tearing_down: false,
+            timings: None,
         }
     }
 
@@ -323,6 +340,7 @@ impl Board {
         finding: Finding,
         then: Course,
     ) -> bool {
+        self.spoil(frame);
         let interaction = self.describe(frame, direction, finding);
         let accused = |earlier: &Interaction| {
             earlier.verdict == Verdict::Fail

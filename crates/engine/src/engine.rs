@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use soapstone_project::Project;
-use soapstone_protocol::{Late, SampleResult};
+use soapstone_protocol::{Late, SampleResult, Verdict};
 use soapstone_transport::Clients;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
@@ -19,8 +19,9 @@ use crate::late::Past;
 use crate::replies::Replies;
 use crate::sample::Run;
 use crate::server::{self, Inbound};
+use crate::timed::Timings;
 use crate::trace::Trace;
-use crate::turns::Turns;
+use crate::turns::{Turn, Turns};
 
 /// Messages up to this size are judged on the spot. It takes less time than a thread's hand-over.
 const SMALL: usize = 64 << 10;
@@ -41,6 +42,8 @@ pub struct Ran {
     pub result: SampleResult,
     /// What the interactions' `message` positions refer to. Empty if the sample passed.
     pub messages: Vec<Exchanged>,
+    /// Empty unless the engine is under load.
+    pub timings: Timings,
 }
 
 /// What all the samples of a session share.
@@ -50,6 +53,7 @@ pub(crate) struct Stage {
     pub(crate) listens: bool,
     /// Something else may be waiting while a message is judged.
     concurrent: bool,
+    pub(crate) keeps_times: Cell<bool>,
     pub(crate) deaf: Vec<(usize, String)>,
     /// For each wire, whether any request has come on it.
     pub(crate) heard: Vec<Cell<bool>>,
@@ -85,6 +89,7 @@ impl Engine {
             ),
             listens: wires.server.is_some(),
             concurrent: wires.server.is_some() || jobs > 1 || !is_alone,
+            keeps_times: Cell::new(false),
             deaf: wires.deaf,
             heard: vec![Cell::new(false); project.wires.len()],
             answered: vec![Cell::new(false); project.components.len()],
@@ -112,13 +117,37 @@ impl Engine {
         Ok(Self { stage, server: wires.server })
     }
 
+    /// From now on, calls are timed. With `shares_state`, samples outside chains neither take turns
+    /// over state nor reset it, which is left to [`reset`](Self::reset).
+    pub fn under_load(&self, shares_state: bool) {
+        self.stage.keeps_times.set(true);
+        self.stage.turns.borrow_mut().shares_state = shares_state;
+    }
+
     /// Whether a sample may start beside those that are running.
     pub fn is_free(&self, sample: usize) -> bool {
-        let chains = self.stage.chains.borrow();
-        self.stage
-            .turns
-            .borrow()
-            .is_free(&self.stage.project, sample, |sample| chains.link(sample).is_some())
+        self.turn(sample).is_none()
+    }
+
+    /// Why it may not.
+    pub fn turn(&self, sample: usize) -> Option<Turn> {
+        self.stage.turns.borrow().turn(&self.stage.project, sample, |one| self.is_chained(one))
+    }
+
+    pub fn is_chained(&self, sample: usize) -> bool {
+        self.stage.chains.borrow().link(sample).is_some()
+    }
+
+    /// Resets all the state that the samples can reach, and gives what went wrong.
+    pub async fn reset(&self) -> Vec<SampleResult> {
+        let (project, mut reaches, mut wrong) = (&self.stage.project, BTreeSet::new(), Vec::new());
+        for (at, sample) in project.samples.iter().enumerate() {
+            if reaches.insert(&project.scenarios[sample.scenario].reach) {
+                let result = Run::new(self.stage.clone(), at, None).tidy().await;
+                wrong.extend(Some(result).filter(|result| result.verdict != Verdict::Pass));
+            }
+        }
+        wrong
     }
 
     /// Starts a sample, which counts as running from this call on.

@@ -13,7 +13,6 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
 use crate::board::{Board, Checked, Course, Kind};
-use crate::clock::Stopwatch;
 use crate::replies;
 use crate::route::arrived;
 use crate::sample::Run;
@@ -151,7 +150,7 @@ impl Run {
         caller: Option<&'r mut Caller>,
     ) -> LocalBoxFuture<'r, Option<Arc<Packet>>> {
         Box::pin(async move {
-            self.update(|board| board.frames[frame].watch = Stopwatch::started(self.clock.now()));
+            self.update(|board| board.frames[frame].begin(self.clock.now()));
             let children: Vec<(usize, &Arc<Call>)> = call.children().iter().enumerate().collect();
             for group in children.chunk_by(|one, next| one.1.unordered && next.1.unordered) {
                 let calls = group.iter().map(|&(position, child)| async move {
@@ -161,12 +160,14 @@ impl Run {
                 });
                 join_all(calls).await;
                 if self.board.borrow().course == Course::Stopped {
+                    self.board.borrow_mut().lap(frame);
                     return None;
                 }
             }
             if !call.manner.delay.is_zero() {
                 self.delay(frame, call.manner.delay, caller).await;
             }
+            self.board.borrow_mut().lap(frame);
             match call.manner.drops {
                 true => Some(Packet::hang_up().into()),
                 false => self.stimulus(frame, &call.response, version),
@@ -214,7 +215,8 @@ impl Run {
         }
         let (provider, one_way) = self.update(|board| {
             let frame = &mut board.frames[frame];
-            (frame.watch, frame.waiting) = (Stopwatch::started(self.clock.now()), true);
+            frame.begin(self.clock.now());
+            frame.waiting = true;
             (frame.provider, frame.one_way)
         });
         let sending = self.stage.post(
@@ -243,6 +245,7 @@ impl Run {
             answer = &mut sending => {
                 let mut board = self.board.borrow_mut();
                 (board.frames[frame].waiting, board.frames[frame].took) = (false, board.age(frame));
+                board.lap(frame);
                 let endpoint = || self.project().components[provider].endpoint.clone().unwrap_or_default();
                 let answer = answer.map_err(|failure| Silence::Failed(failure.finding(&endpoint())))?;
                 board.keep(frame, Direction::Response, &answer);
@@ -254,6 +257,7 @@ impl Run {
             waited = hung_up => Silence::Late(format!("before a caller gave up, after {waited:.0?}")),
             () = self.interrupted() => Silence::Failed(Cause::Interrupted.because("had not answered when the run was interrupted")),
         };
+        self.board.borrow_mut().lap(frame);
         self.lingering.borrow_mut().push((provider, spawn_local(sending)));
         Err(silence)
     }

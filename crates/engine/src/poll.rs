@@ -52,6 +52,7 @@ impl Board {
         self.course = since.course;
         self.interactions.truncate(since.interactions);
         self.notes.truncate(since.notes);
+        self.frames[since.frames..].iter_mut().for_each(|frame| frame.is_wrong = false);
     }
 }
 
@@ -88,7 +89,9 @@ impl Run {
             }
             self.update(|board| {
                 board.forget_findings(mark);
+                board.timings.iter_mut().for_each(|timings| timings.polled += poll.every);
                 if board.frames.iter().all(|frame| !frame.open) && board.doubtful.is_empty() {
+                    board.note_times(mark.frames);
                     board.messages.truncate(mark.messages);
                     board.frames.truncate(mark.frames);
                 }

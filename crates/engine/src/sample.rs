@@ -27,6 +27,7 @@ use crate::late::Ended;
 use crate::relay::Answer;
 use crate::replies::Awaited;
 use crate::server::Inbound;
+use crate::timed::Timings;
 use crate::trace::Trace;
 
 /// How long services get to finish what they were doing when a sample was cut short.
@@ -59,15 +60,17 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn new(stage: Rc<Stage>, sample: usize, given: Option<Trace>) -> Self {
         let (which, trace) = (stage.project.samples[sample], given.unwrap_or_else(Trace::own));
-        let inbox =
-            Some(stage.turns.borrow_mut().begin(sample, trace.span)).filter(|_| stage.listens);
+        let (sender, inbox) = stage.listens.then(mpsc::unbounded_channel).unzip();
+        stage.turns.borrow_mut().begin(&stage.project, sample, trace.span, sender);
         let clock = Rc::new(Clock::start());
+        let mut board = Board::new(stage.project.clone(), which.scenario, clock.clone());
+        board.timings = stage.keeps_times.get().then(Timings::default);
         Self {
             sample,
             trace,
             is_traced: given.is_some(),
             values: RefCell::new(stage.project.values(which)),
-            board: RefCell::new(Board::new(stage.project.clone(), which.scenario, clock.clone())),
+            board: RefCell::new(board),
             jar: Jar::default(),
             awaited: RefCell::default(),
             changed: Notify::new(),
@@ -135,11 +138,18 @@ impl Run {
     }
 
     /// Only resets the state that the sample could have left behind.
-    pub(crate) async fn tidy(mut self) {
+    pub(crate) async fn tidy(mut self) -> SampleResult {
         self.inbox = None;
         self.update(|board| board.tearing_down = true);
         self.reset().await;
-        self.stage.turns.borrow_mut().end(self.sample);
+        self.stage.turns.borrow_mut().end(self.trace.span);
+        let (project, board) = (self.project(), self.board.borrow());
+        let id = project.id(project.samples[self.sample]);
+        let mut result = SampleResult::new(self.sample, id, board.interactions.clone());
+        if result.verdict != Verdict::Pass {
+            self.evidence(&board, &mut result);
+        }
+        result
     }
 
     /// Lets the functions in templates give new values.
@@ -168,6 +178,7 @@ impl Run {
         }
         let link = self.stage.chains.borrow().link(self.sample);
         let open = self.stage.chains.borrow_mut().open.take();
+        let resets = link.is_some() || !self.stage.turns.borrow().shares_state;
         match link.and_then(|link| link.before) {
             Some(before) if open != Some(before) => {
                 let summary = format!(
@@ -176,7 +187,7 @@ impl Run {
                 );
                 return self.own_trouble("chain", &scenario.place, Cause::NotJudged, summary);
             }
-            None if !self.reset().await => return,
+            None if resets && !self.reset().await => return,
             _ => {}
         }
         let taken = self.stage.chains.borrow().hand_over(scenario, &mut self.values.borrow_mut());
@@ -210,7 +221,7 @@ impl Run {
         }
         if link.is_some_and(|link| !link.is_last) {
             self.stage.chains.borrow_mut().open = Some(self.sample);
-        } else {
+        } else if resets {
             self.reset().await;
         }
     }
@@ -270,7 +281,7 @@ impl Run {
             Step::Sleep(duration) => {
                 self.unless_interrupted(sleep(*duration)).await.unwrap_or_default()
             }
-            Step::Run(command) => self.command(command).await,
+            Step::Run(command) => Box::pin(self.command(command)).await,
             Step::Set(all, _) => {
                 let mut values = self.values.borrow_mut();
                 for (slot, text) in all {
@@ -369,7 +380,7 @@ impl Run {
         let (project, scenario, mut board) =
             (self.project(), self.scenario(), self.board.borrow_mut());
         let which = project.samples[self.sample];
-        self.stage.turns.borrow_mut().end(self.sample);
+        self.stage.turns.borrow_mut().end(self.trace.span);
         self.lingering.take().into_iter().for_each(|(_, request)| request.abort());
         for Doubtful { owner, wire, packet, interaction } in std::mem::take(&mut board.doubtful) {
             if !self.stage.note_late(owner, wire, &packet) {
@@ -411,6 +422,7 @@ impl Run {
             });
         }
         let messages = if passed { Vec::new() } else { self.evidence(&board, &mut result) };
-        Ran { result, messages }
+        board.note_times(0);
+        Ran { result, messages, timings: board.timings.take().unwrap_or_default() }
     }
 }

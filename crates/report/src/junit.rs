@@ -15,7 +15,10 @@ fn seconds(micros: u64) -> String {
     format!("{:.3}", micros as f64 / 1e6)
 }
 
-fn totals(name: &str, counts: Counts, micros: u64) -> [(&'static str, String); 6] {
+/// A name, with its counts and its microseconds.
+type Totals<'a> = (&'a str, Counts, u64);
+
+fn totals((name, counts, micros): Totals<'_>) -> [(&'static str, String); 6] {
     [
         ("name", printable(name)),
         ("tests", (counts.judged() + counts.skipped).to_string()),
@@ -29,7 +32,7 @@ fn totals(name: &str, counts: Counts, micros: u64) -> [(&'static str, String); 6
 /// Why a case did not pass: its element's name, attributes and text.
 type Outcome<'a> = (&'a str, [(&'a str, &'a str); 2], &'a str);
 
-fn case(
+pub(crate) fn case(
     out: &mut Vec<u8>,
     class: &str,
     id: &str,
@@ -111,22 +114,36 @@ pub fn write_junit(
         let (class, cases, _) = &mut suites[scenario];
         case(cases, class, &id, 0, Some(("skipped", [("message", &reason), ("type", "")], "")))?;
     }
+    let suites: Vec<_> = (summary.scenarios.iter().zip(&suites))
+        .map(|((scenario, counts), (_, cases, micros))| {
+            ((&*scenario.name, *counts, *micros), &cases[..])
+        })
+        .collect();
+    document((&summary.project, summary.counts, summary.micros), &suites, out)
+}
+
+/// Each suite comes with its cases as they are written.
+pub(crate) fn document(
+    all: Totals<'_>,
+    suites: &[(Totals<'_>, &[u8])],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut writer = Writer::new(out);
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     writer.get_mut().write_all(b"\n")?;
-    let all = totals(&summary.project, summary.counts, summary.micros);
+    let all = totals(all);
     let root = writer
         .create_element("testsuites")
         .with_attributes(all.iter().map(|(name, value)| (*name, &**value)));
     root.write_inner_content(|writer| {
-        for ((scenario, counts), (_, cases, micros)) in summary.scenarios.iter().zip(&suites) {
+        for &(own, cases) in suites {
             writer.get_mut().write_all(b"\n  ")?;
-            let own = totals(&scenario.name, *counts, *micros);
+            let own = totals(own);
             let suite = writer
                 .create_element("testsuite")
                 .with_attributes(own.iter().map(|(name, value)| (*name, &**value)));
             suite.write_inner_content(|writer| {
-                [&cases[..], b"\n  "].iter().try_for_each(|part| writer.get_mut().write_all(part))
+                [cases, b"\n  "].iter().try_for_each(|part| writer.get_mut().write_all(part))
             })?;
         }
         writer.get_mut().write_all(b"\n")

@@ -13,6 +13,7 @@ pub mod html;
 mod inputs;
 mod json;
 mod junit;
+pub mod load;
 mod markdown;
 mod progress;
 mod summary;

@@ -13,7 +13,7 @@ use crate::{Summary, printable};
 /// How many samples get a line of their own. The summary groups them all.
 const LINES: usize = 10;
 /// How often a log is told how far the run is.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Progress {
     pub summary: Summary,
@@ -22,16 +22,18 @@ pub struct Progress {
     last_word: Instant,
 }
 
+pub(crate) fn bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template);
+    let bar =
+        ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}
+
 impl Progress {
     /// The bar goes to standard error, if `on_terminal`.
     pub fn new(on_terminal: bool) -> Self {
-        let bar = on_terminal.then(|| {
-            let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
-            let bar = ProgressBar::new(0)
-                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-            bar.enable_steady_tick(Duration::from_millis(200));
-            bar
-        });
+        let bar = on_terminal.then(|| bar("{bar:30} {pos}/{len} {elapsed} {wide_msg}"));
         Self { summary: Summary::default(), bar, lines: 0, last_word: Instant::now() }
     }
 

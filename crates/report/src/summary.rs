@@ -17,7 +17,8 @@ use crate::inputs::Inputs;
 const NAMED: usize = 5;
 
 /// What a session comes to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Passed,
     Failed,
@@ -54,9 +55,9 @@ pub(crate) struct Standing {
 }
 
 /// Who sent what, what was wrong, where in the message, and which line expected otherwise.
-type GroupKey = (Sender, Cause, String, Option<Place>);
+pub(crate) type GroupKey = (Sender, Cause, String, Option<Place>);
 
-fn key(interaction: &Interaction, finding: &Finding) -> GroupKey {
+pub(crate) fn key(interaction: &Interaction, finding: &Finding) -> GroupKey {
     let mut sender = interaction.sender.clone();
     // A component that is down is one cause, whichever operation found it so.
     let source = interaction.source.clone().filter(|_| &*sender.component == "soapstone");

@@ -36,7 +36,7 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub(crate) fn tally(counts: Counts) -> String {
+pub fn tally(counts: Counts) -> String {
     let others = [
         (counts.fail, "failed"),
         (counts.error, "in error"),
@@ -54,7 +54,7 @@ fn laid_out(text: &str) -> String {
         .map_or_else(|_| text.to_owned(), |tree| indented(&tree))
 }
 
-fn group(
+pub(crate) fn group(
     summary: &Summary,
     group: &Group,
     blobs: Blobs<'_>,

@@ -12,7 +12,8 @@ mod soap;
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
@@ -50,16 +51,21 @@ pub const FILES: &[(&str, &str)] = embedded![
     "samples/withdrawals.csv",
 ];
 
+/// In the order of their ports.
+const SERVICES: [&str; 3] = ["atm", "gate", "accounts"];
+
 /// The running services. They stop when this is dropped.
 pub struct Bank {
     ports: Ports,
     server: ServerHandle,
+    /// For each of the services.
+    delays: Arc<[OnceLock<Duration>; 3]>,
 }
 
 impl Bank {
     /// Needs a Tokio runtime.
     pub fn start(ports: Ports, fault: Option<&'static Fault>) -> io::Result<Self> {
-        let [atm, gate, _, to_gate, to_accounts, to_swift] = ports.numbers;
+        let [atm, gate, accounts, to_gate, to_accounts, to_swift] = ports.numbers;
         let [own, wires] = &ports.hosts;
         let planted = Planted(fault.map(|fault| fault.bug));
         let services = Arc::new((
@@ -71,10 +77,17 @@ impl Bank {
             },
             Accounts::new(planted),
         ));
+        let delays: Arc<[OnceLock<Duration>; 3]> = Arc::default();
+        let shared = (services, delays.clone());
         let handle = move |request: HttpRequest, body: String| {
-            let services = services.clone();
+            let (services, delays) = shared.clone();
             async move {
-                match request.app_config().local_addr().port() {
+                let port = request.app_config().local_addr().port();
+                let service = [atm, gate, accounts].iter().position(|own| *own == port);
+                if let Some(delay) = service.and_then(|service| delays[service].get()) {
+                    tokio::time::sleep(*delay).await;
+                }
+                match port {
                     _ if request.path() == "/healthz" => HttpResponse::Ok().finish(),
                     port if port == atm => {
                         soap::serve("atm", &body, async |m| services.0.serve(m).await).await
@@ -94,9 +107,18 @@ impl Bank {
             server = server.listen(TcpListener::bind((own.as_str(), port)).map_err(named)?)?;
         }
         let server = server.workers(1).disable_signals().tcp_nodelay(true).run();
-        let bank = Self { ports, server: server.handle() };
+        let bank = Self { ports, server: server.handle(), delays };
         tokio::spawn(server);
         Ok(bank)
+    }
+
+    /// Makes one service wait before it does anything about a request.
+    pub fn slow_down(&self, service: &str, delay: Duration) -> Result<(), String> {
+        let known = SERVICES.iter().position(|name| *name == service);
+        let at = known.ok_or_else(|| {
+            format!("the bank has no service `{service}`; it has {}", SERVICES.join(", "))
+        })?;
+        self.delays[at].set(delay).map_err(|_| format!("{service} is slowed down twice"))
     }
 
     /// The project's variables that say where the services and the wires are.

@@ -73,6 +73,15 @@ fn exclusive(project: &Project) -> BTreeSet<String> {
         .collect()
 }
 
+/// Takes all of those. The error is `Busy` if another run has one.
+pub fn claim(store: &Store, project: &Project) -> Outcome<Vec<Claim>> {
+    let claim = |name: String| {
+        let busy = || Trouble::Busy.because(format!("another run is using {name}"));
+        store.claim(&name)?.ok_or_else(busy)
+    };
+    exclusive(project).into_iter().map(claim).collect()
+}
+
 impl<P> ExecutorService<P> {
     pub fn new(projects: P, store: Store) -> Self {
         Self {
@@ -82,15 +91,6 @@ impl<P> ExecutorService<P> {
             sessions: RefCell::default(),
             waiting: RefCell::default(),
         }
-    }
-
-    fn claim(&self, project: &Project) -> Outcome<Vec<Claim>> {
-        let claim = |name: String| {
-            self.store
-                .claim(&name)?
-                .ok_or_else(|| Trouble::Busy.because(format!("another run is using {name}")))
-        };
-        exclusive(project).into_iter().map(claim).collect()
     }
 
     fn session(&self, session: Uuid) -> Outcome<Rc<Session>> {
@@ -115,7 +115,7 @@ impl<P: Projects> Executor for ExecutorService<P> {
             if self.session(id).is_ok() {
                 return Ok(());
             }
-            match self.claim(&project) {
+            match claim(&self.store, &project) {
                 Err(error) if error.trouble == Trouble::Busy && started.elapsed() < patience => {
                     tokio::time::sleep(RETRY).await
                 }
@@ -217,7 +217,7 @@ impl Session {
         }
     }
 
-    fn with_messages(&self, Ran { mut result, messages }: Ran) -> SampleResult {
+    fn with_messages(&self, Ran { mut result, messages, .. }: Ran) -> SampleResult {
         let mut is_wanted = false;
         for interaction in &result.interactions {
             if let Some(finding) = &interaction.finding {

@@ -1,0 +1,297 @@
+//! [`Drive`]: starts each sample when it is due, or as soon after as it may.
+//!
+//! A sample's time counts from when it was due. So a service that stalls is charged for every
+//! sample that should have been sent meanwhile, and not only for those that were.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use soapstone_engine::{Engine, Ran};
+use soapstone_protocol::{Cause, Verdict};
+use soapstone_report::load::Beat;
+use tokio::time::{Instant, sleep_until};
+
+use crate::Load;
+use crate::limits::{Hold, Limits};
+use crate::meters::Meters;
+use crate::plan::{Length, round};
+
+/// By how many places a sample may overtake one that waits for its turn.
+const LOOKAHEAD: u64 = 64;
+/// Timers count whole milliseconds. A sample that only waited for ours is on time.
+const TIMER: Duration = Duration::from_micros(2500);
+const BEAT: Duration = Duration::from_millis(200);
+/// In how many steps the waits of the samples that never started are recorded.
+const STEPS: u64 = 1000;
+
+struct Due {
+    number: u64,
+    sample: usize,
+    at: Duration,
+}
+
+/// All times are since `began`.
+pub(crate) struct Drive<'l> {
+    load: &'l Load,
+    engine: &'l Engine,
+    began: Instant,
+    round: Vec<usize>,
+    /// How many samples have become due, and how many ever will.
+    issued: u64,
+    total: u64,
+    /// When no more samples start.
+    closing: Option<Duration>,
+    waiting: VecDeque<Due>,
+    /// How many users have begun.
+    users: usize,
+    open: usize,
+    /// When a sample last had to wait for more than our timer.
+    last_held: Duration,
+    driven: Driven<'l>,
+}
+
+/// What came of a test.
+pub(crate) struct Driven<'l> {
+    pub(crate) meters: Meters<'l>,
+    pub(crate) limits: Limits,
+    pub(crate) started: u64,
+    /// The samples that were due at a rate, and never started.
+    pub(crate) missed: u64,
+    pub(crate) most_open: usize,
+    /// How late a sample started at most, and how late the last did.
+    pub(crate) most_behind: Duration,
+    pub(crate) last_behind: Duration,
+    pub(crate) elapsed: Duration,
+    pub(crate) is_interrupted: bool,
+    /// With shared state, whether it could be reset before and after.
+    pub(crate) is_reset: bool,
+}
+
+impl<'l> Drive<'l> {
+    pub(crate) fn new(load: &'l Load, engine: &'l Engine) -> Self {
+        let plan = &load.plan;
+        Self {
+            load,
+            engine,
+            round: round(&load.project),
+            began: Instant::now(),
+            issued: 0,
+            total: plan.total().unwrap_or(u64::MAX),
+            closing: match plan.length {
+                Length::Time(_) => plan.span().map(|span| span + plan.slack()),
+                Length::Samples(_) => None,
+            },
+            waiting: VecDeque::new(),
+            users: 0,
+            open: 0,
+            last_held: Duration::ZERO,
+            driven: Driven {
+                meters: Meters::new(&load.project, &load.subjects),
+                limits: Limits::new(),
+                started: 0,
+                missed: 0,
+                most_open: 0,
+                most_behind: Duration::ZERO,
+                last_behind: Duration::ZERO,
+                elapsed: Duration::ZERO,
+                is_interrupted: false,
+                is_reset: true,
+            },
+        }
+    }
+
+    pub(crate) async fn run(
+        mut self,
+        interrupt: impl Future<Output = ()>,
+        watch: &mut dyn FnMut(Beat),
+    ) -> Driven<'l> {
+        let engine = self.engine;
+        let work = async {
+            self.reset().await;
+            if self.driven.is_reset {
+                self.replay(watch).await;
+                self.reset().await;
+            }
+            engine.stop().await;
+        };
+        let aborting = async {
+            interrupt.await;
+            engine.abort();
+            std::future::pending().await
+        };
+        tokio::select! { biased; () = aborting => {}, () = work => {} }
+        self.take_late();
+        self.driven
+    }
+
+    /// Resets the state that samples share. Otherwise each resets its own.
+    async fn reset(&mut self) {
+        if self.load.plan.shares_state {
+            for result in self.engine.reset().await {
+                self.driven.is_reset = false;
+                self.driven.meters.blame(result, Vec::new());
+            }
+        }
+    }
+
+    fn take_late(&mut self) {
+        self.engine.take_late().into_iter().for_each(|late| self.driven.meters.add_late(late));
+    }
+
+    async fn replay(&mut self, watch: &mut dyn FnMut(Beat)) {
+        // The runtime only tells how long it has worked when it next looks for events.
+        tokio::task::yield_now().await;
+        (self.began, self.driven.limits) = (Instant::now(), Limits::new());
+        let (mut running, mut alarm) = (FuturesUnordered::new(), pin!(sleep_until(self.began)));
+        let (mut now, mut beat) = (Duration::ZERO, BEAT);
+        loop {
+            if self.engine.is_aborted() || self.closing.is_some_and(|closing| now >= closing) {
+                self.close(now);
+            }
+            let hold = loop {
+                match self.next(now) {
+                    Err(hold) => break hold,
+                    Ok((sample, behind)) => {
+                        // It is large, and would be copied at each move.
+                        let sample = Box::pin(self.engine.run(sample, None));
+                        running.push(sample.map(move |ran| (ran, behind)));
+                    }
+                }
+            };
+            if self.open == 0 && self.issued == self.total {
+                break;
+            }
+            let wake = self.began + self.wake(now, hold).map_or(beat, |wake| wake.min(beat));
+            if alarm.deadline() != wake {
+                alarm.as_mut().reset(wake);
+            }
+            // Samples that end without a call must not keep Ctrl-C from being heard.
+            tokio::task::coop::consume_budget().await;
+            let ended = tokio::select! {
+                biased;
+                Some(ended) = running.next() => Some(ended),
+                () = &mut alarm => None,
+            };
+            let before = std::mem::replace(&mut now, self.began.elapsed());
+            if let Some(hold) = hold {
+                self.driven.limits.hold(hold, now - before);
+                self.last_held = now;
+            }
+            ended.into_iter().for_each(|(ran, behind)| self.end(ran, behind, now));
+            if now >= beat {
+                beat = now + BEAT;
+                watch(self.beat(now));
+            }
+        }
+        tokio::task::yield_now().await;
+        self.driven.limits.weigh(self.began.elapsed());
+        self.driven.elapsed = now;
+    }
+
+    /// Lets no more samples start. At a rate, those that are overdue have waited all the same.
+    fn close(&mut self, now: Duration) {
+        let (plan, driven) = (&self.load.plan, &mut self.driven);
+        driven.is_interrupted |=
+            self.engine.is_aborted() && (self.open > 0 || driven.started < self.total);
+        if let Some(rate) = plan.rate.filter(|_| !driven.is_interrupted) {
+            let missed = driven.started..self.total;
+            driven.missed += missed.end - missed.start;
+            let step = driven.missed.div_ceil(STEPS).max(1);
+            for number in missed.step_by(step as usize) {
+                let waited = now.saturating_sub(plan.due(rate, number));
+                driven.meters.samples.times.add(waited, step.min(self.total - number));
+                driven.most_behind = driven.most_behind.max(waited);
+            }
+        }
+        (self.issued, self.total, self.closing) = (driven.started, driven.started, None);
+        self.waiting.clear();
+    }
+
+    /// When the next sample became due, if one has. A rate's backlog takes no memory.
+    fn arrival(&mut self, now: Duration) -> Option<Duration> {
+        let plan = &self.load.plan;
+        if let Some(rate) = plan.rate {
+            let has_room = (self.waiting.len() as u64) < LOOKAHEAD;
+            return Some(plan.due(rate, self.issued)).filter(|due| has_room && *due <= now);
+        }
+        while self.users < plan.most_open() && plan.joins(self.users) <= now {
+            self.users += 1;
+        }
+        (self.open + self.waiting.len() < self.users).then_some(now)
+    }
+
+    /// The next sample to start, and how late it is. Otherwise, what one that is due waits for.
+    fn next(&mut self, now: Duration) -> Result<(usize, Duration), Option<Hold>> {
+        while self.issued < self.total
+            && let Some(at) = self.arrival(now)
+        {
+            let sample = self.round[(self.issued % self.round.len() as u64) as usize];
+            self.waiting.push_back(Due { number: self.issued, sample, at });
+            self.issued += 1;
+        }
+        let first = self.waiting.front().ok_or(None)?;
+        if self.open >= self.load.plan.most_open() {
+            return Err(Some(Hold::Open));
+        }
+        let place = match self.engine.turn(first.sample) {
+            None => 0,
+            Some(turn) => {
+                // Nothing overtakes a sample of a chain, so that nothing comes between two.
+                let may_overtake = |due: &&Due| {
+                    due.number < first.number + LOOKAHEAD && !self.engine.is_chained(due.sample)
+                };
+                let mut near = self.waiting.iter().take_while(may_overtake);
+                near.position(|due| self.engine.is_free(due.sample)).ok_or(Hold::Turn(turn))?
+            }
+        };
+        let Due { sample, at, .. } = self.waiting.remove(place).ok_or(None)?;
+        let behind = Some(now - at).filter(|behind| at < self.last_held || *behind > TIMER);
+        let (behind, driven) = (behind.unwrap_or_default(), &mut self.driven);
+        (self.open, driven.started) = (self.open + 1, driven.started + 1);
+        driven.most_open = driven.most_open.max(self.open);
+        (driven.most_behind, driven.last_behind) = (driven.most_behind.max(behind), behind);
+        Ok((sample, behind))
+    }
+
+    /// When there is next something to do, if no sample ends before.
+    fn wake(&self, now: Duration, hold: Option<Hold>) -> Option<Duration> {
+        let plan = &self.load.plan;
+        let arrival = match plan.rate {
+            _ if self.issued == self.total || hold == Some(Hold::Open) => None,
+            Some(rate) => Some(plan.due(rate, self.issued)),
+            None => (self.users < plan.most_open()).then(|| plan.joins(self.users)),
+        };
+        arrival.filter(|arrival| *arrival > now).into_iter().chain(self.closing).min()
+    }
+
+    fn end(&mut self, ran: Ran, behind: Duration, now: Duration) {
+        self.open -= 1;
+        let is_cut = self.engine.is_aborted()
+            && ran.result.verdict != Verdict::Pass
+            && ran.result.decisive().is_some_and(|(_, it)| it.cause == Cause::Interrupted);
+        self.driven.is_interrupted |= is_cut;
+        if !is_cut {
+            self.driven.meters.add(ran, behind, now >= self.load.plan.ramp_up);
+        }
+    }
+
+    fn beat(&mut self, now: Duration) -> Beat {
+        self.take_late();
+        self.driven.limits.weigh(now);
+        let meters = &self.driven.meters;
+        Beat {
+            elapsed: now,
+            done: match self.load.plan.length {
+                Length::Time(time) => now.as_secs_f64() / time.as_secs_f64(),
+                Length::Samples(samples) => meters.samples.count as f64 / samples as f64,
+            },
+            counts: meters.counts,
+            open: self.open,
+            p95: meters.samples.times.percentile(95.0),
+            behind: self.waiting.front().map(|first| now.saturating_sub(first.at)),
+        }
+    }
+}
