@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use soapstone_protocol::{Reporter, RequestTestReport, Uuid};
+use soapstone_protocol::{RequestTestReport, Uuid};
 use soapstone_report::{Summary, write_conversation, write_summary};
 use soapstone_reporter::ReporterService;
 use soapstone_source::Location;
@@ -50,12 +50,15 @@ impl Report {
         let (files, reporter) =
             (self.reports.create(&[Location::File(self.path.file())])?, ReporterService { store });
         let is_saved = files.save_image(&reporter.store, &run, &summary);
-        let written = files
-            .write(
-                async |format| reporter.request(RequestTestReport { session, format }).await,
-                &run,
-            )
-            .await;
+        let written =
+            files
+                .write(
+                    async |format| {
+                        Ok(reporter.write(&RequestTestReport { session, format }, &summary)?)
+                    },
+                    &run,
+                )
+                .await;
         Ok(if written && is_saved { summary.outcome().into() } else { Exit::Undecided })
     }
 }

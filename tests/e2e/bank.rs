@@ -28,7 +28,8 @@ const CAUSES: &[(&str, &str)] = &[
 
 fn check_faults_of(component: &str) {
     for fault in FAULTS.iter().filter(|fault| fault.component == component) {
-        let done = Lab::new().soapstone(&["demo", "--fault", fault.name, "--json", "report.json"]);
+        let (lab, reports) = (Lab::new(), ["--json", "report.json", "--html", "report.html"]);
+        let done = lab.soapstone(&[&["demo", "--fault", fault.name][..], &reports].concat());
         done.passes().says(&format!("Soapstone blames {component} and no other"));
         let cause = CAUSES.iter().find(|(name, _)| *name == fault.name).unwrap().1;
         let interactions =
@@ -52,6 +53,10 @@ fn check_faults_of(component: &str) {
             done.out
         );
         assert_eq!(done.suspects(), [component]);
+        let page = lab.read("report.html");
+        let titles = page.split("<title>").filter_map(|rest| rest.split("</title>").next());
+        let mut first = titles.filter(|title| title.contains("First wrong message")).peekable();
+        assert!(first.peek().is_some() && first.all(|title| title.starts_with(component)));
     }
 }
 

@@ -67,7 +67,7 @@ fn each_difference_is_marked_where_it_stands() {
            line: [{'@sku': x, price: 2}, {'@sku': b, price: 4}]}}",
     );
     expect![[r#"
-        - <id>⟦> 7⟧</id>
+        - <id>⟦(> 7)⟧</id>
         + <id>⟦7⟧</id>
         - <line sku='⟦x⟧'>
         + <line sku='⟦a⟧'>

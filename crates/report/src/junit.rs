@@ -98,8 +98,24 @@ pub fn write_junit(
     results: impl Iterator<Item = io::Result<SampleResult>>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    write_suites(
+        (&summary.project, summary.counts, summary.micros),
+        &suites(summary, "", results)?,
+        out,
+    )
+}
+
+/// A suite's name, its counts, its microseconds, and its cases as they are written.
+pub(crate) type Suite = (String, Counts, u64, Vec<u8>);
+
+/// `prefix` goes before each scenario's name.
+pub(crate) fn suites(
+    summary: &Summary,
+    prefix: &str,
+    results: impl Iterator<Item = io::Result<SampleResult>>,
+) -> io::Result<Vec<Suite>> {
     let class = |scenario: usize| {
-        printable(&format!("{}.{}", summary.project, summary.scenarios[scenario].0.name))
+        printable(&format!("{}.{prefix}{}", summary.project, summary.scenarios[scenario].0.name))
     };
     let mut suites: Vec<(String, Vec<u8>, u64)> =
         (0..summary.scenarios.len()).map(|at| (class(at), Vec::new(), 0)).collect();
@@ -114,12 +130,22 @@ pub fn write_junit(
         let (class, cases, _) = &mut suites[scenario];
         case(cases, class, &id, 0, Some(("skipped", [("message", &reason), ("type", "")], "")))?;
     }
-    let suites: Vec<_> = (summary.scenarios.iter().zip(&suites))
-        .map(|((scenario, counts), (_, cases, micros))| {
-            ((&*scenario.name, *counts, *micros), &cases[..])
-        })
-        .collect();
-    document((&summary.project, summary.counts, summary.micros), &suites, out)
+    let named =
+        summary.scenarios.iter().zip(suites).map(|((scenario, counts), (_, cases, micros))| {
+            (format!("{prefix}{}", scenario.name), *counts, micros, cases)
+        });
+    Ok(named.collect())
+}
+
+pub(crate) fn write_suites(
+    all: Totals<'_>,
+    suites: &[Suite],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let suites = suites
+        .iter()
+        .map(|(name, counts, micros, cases)| ((&**name, *counts, *micros), &cases[..]));
+    document(all, &suites.collect::<Vec<_>>(), out)
 }
 
 /// Each suite comes with its cases as they are written.

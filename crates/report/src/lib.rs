@@ -4,6 +4,7 @@
 //! runs, or be made from its journal afterwards.
 
 mod blame;
+mod blocks;
 mod builds;
 mod course;
 mod coverage;
@@ -20,6 +21,7 @@ mod summary;
 mod terminal;
 
 pub use blame::number;
+pub use blocks::Comparison;
 pub use explain::printable;
 pub use html::page::write_html;
 pub use json::write_json;

@@ -21,7 +21,7 @@ const LINES: usize = 24;
 const ROWS: usize = 20;
 
 /// A code span, in a table too.
-fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     let text = printable(&excerpt(text, 120)).replace('|', "\\u{7c}");
     match text.split(|c| c != '`').map(str::len).max().unwrap_or_default() {
         _ if text.trim().is_empty() => String::new(),
@@ -42,7 +42,7 @@ fn block(
     writeln!(out, "```")
 }
 
-fn table(
+pub(crate) fn table(
     (title, head): (&str, &[&str]),
     rows: impl ExactSizeIterator<Item = Vec<String>>,
     out: &mut dyn Write,
@@ -82,13 +82,17 @@ fn cause(summary: &Summary, group: &Group, out: &mut dyn Write) -> io::Result<()
     block(lines.into_iter(), out)
 }
 
-pub fn write_markdown(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
-    let mark = match summary.outcome() {
+pub(crate) fn mark(outcome: Outcome) -> &'static str {
+    match outcome {
         Outcome::Passed => "✅",
         Outcome::Failed => "❌",
         Outcome::Undecided => "⚠️",
-    };
+    }
+}
+
+pub fn write_markdown(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
+    let mark = mark(summary.outcome());
     writeln!(out, "## {mark} {}\n", summary.title(code))?;
     let (project, total) = (code(&summary.project), samples(counts.judged() + counts.skipped));
     writeln!(out, "Soapstone tested {project}: **{}** of {total} in {took:.2?}.", tally(counts))?;

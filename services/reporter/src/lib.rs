@@ -19,7 +19,8 @@ impl ReporterService {
         Summary::of(self.store.run(session).events()?)
     }
 
-    fn write(&self, request: &RequestTestReport, summary: &Summary) -> Stored<Locator> {
+    /// For a caller that has read the session's summary already.
+    pub fn write(&self, request: &RequestTestReport, summary: &Summary) -> Stored<Locator> {
         let (run, files) = (self.store.run(request.session), self.store.files());
         let results = summary.results(run.events()?).map(|result| result.map_err(io::Error::other));
         // A Reporter that runs apart is given the messages as files.

@@ -160,7 +160,8 @@ impl Laid {
 
 /// What a difference expects. Words about a value are in brackets.
 fn wanted(Mismatch { expected, rule, .. }: &Mismatch) -> String {
-    if rule.is_some() { format!("({expected})") } else { expected.clone() }
+    let is_order = ["> ", ">= ", "< ", "<= "].iter().any(|sign| expected.starts_with(sign));
+    if rule.is_some() || is_order { format!("({expected})") } else { expected.clone() }
 }
 
 /// The child that a step such as `item[2]` names.
@@ -195,7 +196,10 @@ fn follow<'t, 'p>(root: Element<'t>, path: &'p str) -> Option<(Element<'t>, Vec<
 }
 
 fn xml_edit(tree: &Tree<'_>, mismatch: &Mismatch) -> Option<Edit> {
-    let (element, rest) = follow(tree.root(), &mismatch.path)?;
+    // A fault that is missing should stand in the place of the answer.
+    let answer = || Some((Envelope::of(tree).ok()?.payload()?, Vec::new()));
+    let (element, rest) = follow(tree.root(), &mismatch.path)
+        .or_else(|| answer().filter(|_| mismatch.path == "/Fault"))?;
     let (text, range, expected) = (tree.text(), element.range(), wanted(mismatch));
     let own = &text[range.clone()];
     let mut quote = None;

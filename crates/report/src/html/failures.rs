@@ -248,7 +248,7 @@ impl<'a> Exhibits<'a> {
 }
 
 /// Each cause once: failures first, and then errors and what could not be judged.
-pub fn failures(summary: &Summary, blobs: Blobs<'_>) -> Html {
+pub(super) fn cards(summary: &Summary, blobs: Blobs<'_>) -> Html {
     let (exhibits, causes) = (Exhibits::new(summary, blobs), summary.causes());
     let more = causes.len().checked_sub(NAMED).filter(|more| *more > 0);
     let cards = causes
@@ -256,17 +256,21 @@ pub fn failures(summary: &Summary, blobs: Blobs<'_>) -> Html {
         .take(NAMED)
         .enumerate()
         .map(|(position, one)| exhibits.cause(position, one));
-    let content = markup!(
+    markup!(
         "{}{}",
         cards.collect::<Html>(),
         more.map(|more| markup!(
             "<p class='soft'>And {}, among the samples.</p>",
             counted(more, "more cause")
         ))
-    );
+    )
+}
+
+/// The section that holds the causes.
+pub fn failures(summary: &Summary, blobs: Blobs<'_>) -> Html {
     section(
         "failures",
         if summary.counts.fail > 0 { "Failures, by cause" } else { "What could not be judged" },
-        content,
+        cards(summary, blobs),
     )
 }

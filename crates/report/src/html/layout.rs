@@ -57,8 +57,9 @@ fn rows(count: usize, downward: &[(usize, usize)]) -> Vec<usize> {
     row_of
 }
 
-/// The middles nearest to those that are wanted, in the same order, at which nothing overlaps.
-fn spread(wanted: &[f64], widths: &[f64]) -> Vec<f64> {
+/// The middles nearest to those that are wanted, in the same order, at which nothing overlaps and
+/// all is within `room`.
+fn spread(wanted: &[f64], widths: &[f64], room: f64) -> Vec<f64> {
     let (mut offsets, mut end) = (Vec::new(), 0.0);
     // Each run of things that touch, as the sum of where they want the row to start, and their number.
     let mut runs: Vec<(f64, usize)> = Vec::new();
@@ -73,7 +74,7 @@ fn spread(wanted: &[f64], widths: &[f64]) -> Vec<f64> {
         end += width;
     }
     let starts = runs.into_iter().flat_map(|run| std::iter::repeat_n(mean(run), run.1));
-    starts.zip(offsets).map(|(start, offset)| start + offset).collect()
+    starts.zip(offsets).map(|(start, offset)| start.min(room - end).max(0.0) + offset).collect()
 }
 
 impl Layout {
@@ -106,7 +107,9 @@ impl Layout {
         let mut rows = vec![Vec::new(); row_of.iter().max().map_or(0, |last| last + 1)];
         row_of.iter().enumerate().for_each(|(thing, &row)| rows[row].push(thing));
         let width_of = |&thing: &usize| if thing < count { box_width + GAP } else { LANE };
-        let mut middles = vec![0.0; row_of.len()];
+        // Rows that followed each other freely would drift sideways.
+        let room = rows.iter().map(|row| row.iter().map(width_of).sum()).fold(0.0, f64::max);
+        let mut middles = vec![room / 2.0; row_of.len()];
         // Each row in turn moves towards the one above it, or on the way back the one below.
         for side in (0..=SWEEPS).map(|sweep| sweep % 2) {
             for step in 0..rows.len() {
@@ -129,23 +132,20 @@ impl Layout {
                     tied[boxes.div_ceil(2)..].rotate_left(boxes / 2);
                 }
                 let (wanted, things): (Vec<f64>, Vec<usize>) = row.into_iter().unzip();
-                let placed = spread(&wanted, &things.iter().map(width_of).collect::<Vec<_>>());
+                let placed =
+                    spread(&wanted, &things.iter().map(width_of).collect::<Vec<_>>(), room);
                 things.iter().zip(placed).for_each(|(&thing, middle)| middles[thing] = middle);
                 if let Some(&first) = things.first() {
                     rows[row_of[first]] = things;
                 }
             }
         }
-        let sides = (0..row_of.len())
-            .flat_map(|thing| [-0.5, 0.5].map(|side| middles[thing] + side * width_of(&thing)));
-        let (left, right) =
-            sides.fold((f64::MAX, f64::MIN), |(left, right), x| (left.min(x), right.max(x)));
-        let spot = |thing: usize| (middles[thing] - left, row_of[thing]);
+        let spot = |thing: usize| (middles[thing], row_of[thing]);
         let routes = paths.into_iter().map(|path| path.into_iter().map(spot).collect());
         Self {
             nodes: (0..count).map(spot).collect(),
             routes: routes.zip(is_back).collect(),
-            width: right - left,
+            width: room,
         }
     }
 }

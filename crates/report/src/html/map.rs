@@ -124,7 +124,7 @@ pub fn map(summary: &Summary) -> Html {
     let names: Vec<&str> =
         ["Soapstone"].into_iter().chain(components.iter().map(|one| &*one.name)).collect();
     let longest = names.iter().map(|name| columns(name).min(LONGEST)).max().unwrap_or_default();
-    let (box_width, edges) = ((longest as f64 * CHARACTER + 16.0).max(136.0), edges(summary));
+    let (box_width, edges) = ((longest as f64 * CHARACTER + 22.0).max(136.0), edges(summary));
     let (layout, chances, accused) =
         (Layout::of(names.len(), &edges, box_width), summary.chances(), summary.accused());
     let standings = components.iter().map(|one| standing(summary, one, (&chances, &accused)));

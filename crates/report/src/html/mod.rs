@@ -3,6 +3,7 @@
 //! Each part is a section that needs no script, and may be of a session that is still running.
 //! None has inline script or a style attribute, so a page may forbid both.
 
+pub(crate) mod blocks;
 mod chart;
 mod comparison;
 mod edits;

@@ -57,7 +57,9 @@
    * @param {number} size
    */
   function inGroupsOf(items, size) {
-    return Array.from({ length: items.length / size }, (_, at) => items.slice(at * size, (at + 1) * size));
+    return Array.from({ length: items.length / size }, (_, at) =>
+      items.slice(at * size, (at + 1) * size),
+    );
   }
 
   /** @param {number} count */
@@ -65,7 +67,9 @@
 
   /** @param {number} micros */
   const duration = (micros) =>
-    micros < 1e6 ? `${(micros / 1e3).toFixed(micros < 1e5 ? 1 : 0)} ms` : `${(micros / 1e6).toFixed(2)} s`;
+    micros < 1e6
+      ? `${(micros / 1e3).toFixed(micros < 1e5 ? 1 : 0)} ms`
+      : `${(micros / 1e6).toFixed(2)} s`;
 
   /** @param {number} verdict */
   const verdictWord = (verdict) => (verdict ? VERDICTS[verdict] : "not run");
@@ -101,7 +105,9 @@
       const { samples } = this.data;
       /** @param {HTMLTemplateElement} template */
       const exhibit = (template) =>
-        [...template.content.querySelectorAll("pre, .differences code")].map((one) => one.textContent).join("\n");
+        [...template.content.querySelectorAll("pre, .differences code")]
+          .map((one) => one.textContent)
+          .join("\n");
       this.lowered ??= {
         ids: samples.map((sample) => this.id(sample).toLowerCase()),
         texts: this.data.texts.map((text) => text.toLowerCase()),
@@ -118,7 +124,11 @@
           ids[at].includes(word) ||
           inText[sample[4]] ||
           inExhibit[sample[5]] ||
-          Boolean(sample[6]?.some((finding) => finding[1].some(has)) || sample[7]?.some(has) || sample[8]?.some(has))
+          Boolean(
+            sample[6]?.some((finding) => finding[1].some(has)) ||
+              sample[7]?.some(has) ||
+              sample[8]?.some(has),
+          )
         );
       };
     }
@@ -129,7 +139,9 @@
      */
     gist(finding) {
       const [component, deed, , path, expected, actual] = this.textsOf(finding[1]);
-      return path ? `${component} ${path}: expected ${expected}, actual ${actual}` : `${component} ${deed}`;
+      return path
+        ? `${component} ${path}: expected ${expected}, actual ${actual}`
+        : `${component} ${deed}`;
     }
 
     /** @param {Finding} finding */
@@ -141,9 +153,24 @@
       if (rest.length === 0) return [title];
       /** @param {string[]} cells */
       const row = (cells) =>
-        make("tr", "", ...cells.map((text, at) => make("td", "", make("code", ["", "expected", "actual"][at], text))));
-      const head = make("tr", "", ...["Where", "Expected", "Actual"].map((text) => make("th", "", text)));
-      const table = make("table", "", make("thead", "", head), make("tbody", "", ...inGroupsOf(rest, 3).map(row)));
+        make(
+          "tr",
+          "",
+          ...cells.map((text, at) =>
+            make("td", "", make("code", ["", "expected", "actual"][at], text)),
+          ),
+        );
+      const head = make(
+        "tr",
+        "",
+        ...["Where", "Expected", "Actual"].map((text) => make("th", "", text)),
+      );
+      const table = make(
+        "table",
+        "",
+        make("thead", "", head),
+        make("tbody", "", ...inGroupsOf(rest, 3).map(row)),
+      );
       return [title, make("div", "differences", table)];
     }
 
@@ -158,9 +185,12 @@
       const prepared = this.templates[template - 1]?.content;
       if (prepared?.querySelector(".exhibit")) return [prepared.cloneNode(true)];
       /** @param {string[]} pair */
-      const value = ([name, text]) => make("li", "", make("code", "", name), " = ", make("code", "", text));
+      const value = ([name, text]) =>
+        make("li", "", make("code", "", name), " = ", make("code", "", text));
       const pairs = inGroupsOf(this.textsOf(values), 2).map(value);
-      const kept = values ? "They are kept for the first samples of each cause." : "The report is full; the JSON report has its details.";
+      const kept = values
+        ? "They are kept for the first samples of each cause."
+        : "The report is full; the JSON report has its details.";
       /** @type {[string, (Node | string)[]][]} */
       const facts = [
         ["Turn", [verdict ? number(at + 1) : "It did not run. The diagram shows its plan."]],
@@ -169,14 +199,22 @@
         ["Notes", this.textsOf(notes).map((note) => make("p", "", note))],
         ["Messages", findings.length ? [kept] : []],
       ];
-      const list = facts.flatMap(([label, parts]) => (parts.length ? [make("dt", "", label), make("dd", "", ...parts)] : []));
+      const list = facts.flatMap(([label, parts]) =>
+        parts.length ? [make("dt", "", label), make("dd", "", ...parts)] : [],
+      );
       const [, before, after] = this.textsOf(this.data.scenarios[scenario]);
       const copy = make("button", "", "Copy");
       copy.dataset.copy = "";
       return [
         ...findings.flatMap((finding) => this.finding(finding)),
         make("div", "story", prepared?.cloneNode(true) ?? "", make("dl", "facts", ...list)),
-        make("p", "repeat", make("span", "soft", "Repeat it"), make("code", "", before + sample[1] + after), copy),
+        make(
+          "p",
+          "repeat",
+          make("span", "soft", "Repeat it"),
+          make("code", "", before + sample[1] + after),
+          copy,
+        ),
       ];
     }
 
@@ -189,7 +227,11 @@
         "",
         make("span", `badge ${VERDICTS[verdict]}`, verdictWord(verdict)),
         make("b", "", id, this.flaky.has(id) ? make("span", "soft", " flaky") : ""),
-        make("span", finding ? "gist" : "gist soft", finding ? this.gist(finding) : this.data.texts[sample[4]]),
+        make(
+          "span",
+          finding ? "gist" : "gist soft",
+          finding ? this.gist(finding) : this.data.texts[sample[4]],
+        ),
         make("span", "time", verdict ? duration(sample[3]) : ""),
       );
       const row = make("details", "row", summary);
@@ -233,14 +275,23 @@
     filter() {
       const all = this.samples.data.samples;
       const [query, verdict, cause] = [this.search.value.trim(), this.verdict.value, this.cause];
-      const tests = query ? query.toLowerCase().split(/\s+/).map((word) => this.samples.having(word)) : [];
+      const tests = query
+        ? query
+            .toLowerCase()
+            .split(/\s+/)
+            .map((word) => this.samples.having(word))
+        : [];
       if (verdict) tests.push((at) => all[at][2] === Number(verdict));
-      if (cause !== undefined) tests.push((at) => all[at][6]?.some((one) => one[0] === cause) ?? false);
+      if (cause !== undefined)
+        tests.push((at) => all[at][6]?.some((one) => one[0] === cause) ?? false);
       this.found = [...all.keys()].filter((at) => tests.every((test) => test(at)));
       const column = this.order.value === "slow" ? 3 : 2;
-      if (this.order.value !== "run") this.found.sort((one, other) => all[other][column] - all[one][column]);
+      if (this.order.value !== "run")
+        this.found.sort((one, other) => all[other][column] - all[one][column]);
       // A whole id is also the start of others.
-      const exact = query.includes("/") ? this.found.findIndex((at) => this.samples.id(all[at]) === query) : -1;
+      const exact = query.includes("/")
+        ? this.found.findIndex((at) => this.samples.id(all[at]) === query)
+        : -1;
       if (exact > 0) this.found.unshift(...this.found.splice(exact, 1));
       this.start = 0;
       this.turn(0);
@@ -253,9 +304,12 @@
       this.start += distance;
       const page = this.found.slice(this.start, this.start + PAGE);
       this.rows.replaceChildren(...page.map((at) => this.samples.row(at)));
-      const range = count > PAGE ? `${number(this.start + 1)} to ${number(this.start + page.length)} of ` : "";
+      const range =
+        count > PAGE ? `${number(this.start + 1)} to ${number(this.start + page.length)} of ` : "";
       const what = `${count === 1 ? "sample" : "samples"}${this.cause === undefined ? "" : " with one cause"}`;
-      find(this.holder, "[role=status]", HTMLElement).textContent = count ? `${range}${number(count)} ${what}` : "No sample matches.";
+      find(this.holder, "[role=status]", HTMLElement).textContent = count
+        ? `${range}${number(count)} ${what}`
+        : "No sample matches.";
       // A button that is really disabled would lose the keyboard's focus.
       this.button("previous").ariaDisabled = String(this.start === 0);
       this.button("next").ariaDisabled = String(this.start + PAGE >= count);
@@ -283,10 +337,15 @@
 
     /** @param {KeyboardEvent} event */
     move(event) {
-      const row = event.target instanceof Element && event.target.matches(".row > summary") && event.target.parentElement;
+      const row =
+        event.target instanceof Element &&
+        event.target.matches(".row > summary") &&
+        event.target.parentElement;
       if (!row || !["ArrowUp", "ArrowDown"].includes(event.key)) return;
       event.preventDefault();
-      (event.key === "ArrowUp" ? row.previousElementSibling : row.nextElementSibling)?.querySelector("summary")?.focus();
+      (event.key === "ArrowUp" ? row.previousElementSibling : row.nextElementSibling)
+        ?.querySelector("summary")
+        ?.focus();
     }
   }
 
@@ -295,7 +354,8 @@
 
   /** @param {ParentNode} parent */
   function linkSamples(parent) {
-    for (const link of parent.querySelectorAll(".report :is(.sample-link, .list-link)")) link.setAttribute("href", "#samples");
+    for (const link of parent.querySelectorAll(".report :is(.sample-link, .list-link)"))
+      link.setAttribute("href", "#samples");
   }
 
   function render() {
@@ -305,7 +365,9 @@
   }
 
   function switchTheme() {
-    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    const isDark = root.dataset.theme
+      ? root.dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
     root.dataset.theme = isDark ? "light" : "dark";
   }
 
@@ -332,7 +394,8 @@
   }
 
   document.addEventListener("click", (event) => {
-    const control = event.target instanceof Element ? event.target.closest("a[href], button") : null;
+    const control =
+      event.target instanceof Element ? event.target.closest("a[href], button") : null;
     if (!(control instanceof HTMLElement)) return;
     const { sample, cause, ...flags } = control.dataset;
     if ("themeSwitch" in flags) switchTheme();
@@ -344,19 +407,30 @@
       else browser.only("", Number(cause)).focus({ preventScroll: true });
     }
     const target = control.getAttribute("href");
-    if (target?.startsWith("#cause-")) document.getElementById(target.slice(1))?.setAttribute("open", "");
+    if (target?.startsWith("#cause-"))
+      document.getElementById(target.slice(1))?.setAttribute("open", "");
   });
 
   document.addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input, select, textarea");
-    if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey || !browser?.holder.isConnected) return;
+    const isTyping =
+      event.target instanceof Element && event.target.matches("input, select, textarea");
+    if (
+      event.key !== "/" ||
+      isTyping ||
+      event.ctrlKey ||
+      event.metaKey ||
+      !browser?.holder.isConnected
+    )
+      return;
     event.preventDefault();
     focusSearch();
   });
 
   // Paper cannot be unfolded.
   addEventListener("beforeprint", () => {
-    const closed = [...document.querySelectorAll("details:not([open], .row, :has(> .conversation))")];
+    const closed = [
+      ...document.querySelectorAll("details:not([open], .row, :has(> .conversation))"),
+    ];
     for (const details of closed) details.setAttribute("open", "");
     const restore = () => {
       for (const details of closed) details.removeAttribute("open");

@@ -13,7 +13,7 @@ use crate::{Summary, markup};
 
 /// How many rows of a table are shown at once, and how many at all.
 const FIRST: usize = 12;
-const ROWS: usize = 2000;
+pub(super) const ROWS: usize = 2000;
 /// How many things that are not covered are named, of each kind.
 const MISSING: usize = 200;
 

@@ -131,10 +131,15 @@ fn suspects(summary: &Summary) -> Html {
         let items: Html = some.iter().map(|one| suspect(summary, one)).collect();
         items.within(|items| markup!("<ol class='suspects' aria-label='Suspects'>{}</ol>", items))
     };
-    let (first, rest) = all[..all.len().min(SUSPECTS)].split_at(all.len().min(FIRST));
+    // Only one whose own message failed shows what went wrong.
+    let shown = all
+        .iter()
+        .position(|one| one.failures > 0)
+        .map_or(FIRST, |at| (at + 1).clamp(FIRST, 2 * FIRST));
+    let (first, rest) = all[..all.len().min(SUSPECTS)].split_at(all.len().min(shown));
     let rest = list(rest).within(|list| {
         let more = counted(rest.len(), "more suspect");
-        let of = (all.len() > SUSPECTS).then(|| format!(", of {}", all.len() - FIRST));
+        let of = (all.len() > SUSPECTS).then(|| format!(", of {}", all.len() - shown));
         markup!("<details><summary>{}{}</summary>{}</details>", more, of, list)
     });
     markup!("{}{}", list(first), rest)
@@ -164,7 +169,7 @@ fn assurance(summary: &Summary) -> Html {
     let deployed = components.iter().filter(|one| one.endpoint.is_some());
     let tested = deployed.clone().filter(|one| summary.tested.contains_key(&one.name));
     let messages: usize = tested.clone().map(|one| summary.tested[&one.name]).sum();
-    let components = format!("{} of {} that are deployed", tested.count(), deployed.count());
+    let components = format!("{} of {} tested", tested.count(), deployed.count());
     let unobserved = wires.iter().filter(|wire| !wire.observed).count();
     let share = |at: usize| {
         let shares = summary.coverage.iter().map(|one| shares(one)[at]);
