@@ -5,11 +5,14 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use http::Uri;
+use soapstone_gateway::Client;
 use soapstone_report::{html, markup};
-use soapstone_source::{Document, Location, Problems};
+use soapstone_source::{Document, Location, Problems, endpoint};
 use soapstone_trend::{Options, Recording, Trend as Benchmark};
 
 use crate::exit::{Done, Exit, Trouble};
+use crate::keys::KeyArgs;
 use crate::shared::ReportFiles;
 
 #[derive(Args)]
@@ -35,6 +38,11 @@ pub(crate) struct Trend {
     /// Only the results of this host
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
+    /// Also send the results to this Gateway, for its portal
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    server: Option<Uri>,
+    #[command(flatten)]
+    key: KeyArgs,
 }
 
 fn share(text: &str) -> Result<f64, String> {
@@ -109,6 +117,9 @@ impl Trend {
             return Err(Trouble::Usage("there are no results with a figure above zero".into()));
         }
         self.write(&trends, &inputs)?;
+        if let Some(server) = &self.server {
+            Client::new(server, self.key.read()?).publish(&recordings).await?;
+        }
         let stands = trends.iter().any(|trend| trend.standing().next().is_some());
         Ok(if stands { Exit::Failed } else { Exit::Passed })
     }

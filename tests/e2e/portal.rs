@@ -196,6 +196,33 @@ fn a_visit_is_one_tenants_and_ends_with_its_key() {
 }
 
 #[test]
+fn trends_are_one_tenants_and_results_that_are_sent_again_count_once() {
+    let lab = Lab::new();
+    let keys = ["a", "b"].map(|name| key(&lab, name));
+    let server = together(&lab, &["--keys", "keys.json"]);
+    let history = crate::trends::bank_history();
+    lab.write("a.key", &keys[0]);
+    for (part, code) in [(&history[..10], 0), (&history[5..], 1)] {
+        lab.write("results.json", &json!(part).to_string());
+        let words = ["trend", "results.json", "--server", &server.url(), "--key-file", "a.key"];
+        lab.soapstone(&words).exits(code);
+    }
+    let page = |at: usize| Browser::signed_in(&server, &keys[at]).get("/trends").text();
+    assert!(
+        page(0).contains("30% slower at main12, in accounts") && page(0).contains("20 commits")
+    );
+    assert!(page(1).contains("no results here"));
+
+    let post = |key: &str, text: &str| server.send(key, Message::new(text).to("/api/results"));
+    assert_eq!([post("", "[]").status, post(&keys[0], "commit,colour\nc,red").status], [401, 400]);
+    assert_eq!(answer(&post(&keys[0], "commit,seconds\nc,1"))["recordings"], 21);
+    let mut removal = Message::new("");
+    removal.line = "DELETE /api/results".into();
+    server.send(&keys[0], removal);
+    assert!(page(0).contains("no results here"));
+}
+
+#[test]
 fn a_project_asks_for_its_files_and_only_those_without_secrets_are_kept() {
     let (mut lab, shop) = Lab::of(|_| total(1));
     lab.settings += "\nvars: {who: {file: who.txt}}\nenvironments: {test: {}, live: {}}";

@@ -12,6 +12,6 @@ mod steps;
 mod views;
 
 pub use changes::Change;
-pub use raw::{FORMAT, Measurement, Recording, measurements, recordings};
+pub use raw::{FORMAT, Measurement, Recording, measurements, merge, recordings};
 pub use series::{Options, Trend, trends};
 pub use views::{headline, html, write_json, write_terminal};

@@ -1,5 +1,7 @@
 //! [`Recording`]: the raw results of one stage, at one commit, on one host.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use soapstone_source::{Document, Location, Place, Problems};
@@ -98,4 +100,19 @@ pub fn measurements(file: &str, bytes: &[u8]) -> Result<Vec<Measurement>, String
     let read = recordings(&Document { location, bytes: bytes.into(), content_type: None });
     let read = read.map_err(|problems| problems.to_string().trim_end().to_owned())?;
     Ok(read.into_iter().flat_map(|recording| recording.measurements).collect())
+}
+
+/// New measurements take the place of the old ones of their commit, benchmark, host and stage.
+pub fn merge(mut old: Vec<Recording>, new: Vec<Recording>) -> Vec<Recording> {
+    let key = |recording: &Recording, name: &str| {
+        [&recording.host, &recording.stage, &recording.commit, name].map(String::from)
+    };
+    let keys = new.iter().flat_map(|one| one.measurements.iter().map(|own| key(one, &own.name)));
+    let replaced: HashSet<_> = keys.collect();
+    for recording in &mut old {
+        let mut measurements = std::mem::take(&mut recording.measurements);
+        measurements.retain(|one| !replaced.contains(&key(recording, &one.name)));
+        recording.measurements = measurements;
+    }
+    old.into_iter().chain(new).filter(|one| !one.measurements.is_empty()).collect()
 }

@@ -140,6 +140,21 @@ pub(crate) fn document() -> Value {
             "responses": answers(bytes),
         }}),
     );
+    let count = json!({"type": "object", "properties": {"recordings": {"type": "integer"}}});
+    let counted = answers(json!({"application/json": {"schema": count}}));
+    paths.insert(
+        "/api/results".into(),
+        json!({"post": {
+            "operationId": "postResults",
+            "summary": "Keeps raw performance results for the page of trends",
+            "requestBody": {"required": true, "content": {"application/json": {}, "text/csv": {}}},
+            "responses": counted,
+        }, "delete": {
+            "operationId": "deleteResults",
+            "summary": "Removes all the tenant's performance results",
+            "responses": counted,
+        }}),
+    );
     let trouble = json!({"type": "object", "required": ["trouble", "message"], "properties": {"trouble": text, "message": text}});
     json!({
         "openapi": "3.1.0",

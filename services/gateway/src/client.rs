@@ -144,6 +144,12 @@ impl Client {
         self.call::<Invoked>("invokeTestTask", &invocation).await.map(drop)
     }
 
+    /// Sends raw performance results for the portal's page of trends.
+    pub async fn publish(&self, recordings: &[soapstone_trend::Recording]) -> Outcome<()> {
+        self.peer.with_patience(Duration::ZERO).http(TENANT, Method::GET, "/healthz", "").await?;
+        self.call::<serde_json::Value>("results", &recordings).await.map(drop)
+    }
+
     pub async fn abort(&self) -> Outcome<()> {
         self.call::<TaskAnswer>("abortTestTask", &self.query()).await.map(drop)
     }

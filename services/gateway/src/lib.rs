@@ -12,6 +12,7 @@ mod messages;
 mod methods;
 mod operations;
 mod portal;
+mod results;
 mod tasks;
 
 use std::rc::Rc;
@@ -23,7 +24,7 @@ use soapstone_host::{
     Call, Caller, Host, Peer, PerTenant, Request, Response, Service, Station, json,
 };
 use soapstone_protocol::{Outcome, Trouble};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 pub use client::{Client, Recorder};
 use methods::Methods;
@@ -48,6 +49,8 @@ pub struct Served {
     room: usize,
     /// The portal holds a permit while it reads a whole journal.
     reading: Semaphore,
+    /// Held while a tenant's performance results change.
+    recording: Mutex<()>,
 }
 
 impl Served {
@@ -61,6 +64,7 @@ impl Served {
             running: Semaphore::new(settings.max_running),
             room: settings.max_running + settings.max_queued,
             reading: Semaphore::new(2),
+            recording: Mutex::default(),
         });
         let mut open = Vec::new();
         for name in gateway.station.tenants() {
@@ -101,6 +105,9 @@ impl Service for Served {
         request: &Request,
     ) -> Outcome<Response> {
         match (request.method(), path) {
+            (&Method::POST | &Method::DELETE, ["api", "results"]) => {
+                self.change_results(self.station.store(&caller.tenant)?, request).await
+            }
             (&Method::POST, ["api", operation]) => self.in_json(operation, caller, request).await,
             (&Method::GET, ["api", "tasks", task, "events"]) => {
                 events::stream(&*self.tenant(&caller.tenant)?, task, request)

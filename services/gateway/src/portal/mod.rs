@@ -9,6 +9,7 @@ mod session;
 mod sessions;
 mod shell;
 mod start;
+mod trends;
 mod usage;
 mod words;
 
@@ -29,8 +30,13 @@ use crate::tasks::Tenant;
 use shell::{Frame, Page};
 
 /// The first segment of each page's path, and its link in the header.
-const SECTIONS: [(&str, &str); 4] =
-    [("sessions", "Sessions"), ("new", "New task"), ("usage", "Usage"), ("docs", "API")];
+const SECTIONS: [(&str, &str); 5] = [
+    ("sessions", "Sessions"),
+    ("new", "New task"),
+    ("trends", "Trends"),
+    ("usage", "Usage"),
+    ("docs", "API"),
+];
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -174,6 +180,7 @@ impl Visit<'_> {
             (true, ["sessions", id]) => self.session(id).await.map(Answer::Page),
             (true, ["sessions", id, "report"]) => self.download(id).await.map(Answer::Other),
             (true, ["new"]) => self.form().map(Answer::Page),
+            (true, ["trends"]) => self.trends().await.map(Answer::Page),
             (true, ["usage"]) => self.usage().await.map(Answer::Page),
             (false, ["sessions", id, "abort"]) => self.abort(id).await.map(Answer::Other),
             (false, ["sessions", id, "again"]) => self.again(id).await.map(Answer::Other),
