@@ -139,8 +139,8 @@ def measure(command: list[str], should_pass: bool) -> Cost:
         os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0
     )
     wall, code = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-    # A failed check is exit code 1 in Soapstone, and 4 in Hurl.
-    if code not in ((0,) if should_pass else (1, 4)):
+    # A failed check is exit code 1 in Soapstone, 4 in Hurl and 99 in k6.
+    if code not in ((0,) if should_pass else (1, 4, 99)):
         raise SystemExit(f"{command} ended with {code}")
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
 

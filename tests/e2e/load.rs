@@ -169,6 +169,15 @@ fn a_rate_that_was_not_reached_is_no_pass() {
 }
 
 #[test]
+fn a_service_that_lets_samples_pile_up_has_not_reached_the_rate() {
+    let worker = Mutex::new(());
+    let (lab, _) = Lab::of(move |_| (worker.lock().unwrap(), after(100, total(1))).1);
+    let done = load(lab.steps(CALL), "--rate 25 --samples 50");
+    done.exits(3).says("50 passed").says("The rate of 25.0/s was not reached");
+    assert!(number(&done.json["samples"]["throughput"]) <= 10.0);
+}
+
+#[test]
 fn soapstone_says_when_it_was_the_limit_itself() {
     let done = load(unreachable().steps(CALL), "--rate 1000000000 --users 20 --duration 500ms");
     assert!(is_limited_by(done.exits(3).says("Soapstone itself could go no faster"), "soapstone"));

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Load;
 use crate::limits::{Hold, Limits};
-use crate::meters::Meters;
+use crate::meters::{Meters, Spread};
 use crate::plan::{Length, round};
 
 /// By how many places a sample may overtake one that waits for its turn.
@@ -26,6 +26,8 @@ const TIMER: Duration = Duration::from_micros(2500);
 const BEAT: Duration = Duration::from_millis(200);
 /// In how many steps the waits of the samples that never started are recorded.
 const STEPS: u64 = 1000;
+/// Fewer samples than this cannot show that they pile up.
+const FEW: u64 = 50;
 
 struct Due {
     number: u64,
@@ -64,6 +66,8 @@ pub(crate) struct Driven<'l> {
     /// How late a sample started at most, and how late the last did.
     pub(crate) most_behind: Duration,
     pub(crate) last_behind: Duration,
+    /// At a rate, how long the first tenth of the samples stayed open, and the last tenth.
+    pub(crate) tenths: [Spread; 2],
     pub(crate) elapsed: Duration,
     pub(crate) is_interrupted: bool,
     /// With shared state, whether it could be reset before and after.
@@ -96,6 +100,7 @@ impl<'l> Drive<'l> {
                 most_open: 0,
                 most_behind: Duration::ZERO,
                 last_behind: Duration::ZERO,
+                tenths: Default::default(),
                 elapsed: Duration::ZERO,
                 is_interrupted: false,
                 is_reset: true,
@@ -154,10 +159,10 @@ impl<'l> Drive<'l> {
             let hold = loop {
                 match self.next(now) {
                     Err(hold) => break hold,
-                    Ok((sample, behind)) => {
+                    Ok((Due { sample, number, .. }, behind)) => {
                         // It is large, and would be copied at each move.
                         let sample = Box::pin(self.engine.run(sample, None));
-                        running.push(sample.map(move |ran| (ran, behind)));
+                        running.push(sample.map(move |ran| (ran, number, behind)));
                     }
                 }
             };
@@ -180,7 +185,7 @@ impl<'l> Drive<'l> {
                 self.driven.limits.hold(hold, now - before);
                 self.last_held = now;
             }
-            ended.into_iter().for_each(|(ran, behind)| self.end(ran, behind, now));
+            ended.into_iter().for_each(|(ran, number, behind)| self.end(ran, number, behind, now));
             if now >= beat {
                 beat = now + BEAT;
                 watch(self.beat(now));
@@ -224,7 +229,7 @@ impl<'l> Drive<'l> {
     }
 
     /// The next sample to start, and how late it is. Otherwise, what one that is due waits for.
-    fn next(&mut self, now: Duration) -> Result<(usize, Duration), Option<Hold>> {
+    fn next(&mut self, now: Duration) -> Result<(Due, Duration), Option<Hold>> {
         while self.issued < self.total
             && let Some(at) = self.arrival(now)
         {
@@ -247,13 +252,13 @@ impl<'l> Drive<'l> {
                 near.position(|due| self.engine.is_free(due.sample)).ok_or(Hold::Turn(turn))?
             }
         };
-        let Due { sample, at, .. } = self.waiting.remove(place).ok_or(None)?;
+        let due @ Due { at, .. } = self.waiting.remove(place).ok_or(None)?;
         let behind = Some(now - at).filter(|behind| at < self.last_held || *behind > TIMER);
         let (behind, driven) = (behind.unwrap_or_default(), &mut self.driven);
         (self.open, driven.started) = (self.open + 1, driven.started + 1);
         driven.most_open = driven.most_open.max(self.open);
         (driven.most_behind, driven.last_behind) = (driven.most_behind.max(behind), behind);
-        Ok((sample, behind))
+        Ok((due, behind))
     }
 
     /// When there is next something to do, if no sample ends before.
@@ -267,8 +272,14 @@ impl<'l> Drive<'l> {
         arrival.filter(|arrival| *arrival > now).into_iter().chain(self.closing).min()
     }
 
-    fn end(&mut self, ran: Ran, behind: Duration, now: Duration) {
+    fn end(&mut self, ran: Ran, number: u64, behind: Duration, now: Duration) {
         self.open -= 1;
+        if self.load.plan.rate.is_some() && self.total >= FEW {
+            let tenth = self.total / 10;
+            let which = [number < tenth, number >= self.total - tenth].iter().position(|is| *is);
+            let took = Duration::from_micros(ran.result.micros);
+            which.into_iter().for_each(|which| self.driven.tenths[which].add(took, 1));
+        }
         let is_cut = self.engine.is_aborted()
             && ran.result.verdict != Verdict::Pass
             && ran.result.decisive().is_some_and(|(_, it)| it.cause == Cause::Interrupted);

@@ -18,6 +18,8 @@ pub(crate) enum Hold {
     Soapstone,
     /// As many samples are open as may be.
     Open,
+    /// Samples start on time, and end ever later.
+    Services,
     Turn(Turn),
 }
 
@@ -53,15 +55,18 @@ impl Limits {
         lately.into_iter().for_each(|(hold, time)| *self.held.entry(hold).or_default() += time);
     }
 
-    /// Those that mattered, the longest first. A test that `fell_short` always has one.
-    pub(crate) fn notable(&self, project: &Project, open: usize, fell_short: bool) -> Vec<Limit> {
+    /// Those that mattered, the longest first. If none did, it was `otherwise`.
+    pub(crate) fn notable(
+        &self,
+        project: &Project,
+        open: usize,
+        otherwise: Option<Hold>,
+    ) -> Vec<Limit> {
         let share = |time: &Duration| (time.as_secs_f64() / self.since.0.as_secs_f64()).min(1.0);
         let mut all: Vec<_> = self.held.iter().map(|(hold, time)| (*hold, share(time))).collect();
         all.sort_by(|one, other| other.1.total_cmp(&one.1));
         all.retain(|(_, share)| *share >= NOTABLE);
-        if fell_short && all.is_empty() {
-            all.push((Hold::Soapstone, 0.0));
-        }
+        all.extend(otherwise.filter(|_| all.is_empty()).map(|hold| (hold, 0.0)));
         all.into_iter().map(|(hold, share)| hold.described(project, open, share)).collect()
     }
 }
@@ -79,6 +84,11 @@ impl Hold {
                 "users",
                 format!("samples waited because {open} had not ended yet"),
                 "the services answer too slowly for this rate. More --users lets more be open",
+            ),
+            Self::Services => (
+                "services",
+                "samples started on time, but piled up".into(),
+                "the services cannot keep up with this rate, so a longer test would have longer times",
             ),
             Self::Turn(Turn::State(component)) => (
                 "state",

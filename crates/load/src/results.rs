@@ -11,9 +11,13 @@ use soapstone_trend::Measurement;
 
 use crate::Load;
 use crate::drive::Driven;
+use crate::limits::Hold;
 use crate::meters::Meter;
 use crate::subject::Kind;
 use crate::threshold::Threshold;
+
+/// If a rate was not reached, what to put that down to for want of anything else; and how it went.
+type Pace = (Option<Hold>, String);
 
 /// The time that throughput is taken over.
 #[derive(Clone, Copy)]
@@ -55,15 +59,13 @@ impl Load {
             seconds: steady.unwrap_or(elapsed).as_secs_f64(),
             is_steady: steady.is_some(),
         };
-        let reached = plan
-            .rate
-            .filter(|_| !driven.is_interrupted && driven.is_reset)
-            .map(|_| driven.missed == 0 && driven.last_behind <= plan.slack());
+        let pace = self.pace(&driven);
+        let blamed = pace.as_ref().and_then(|(hold, _)| *hold);
         let rows = |wanted: Kind| {
             let all = self.measured(&driven).filter(|(kind, ..)| *kind == wanted);
             all.map(|(_, name, meter)| window.row(name, meter)).collect()
         };
-        let pace = meters.whole.mean().filter(|_| plan.rate.is_none());
+        let between = meters.whole.mean().filter(|_| plan.rate.is_none());
         let services = self.services(&driven, window);
         Report {
             project: self.project.name.clone(),
@@ -75,28 +77,46 @@ impl Load {
                 rate: plan.rate,
                 users: plan.users,
                 ramp_up: plan.ramp_up.as_secs_f64(),
-                reached,
+                reached: pace.as_ref().map(|_| blamed.is_none()),
                 most_behind: driven.most_behind.as_secs_f64(),
                 most_open: driven.most_open,
-                limits: driven.limits.notable(
-                    &self.project,
-                    plan.most_open(),
-                    reached == Some(false),
-                ),
+                limits: driven.limits.notable(&self.project, plan.most_open(), blamed),
             },
             samples: window.row("samples", &meters.samples),
-            corrected: pace.and_then(|pace| {
-                meters.samples.times.filled_in(Duration::from_secs_f64(pace)).times()
+            corrected: between.and_then(|between| {
+                meters.samples.times.filled_in(Duration::from_secs_f64(between)).times()
             }),
             with_set_up: meters.whole.times(),
             operations: rows(Kind::Operation),
             wires: rows(Kind::Wire),
             slowest: services.iter().find(|one| !one.is_virtual).map(|one| one.row.name.clone()),
             services,
-            checks: self.checks(&driven, window, reached),
+            checks: self.checks(&driven, window, pace),
             interrupted: driven.is_interrupted,
             causes: driven.meters.causes,
         }
+    }
+
+    /// A rate is reached if its samples started in time, and also ended as fast as they came.
+    fn pace(&self, driven: &Driven<'_>) -> Option<Pace> {
+        self.plan.rate.filter(|_| !driven.is_interrupted && driven.is_reset)?;
+        let (slack, missed, behind) = (self.plan.slack(), driven.missed, driven.last_behind);
+        let tenths = driven.tenths[0].percentile(50.0).zip(driven.tenths[1].percentile(0.0));
+        let piled = tenths.filter(|(first, last)| last - first > slack.as_secs_f64());
+        let late = format!("the last sample started {} late", time(behind.as_secs_f64()));
+        Some(match piled.map(|(first, last)| (time(first), time(last))) {
+            _ if missed > 0 => {
+                let due = driven.started + missed;
+                (Some(Hold::Soapstone), format!("{missed} of {due} never started"))
+            }
+            _ if behind > slack => (Some(Hold::Soapstone), late),
+            Some((first, last)) => (
+                Some(Hold::Services),
+                format!("the first samples took {first}, and the last over {last}"),
+            ),
+            None if behind.is_zero() => (None, "the last sample started on time".into()),
+            None => (None, late),
+        })
     }
 
     fn measured<'d>(
@@ -126,7 +146,7 @@ impl Load {
         services
     }
 
-    fn checks(&self, driven: &Driven<'_>, window: Window, reached: Option<bool>) -> Vec<Check> {
+    fn checks(&self, driven: &Driven<'_>, window: Window, pace: Option<Pace>) -> Vec<Check> {
         let (meters, mut checks) = (&driven.meters, Vec::new());
         if driven.is_interrupted {
             checks.push(check(
@@ -150,12 +170,8 @@ impl Load {
             let all_pass = counts.pass > 0 && counts.pass == counts.judged();
             checks.push(check("every sample passes", all_pass, otherwise, tally(counts)));
         }
-        checks.extend(reached.map(|reached| {
-            let actual = match driven.missed {
-                0 => format!("the last sample was {} late", time(driven.last_behind.as_secs_f64())),
-                missed => format!("{missed} of {} never started", driven.started + missed),
-            };
-            check("the rate is reached", reached, Outcome::Undecided, actual)
+        checks.extend(pace.map(|(short, actual)| {
+            check("the rate is reached", short.is_none(), Outcome::Undecided, actual)
         }));
         checks.extend(self.thresholds.iter().map(|threshold| {
             let meter = threshold.subject.map_or(&meters.samples, |at| &meters.each[at]);
