@@ -4,7 +4,7 @@
 
 Each answers with the same 1 KB message. Soapstone validates every request, and wrk asks for each of
 its stubs in turn. The figure is the server's CPU time for a request after a warm-up, as the median
-of the passes. See docs/mock.md.
+of the passes. See docs/performance.md.
 """
 
 import argparse
