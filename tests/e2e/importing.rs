@@ -1,5 +1,6 @@
 //! `import soapui`, and the steps, functions and oracles that it writes.
 
+mod habits;
 mod values;
 
 use std::fs;

@@ -3,7 +3,7 @@
 use soapstone_author::Yaml;
 use soapstone_soap::{Element, Tree};
 
-use crate::config::{Config, DEPTH};
+use crate::config::{Config, DEPTH, pattern};
 use crate::contracts::Interface;
 use crate::properties::rewritten;
 use crate::xpath::{same_as, wildcard};
@@ -175,8 +175,14 @@ impl<'t> Importer<'t> {
             regex::Regex::new(&expression)
                 .map_err(|_| "its regular expression is not in the syntax of `$regex`")?;
             matcher("$regex", Yaml::verbatim(&expression))
-        } else if config.says("ignoreCase") {
-            matcher("$regex", format!("(?i){}", rewritten(&token, regex::escape)))
+        } else if config.says("ignoreCase") || token.contains('\n') {
+            // SoapUI indents an answer before it looks, so a text that was copied from it has lines.
+            let loose = |text: &str| {
+                let lines = pattern!(r"\s*\n\s*").split(text).map(regex::escape);
+                lines.collect::<Vec<_>>().join(r"\s*")
+            };
+            let case = if config.says("ignoreCase") { "(?i)" } else { "" };
+            matcher("$regex", format!("{case}{}", rewritten(&token, loose)))
         } else {
             matcher("$contains", &token)
         };

@@ -68,6 +68,8 @@ pub(crate) struct Case<'t> {
     /// Where the text that is being expanded goes.
     pub(crate) is_xml: bool,
     pub(crate) is_secret: bool,
+    /// The request has SoapUI escape the values of its properties.
+    pub(crate) entitizes: bool,
     pub(crate) depth: usize,
     pub(crate) expansions: usize,
 }

@@ -4,7 +4,7 @@ use soapstone_author::Yaml;
 use soapstone_soap::Element;
 use soapstone_source::endpoint;
 
-use crate::config::{Config, pattern, slug, unique};
+use crate::config::{Config, holds_secret, pattern, slug, unique};
 use crate::contracts::Interface;
 use crate::properties::pieces;
 use crate::{Converted, Importer};
@@ -74,9 +74,17 @@ impl<'t> Importer<'t> {
         let bare = login.as_ref().map_or(written.clone(), |login| {
             format!("{}{}", &login[1], &written[login[0].len()..])
         });
-        let mut template = self.expand(&bare)?;
+        let (mut template, mut at) = (String::new(), 0);
+        let pairs = pattern!(r"[?&]([\w.-]+)=([^&]+)").captures_iter(&bare);
+        for pair in pairs.filter(|pair| holds_secret(&pair[1])) {
+            let Some(value) = pair.get(2) else { continue };
+            template += &self.expand(&bare[at..value.start()])?;
+            template += &self.secret(&pair[1], value.as_str())?;
+            at = value.end();
+        }
+        template += &self.expand(&bare[at..])?;
         template = self.project_wide(&template)?;
-        let url = self.constant(&template).unwrap_or_default();
+        let url = self.constant(template.split('?').next().unwrap_or_default()).unwrap_or_default();
         if url.starts_with("jms:") {
             return Err("it is sent by JMS".into());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use soapstone_project::Secrets;
 use soapstone_soap::{Element, Tree};
 
 /// A regular expression of our own, compiled once.
@@ -77,6 +78,18 @@ pub(crate) fn entries(xml: &str) -> Vec<(String, String)> {
 /// A message as SoapUI stores it, where a carriage return is the two characters `\r`.
 pub(crate) fn message(stored: &str) -> String {
     stored.replace("\\r\n", "\n").replace("\r\n", "\n").trim().to_owned()
+}
+
+/// The text that this content of an element stands for.
+pub(crate) fn unescaped(xml: &str) -> String {
+    let element = format!("<a>{xml}</a>");
+    Tree::parse(&element, DEPTH).map_or(xml.into(), |tree| tree.root().text().into_owned())
+}
+
+/// Whether a name says that its value is a secret, and not just about one, as a `tokenUrl` is.
+pub(crate) fn holds_secret(name: &str) -> bool {
+    Secrets::is_secret_name(name)
+        && !pattern!(r"(?i)(url|uri|endpoint|host|path|type|length|date|count)$").is_match(name)
 }
 
 /// A name that needs no quotes in a shell.

@@ -46,6 +46,12 @@ impl<'t> Importer<'t> {
                         vec![("stubs", Yaml::List(stubs))],
                     );
                     self.note(format!("it is the virtual component `{component}`"));
+                    let port = service.attr("port").parse().ok().filter(|port: &u16| *port != 8088);
+                    port.into_iter().for_each(|port| {
+                        self.note(format!(
+                            "`mock --component {component} --listen {port}` serves it at its port"
+                        ))
+                    });
                 }
             }
             let Case { reasons, notes, .. } = std::mem::take(&mut self.case);
@@ -163,7 +169,11 @@ impl<'t> Importer<'t> {
                     Condition::Assertion(assertion) => call.assertions.push(assertion),
                     Condition::Path(_, path) => call.assertions.push(Yaml::Text(path)),
                     Condition::Header(name, test) => _ = headers.insert(name, test),
-                    Condition::Within(..) => return Err("a mock cannot dispatch by time".into()),
+                    Condition::Within(..) | Condition::Contains(..) => {
+                        return Err(
+                            "a mock cannot dispatch by time, or by a request's markup".into()
+                        );
+                    }
                 }
             }
             call.keys.extend((!headers.is_empty()).then(|| ("httpHeaders", Yaml::map(headers))));

@@ -36,9 +36,15 @@ pub(crate) fn mentioned(yaml: &Yaml, names: &mut BTreeSet<String>) {
 /// Text from the SoapUI project without the passwords that it is known, or seems, to hold.
 fn masked(text: &str, secrets: &[String]) -> String {
     let named = pattern!(
-        r#"(?i)((?:password|passwd|pwd|secret|apikey)\w*(?:["']?\s*[=:,]\s*["']|\s*>|</(?:\w+:)?name>\s*<(?:\w+:)?value>)|Authorization" value=")([^"'<$\s][^"'<]*)"#
+        r#"(?i)((?:password|passwd|pwd|secret|apikey|token\b)\w*(?:["']?\s*[=:,]\s*["']|\s*>|</(?:\w+:)?name>\s*<(?:\w+:)?value>)|Authorization" value=")([^"'<$\s][^"'<]*)"#
     );
-    let text = pattern!(r"(\w://[^/@:\s]*:)[^/@\s]+@").replace_all(text, "${1}***@");
+    let text =
+        pattern!(r"(\w://[^/@:\s]*:|jdbc:oracle:\w+:\w+/)[^/@\s]+@").replace_all(text, "${1}***@");
+    // Those of a connection string or a query, and the third argument of a database's login.
+    let placed = pattern!(
+        r#"(?i)([;&?](?:amp;)?\w*(?:password|pwd|secret|apikey|token)=)[^\s;&"'<$]+|((?:Sql\.newInstance|getConnection)\s*\((?:\s*(?:"[^"]*"|'[^']*'|\w+)\s*,){2}\s*["'])[^"'$]+"#
+    );
+    let text = placed.replace_all(&text, "${1}${2}***");
     let text = named.replace_all(&text, "${1}***").into_owned();
     secrets
         .iter()

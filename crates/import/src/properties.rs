@@ -7,7 +7,7 @@ use soapstone_project::Secrets;
 use soapstone_soap::Element;
 
 use crate::case::Step;
-use crate::config::{Config, pattern, slug, unique};
+use crate::config::{Config, holds_secret, pattern, slug, unescaped, unique};
 use crate::{Converted, Importer};
 
 /// How many expansions one case may have, and how deep they may nest.
@@ -193,17 +193,14 @@ impl<'t> Importer<'t> {
         if value.contains("${") {
             return self.expand(&value);
         }
-        let is_about_secret =
-            pattern!(r"(?i)(url|uri|endpoint|host|path|type|length)$").is_match(property);
-        let is_secret =
-            Secrets::is_secret_name(property) && !is_about_secret || self.case.is_secret;
-        if is_secret && !value.is_empty() {
-            if !is_shared {
-                return self.secret(property, &value);
+        if (holds_secret(property) || self.case.is_secret) && !value.is_empty() {
+            // SoapUI does not escape what it expands, so its users write `&amp;` in a password.
+            let plain = if self.case.is_xml { unescaped(&value) } else { value.clone() };
+            if !is_shared || plain != value {
+                return self.secret(property, &plain);
             }
             self.hide(&name, &value);
         } else if self.case.is_xml && value.contains(['<', '&']) {
-            // SoapUI does not escape what it expands.
             return Ok(value);
         } else if is_shared {
             self.variables.shared.insert(name, value);
@@ -260,7 +257,7 @@ impl<'t> Importer<'t> {
     }
 
     pub(crate) fn expand_xml(&mut self, text: &str) -> Converted<String> {
-        let before = std::mem::replace(&mut self.case.is_xml, true);
+        let before = std::mem::replace(&mut self.case.is_xml, !self.case.entitizes);
         let expanded = self.expand(text);
         self.case.is_xml = before;
         expanded

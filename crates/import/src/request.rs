@@ -5,7 +5,7 @@ use soapstone_project::Secrets;
 use soapstone_soap::Element;
 
 use crate::case::{Call, Step};
-use crate::config::{Config, entries, message, pattern};
+use crate::config::{Config, entries, holds_secret, message, pattern, unescaped};
 use crate::{Converted, Importer};
 
 impl<'t> Importer<'t> {
@@ -17,22 +17,33 @@ impl<'t> Importer<'t> {
 
     /// The template for an envelope, with variables for its passwords.
     pub(crate) fn envelope(&mut self, xml: &str) -> Converted<String> {
-        let secret = pattern!(
-            r"(?i)<(?:[\w.-]+:)?([\w.-]*(?:password|passwd|passwort|passphrase|secret|apikey)|pwd)(?:\s[^<>]*[^/<>])?\s*>([^<]+)</"
+        let named = pattern!(
+            r#"(?s)\s(?:[\w.-]+:)?([\w.-]+)\s*=\s*(?:"([^"<]*)"|'([^'<]*)')|>(\s*<!\[CDATA\[.*?\]\]>\s*|[^<]+)</(?:[\w.-]+:)?([\w.-]+)"#
         );
         let (mut out, mut at) = (String::new(), 0);
-        for found in secret.captures_iter(xml) {
-            let Some(value) = found.get(2).filter(|value| !value.as_str().trim().is_empty()) else {
+        for found in named.captures_iter(xml) {
+            let name = found.get(1).or(found.get(5)).map_or("", |name| name.as_str());
+            let Some(value) = found.get(2).or(found.get(3)).or(found.get(4)) else { continue };
+            let text = value.as_str();
+            // The tokens that a mock hands out are made up.
+            let is_made_up = self.case.is_mock && name.to_lowercase().contains("token");
+            let is_plain = matches!(text.trim(), "" | "true" | "false") || text.contains("://");
+            if !holds_secret(name) || is_made_up || is_plain || found[0].contains("xmlns:") {
                 continue;
-            };
-            let plain =
-                [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")]
-                    .iter()
-                    .fold(value.as_str().to_owned(), |text, (entity, own)| {
-                        text.replace(entity, own)
-                    });
+            }
             out += &self.expand_xml(&xml[at..value.start()])?;
-            out += &self.secret(&found[1], &plain)?;
+            let data =
+                text.trim().strip_prefix("<![CDATA[").and_then(|own| own.strip_suffix("]]>"));
+            out += &match data {
+                _ if text.contains("${") => {
+                    self.case.is_secret = true;
+                    let expanded = self.expand_xml(text);
+                    self.case.is_secret = false;
+                    expanded?
+                }
+                Some(data) => self.secret(name, data)?,
+                None => self.secret(name, &unescaped(text))?,
+            };
             at = value.end();
         }
         out += &self.expand_xml(&xml[at..])?;
@@ -73,7 +84,9 @@ impl<'t> Importer<'t> {
             return Err("Remove Empty Content and WS-ReliableMessaging have no counterpart".into());
         }
         let component = self.deployed(&interface, request)?;
+        self.case.entitizes = request.setting("@entitizeProperties") == "true";
         let envelope = self.envelope(&self.request_text(step))?;
+        self.case.entitizes = false;
         let mut keys = vec![("call", Yaml::text(format!("{component}.{operation}")))];
         keys.extend(
             (step.title() != operation).then(|| ("description", Yaml::Value(step.title().into()))),

@@ -12,6 +12,8 @@ use crate::properties::Holder as Owner;
 use crate::xpath::quoted;
 
 const JAVA_DATE: &str = "EEE MMM dd HH:mm:ss z yyyy";
+/// A UUID of version 4, as [`Digits`].
+const UUID: &str = "########-####-4###-8###-############";
 
 /// A package, a class or an object that scripts may name.
 pub(super) fn class(name: &str) -> Option<Value> {
@@ -83,6 +85,43 @@ impl Importer<'_> {
         Some(match (of, &*name, arguments) {
             (Named(class), ..) => return self.of_class(&class, &name, arguments),
             (Holder(owner), ..) => return self.of_holder(owner, &name, written, arguments),
+            (Properties(owner), "at" | "get", [key]) => Property(owner, self.known(key)?),
+            (Property(owner, key), "value", []) => {
+                return self.of_holder(owner, "propertyValue", "", &[Text(Yaml::verbatim(&key))]);
+            }
+            (Message(at), "contains", [Text(text)]) => {
+                Test(vec![Condition::Contains(at, text.clone())])
+            }
+            (
+                Text(own),
+                "replace" | "replaceAll" | "substring" | "take" | "toUpperCase" | "toLowerCase",
+                _,
+            ) if own == "${uuid()}" => {
+                return self.member(Digits(UUID.into()), written, arguments);
+            }
+            (own @ Digits(_), "toString" | "toUpperCase" | "toLowerCase", []) => own,
+            (Digits(form), "replace" | "replaceAll", [Text(old), Text(new)])
+                if old == "-" && new.is_empty() =>
+            {
+                Digits(form.replace('-', ""))
+            }
+            (Digits(form), "take", [Number(count @ 0..)]) => {
+                Digits(form.chars().take(*count as usize).collect())
+            }
+            (Digits(form), "substring", [Number(start @ 0..)]) => {
+                Digits(form.get(*start as usize..)?.into())
+            }
+            (Digits(form), "substring", [Number(start @ 0..), Number(end @ 0..)]) => {
+                Digits(form.get(*start as usize..*end as usize)?.into())
+            }
+            (Format(_), "setTimeZone", [Named(zone)]) if zone == "UTC" => Null,
+            (Date(offset, format), "next" | "previous", []) => {
+                shifted(&offset, if name == "next" { 1 } else { -1 }, "d", format)
+            }
+            (Date(offset, "calendar"), "get", [Text(unit)]) if unit == "Years" => {
+                Text(date(&offset, "yyyy")?)
+            }
+            (Between(0, most), "%", [Number(by @ 1..)]) => Between(0, most.min(by - 1)),
             (Exchange(at), "responseContent" | "responseContentAsXml", [])
                 if !self.case.is_mock =>
             {
@@ -238,6 +277,11 @@ impl Importer<'_> {
             ("Math", "random", []) | ("Random", "nextDouble", []) => Fraction(0, 1),
             ("Math", "round", [Fraction(least, most)]) => Between(*least, *most),
             ("Math", "abs", [own @ Between(0.., _)]) => own.clone(),
+            ("Math", "abs", [Between(least, most)]) if *least == -most => Between(0, *most),
+            ("Random", "nextInt", []) => Between((-i32::MAX).into(), i32::MAX.into()),
+            ("RandomStringUtils", "randomAlphanumeric", [Number(count @ 1..100)]) => {
+                Digits("#".repeat(*count as usize))
+            }
             ("Random", "nextInt", [Number(count @ 1..)]) => Between(0, count - 1),
             ("Integer" | "Long", "parseInt" | "parseLong" | "valueOf", [own]) => {
                 self.member(own.clone(), "toInteger", &[])?
@@ -348,6 +392,8 @@ impl Importer<'_> {
                 self.case.assigned.contains_key(&variable).then_some(())?;
                 Text(self.read(&owner, written).ok()?)
             }
+            (_, "properties", None) if arguments.is_empty() => Properties(owner),
+            (_, "property", Some(property)) => Property(owner, property),
             (_, "propertyValue", Some(property)) => Text(self.read(&owner, &property).ok()?),
             _ => return None,
         })

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use soapstone_author::Yaml;
 
 use crate::case::Case;
+use crate::config::pattern;
 use crate::properties::Holder;
 use crate::{Converted, Importer};
 use parse::{Expression, Kind, Statement, parse, refusal};
@@ -26,6 +27,8 @@ pub(crate) enum Condition {
     Assertion(Yaml),
     /// An answer must come within so many milliseconds.
     Within(usize, u64),
+    /// The text of an answer must hold this template.
+    Contains(usize, String),
 }
 
 #[derive(Debug, Clone)]
@@ -40,6 +43,11 @@ pub(crate) enum Value {
     /// All of these hold.
     Test(Vec<Condition>),
     Holder(Holder),
+    /// The map of a holder's properties, and one of them.
+    Properties(Holder),
+    Property(Holder, String),
+    /// A text with a random digit for each `#`.
+    Digits(String),
     /// The call's message as text, in an `XmlHolder`, or a path into what `XmlSlurper` makes of it.
     Message(usize),
     Xml(usize),
@@ -169,7 +177,7 @@ impl<'t> Importer<'t> {
                 let mut value = self.value(expression, frame)?;
                 // Each use of a function gives a new value, and a variable has only one.
                 if matches!(&value, Value::Text(text) if text.contains(")}"))
-                    || matches!(value, Value::Between(..) | Value::Fraction(..))
+                    || matches!(value, Value::Between(..) | Value::Fraction(..) | Value::Digits(_))
                 {
                     value = self.pinned(name, value)?;
                 }
@@ -203,6 +211,10 @@ impl<'t> Importer<'t> {
                             self.call(at, &path).ok()?.assertions.push(Yaml::text(&path))
                         }
                         Condition::Within(at, millis) => self.within(at, millis).ok()?,
+                        Condition::Contains(at, text) => {
+                            let test = Yaml::map([("$contains", Yaml::text(&text))]);
+                            self.call(at, &text).ok()?.text.push(test)
+                        }
                         _ => return None,
                     }
                 }
@@ -225,6 +237,13 @@ impl<'t> Importer<'t> {
             Value::Found(at, path) | Value::Amount(at, path) => self.capture(at, &path).ok()?,
             Value::Date(offset, format) if format != "calendar" => members::date(&offset, format)?,
             Value::Between(least, most) if least <= most => format!("${{random({least}, {most})}}"),
+            Value::Digits(form) => {
+                let digits = |run: &regex::Captures<'_>| {
+                    let least = 10_i64.pow(run[0].len() as u32 - 1);
+                    format!("${{random({least}, {})}}", least * 10 - 1)
+                };
+                pattern!("#{1,18}").replace_all(&form, digits).into_owned()
+            }
             Value::Fraction(0, 1) => "${random()}".into(),
             Value::Fraction(least @ 0.., most) => {
                 format!("${{random({least}, {})}}.${{random(100000, 999999)}}", most - 1)
@@ -281,6 +300,14 @@ impl<'t> Importer<'t> {
                         "setPropertyValue" | "setProperty" | "put",
                         [key, value],
                     ) => self.assign(&holder, key, value, frame)?,
+                    (Value::Property(holder, key), "setValue", [value]) => {
+                        self.assign(&holder, &Value::Text(key), value, frame)?
+                    }
+                    (Value::Property(holder, key), "setProperty", [Value::Text(part), value])
+                        if part == "value" =>
+                    {
+                        self.assign(&holder, &Value::Text(key), value, frame)?
+                    }
                     (Value::Named(class), "setProperty", _) if class == "namespaces" => Value::Null,
                     (date @ Value::Date(_, "calendar"), "add", [Value::Text(unit), count]) => {
                         let Expression::Name(local) = &**receiver else { return None };

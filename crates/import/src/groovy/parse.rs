@@ -6,7 +6,7 @@ use crate::config::pattern;
 /// How deep expressions may nest, and how many tokens a statement may have.
 const MOST: (usize, usize) = (30, 200);
 const OPERATORS: [&[&str]; 5] =
-    [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">="], &["+", "-"], &["*"]];
+    [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">="], &["+", "-"], &["*", "%"]];
 
 #[derive(Debug, Clone)]
 pub(super) enum Expression {
