@@ -454,3 +454,11 @@ fn a_request_is_known_by_its_element_whatever_its_message_is_called() {
 fn a_project_of_stubs_alone_has_nothing_to_run() {
     stubbed("- call: ask").soapstone(&["run"]).exits(2).says("nothing would be tested");
 }
+
+#[test]
+fn text_that_a_scenario_captures_from_an_answer_is_not_empty() {
+    let (lab, _server) = Lab::of(|_| total(1));
+    lab.steps("{call: order, request: {}, response: {note: {$capture: note}}}");
+    let mock = Mock::with(&lab, &["--listen", "0", "--component", "shop"]);
+    assert_eq!(mock.send(shop("order", "")).field("note"), "text");
+}

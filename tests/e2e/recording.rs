@@ -363,3 +363,36 @@ fn bad_addresses_are_refused_and_the_memory_limit_ends_a_recording() {
     send(recorder.port, &ask(&"x".repeat(5000)));
     lab.finish(recorder.child).exits(3).says("--memory").says("requests: 1,");
 }
+
+#[test]
+fn a_new_id_is_followed_into_texts_and_what_a_call_did_to_it_stays_checked() {
+    let [serial, paid, forgets] = [1000, 0, 0].map(|first| Arc::new(AtomicUsize::new(first)));
+    let is_broken = forgets.clone();
+    let (mut lab, server) = (
+        Lab::new(),
+        Server::start(move |request| {
+            let is_new = request.line == "POST /orders";
+            let id = serial.fetch_add(usize::from(is_new), SeqCst) + usize::from(is_new);
+            if request.line.ends_with("/pay") && is_broken.load(SeqCst) == 0 {
+                paid.store(id, SeqCst);
+            }
+            let status = if paid.load(SeqCst) == id { "PAID" } else { "OPEN" };
+            let status = format!(r#", "status": "{status}""#);
+            let status = if request.line.starts_with("GET") { &*status } else { "" };
+            Message::new(format!(r#"{{"id": "A-{id}", "text": "Order A-{id} is here"{status}}}"#))
+                .with("content-type", "application/json")
+        }),
+    );
+    lab.declare("orders", &format!("endpoint: 'http://127.0.0.1:{}'", server.port));
+    let recorder = record_all(&mut lab);
+    let post = |path| Message::new("{}").to(path).with("content-type", "application/json");
+    let find = Message::get("/orders/A-1001");
+    for request in [&post("/orders"), &find, &post("/orders/A-1001/pay"), &find] {
+        send(recorder.port, request);
+    }
+    recorder.stop(&lab).passes();
+    holds(&lab.read("recorded-1.yaml"), &["Order ${new_id} is here", "OPEN", "PAID"]);
+    lab.run().passes();
+    forgets.store(1, SeqCst);
+    lab.run().exits(1).says("PAID");
+}

@@ -75,9 +75,13 @@ pub(crate) fn answer(
     let (oracle, mut given) = (loosened(spec), with_example(copy(spec)));
     let prefixes = spec.contract.prefixes(spec.messages.version).into();
     let filler = Filler { contract: &spec.contract, prefixes, known };
+    // Empty text would pass a `$capture`, but most clients read it as no value.
+    let mut has_gap = false;
     change_values(&mut given, &mut |matcher| {
         if matcher.xml().is_none() {
+            let captures = matcher.0.iter().any(|test| matches!(test, Test::Capture(_)));
             *matcher = filler.pick(matcher).map_or(Matcher(Vec::new()), Matcher::is);
+            has_gap |= captures && matcher.0.is_empty();
         }
     });
     given.http_headers.retain(|(_, matcher)| matcher.value().is_some());
@@ -87,7 +91,7 @@ pub(crate) fn answer(
     else {
         return (given, true);
     };
-    if passes(&given, &oracle, values, limits) {
+    if !has_gap && passes(&given, &oracle, values, limits) {
         return (given, true);
     }
     let whole = |holder: &str, kind: &Arc<Type>, shape: Option<&Shape<Matcher>>| {

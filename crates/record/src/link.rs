@@ -115,6 +115,7 @@ impl Vault {
 /// A value that a deployed component sent before anyone else did.
 struct Source {
     path: String,
+    value: String,
     /// The positions of its message, of its step, and of the last step that has it again.
     message: usize,
     steps: (usize, usize),
@@ -189,6 +190,7 @@ impl Links {
                         let (path, variable) = (path.into(), String::new());
                         links.sources.push(Source {
                             path,
+                            value: value.clone(),
                             message,
                             steps: (at, at),
                             is_fleeting,
@@ -200,6 +202,42 @@ impl Links {
             });
         }
         links
+    }
+}
+
+/// Finds the values that a replay gets anew where they stand inside a text, as in "Order 4711 is paid".
+struct Quotes(Option<AhoCorasick>);
+
+impl Quotes {
+    fn of(sources: &[Source]) -> Self {
+        let fleeting = sources.iter().filter(|one| one.is_fleeting).map(|one| &*one.value);
+        let values: BTreeSet<&str> =
+            fleeting.filter(|own| own.len() >= 3 && own.contains(char::is_numeric)).collect();
+        Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok())
+    }
+
+    /// `None` if the text has none. Otherwise its template, if `variable` has a name for each.
+    fn template<'v>(
+        &self,
+        text: &str,
+        variable: impl Fn(&str) -> Option<&'v String>,
+    ) -> Option<Option<String>> {
+        let is_word = |found: &aho_corasick::Match| {
+            found.len() < text.len()
+                && !text[..found.start()].ends_with(char::is_alphanumeric)
+                && !text[found.end()..].starts_with(char::is_alphanumeric)
+        };
+        // A number or a date holds such digits only by chance.
+        text.contains(|c: char| c.is_alphabetic() && !"TZ".contains(c)).then_some(())?;
+        let (mut out, mut copied) = (String::new(), 0);
+        for found in self.0.as_ref()?.find_iter(text).filter(is_word) {
+            let (before, value) = (&text[copied..found.start()], &text[found.range()]);
+            let name = variable(value).filter(|_| is_distinct(value) && !before.ends_with('$'));
+            let Some(name) = name else { return Some(None) };
+            out += &format!("{}${{{name}}}", Yaml::verbatim(before));
+            copied = found.end();
+        }
+        (copied > 0).then(|| Some(out + &Yaml::verbatim(&text[copied..])))
     }
 }
 
@@ -246,8 +284,11 @@ pub(crate) fn link(
         sources.iter().filter(|one| one.is_needed).map(|one| one.path.clone()).collect();
     sources.iter_mut().for_each(|one| one.is_fleeting |= made.contains(&one.path));
     let (mut position, mut message, mut taken, mut left) = (0, 0, HashSet::new(), BTreeSet::new());
+    // By its value, each capture of the current scenario: its message and its variable.
+    let (quotes, mut captured) = (Quotes::of(&sources), HashMap::<String, (usize, String)>::new());
     for (step, &is_joined) in steps.iter_mut().zip(&is_joined) {
         taken.retain(|_| is_joined);
+        captured.retain(|_, _| is_joined);
         step.messages(&mut |label, time, is_ours, yaml| {
             message += 1;
             parts(yaml, &mut label.to_owned(), &mut |path, part| {
@@ -260,6 +301,7 @@ pub(crate) fn link(
                         source.variable =
                             fresh(&format!("new_{name}"), |name| taken.contains(name));
                         taken.insert(source.variable.clone());
+                        captured.insert(value.clone(), (message, source.variable.clone()));
                         return *part = Yaml::map([(CAPTURE, Yaml::text(&source.variable))]);
                     }
                     // A capture is not there yet for the message that makes it.
@@ -273,13 +315,17 @@ pub(crate) fn link(
                                 || !sent.contains(value) && is_generated(value, time))
                     }
                 };
+                let known =
+                    |own: &str| captured.get(own).filter(|one| one.0 < message).map(|one| &one.1);
+                let quoted = quotes.template(value, known).filter(|_| !path.contains('\0'));
+                let is_unsteady = is_unsteady || quoted == Some(None) && !sent.contains(value);
                 match vault.holds(name, value) {
                     true if is_ours => *part = Yaml::Text(vault.variable(label, name, value)),
                     true => *part = gone(),
                     false if is_unsteady && !is_ours => {
                         (*part, _) = (gone(), left.insert(path.to_owned()))
                     }
-                    false => {}
+                    false => quoted.flatten().into_iter().for_each(|own| *part = Yaml::Text(own)),
                 }
             });
             parts(yaml, &mut label.to_owned(), &mut |path, part| {

@@ -9,12 +9,16 @@ use regex::Regex;
 use soapstone_author::Yaml;
 use soapstone_project::Project;
 
-use crate::exchange::Effect;
+use crate::exchange::{Effect, is_secret, words};
 use crate::nest::Step;
 use crate::walk::{entries, get, name_of, parts, values};
 
 /// A time this close to a message's own may be it, in some zone, or an expiry that follows from it.
 const NEAR: Duration = Duration::from_secs(36 * 3600);
+
+/// The words in the names of numbers that a service works out, and does not just count up.
+const AMOUNTS: &[&str] =
+    &["amount", "balance", "limit", "price", "quantity", "stock", "sum", "total"];
 
 /// Whether a value holds a UUID, or a time or date that is close to `now`.
 pub(crate) fn is_generated(value: &str, now: SystemTime) -> bool {
@@ -100,9 +104,46 @@ fn essence(step: &Step) -> Yaml {
     request
 }
 
+/// The things that a recording has made, such as an order, by their ids. A replay makes them anew.
+#[derive(Default)]
+struct Made<'s> {
+    sent: HashSet<&'s str>,
+    /// For each, how many calls that are no reads have named it.
+    changes: HashMap<&'s str, usize>,
+}
+
+impl<'s> Made<'s> {
+    /// Takes in a call, and gives how often the things that its request names have been changed.
+    fn add(&mut self, step: &'s Step) -> usize {
+        let (writes, mut changes) = (step.effect != Effect::Reads, 0);
+        values(&step.request, "", &mut |name, value| {
+            self.sent.insert(value);
+            let is_login = is_secret(name, value) || name.to_lowercase().contains("session");
+            if let Some(own) = self.changes.get_mut(value).filter(|_| !is_login) {
+                *own += usize::from(writes);
+                changes += *own;
+            }
+        });
+        values(&step.answer, "", &mut |_, value| {
+            if writes && !self.sent.contains(value) && value.contains(char::is_numeric) {
+                self.changes.entry(value).or_default();
+            }
+        });
+        changes
+    }
+}
+
+/// Whether a value is a status or an amount, and not a serial number or a time.
+fn is_outcome(name: &str, value: &str) -> bool {
+    let words = words(name);
+    !value.contains(char::is_numeric)
+        || value.parse::<f64>().is_ok() && words.last().is_some_and(|own| AMOUNTS.contains(&&**own))
+}
+
 /// The paths, each after its call's label, of the fields that differed between identical requests.
 ///
-/// A replay brings declared state back, so a difference that follows from that state is none.
+/// A replay brings declared state back, and makes again what the recording made. So a difference
+/// that follows from either is none.
 pub(crate) fn varied(
     project: &Project,
     steps: &[Step],
@@ -110,12 +151,15 @@ pub(crate) fn varied(
 ) -> BTreeSet<String> {
     let (mut last, mut varied, mut changes) = (HashMap::new(), BTreeSet::new(), 0);
     let is_stateful = |step: &Step| project.components[step.provider].stateful;
+    let mut made = Made::default();
     for root in steps {
         let before = changes;
         changes +=
             root.all().iter().filter(|one| is_stateful(one) && one.effect != Effect::Reads).count();
         for step in root.all() {
-            let Some((earlier, then)) = last.insert((&step.label, essence(step)), (step, before))
+            let changed = made.add(step);
+            let Some((earlier, then, was_changed)) =
+                last.insert((&step.label, essence(step)), (step, before, changed))
             else {
                 continue;
             };
@@ -148,6 +192,9 @@ pub(crate) fn varied(
                     !state.contains(name_of(path)) && value.is_some_and(is_serial)
                 });
             }
+            found.retain(|(path, value)| {
+                changed == was_changed || !value.is_some_and(|own| is_outcome(name_of(path), own))
+            });
             varied.extend(found.into_iter().map(|(path, _)| path));
         }
     }
