@@ -32,7 +32,8 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn execute(self) -> Done {
-        let (loaded, mut out) = (self.project.load(Default::default()), std::io::stdout());
+        let loaded = self.project.load(Default::default()).and_then(crate::derive::checked);
+        let mut out = std::io::stdout();
         if self.json {
             let (json, exit) = match &loaded {
                 Ok(project) => (self.listing(project)?, Exit::Passed),

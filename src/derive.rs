@@ -5,9 +5,17 @@ use std::io::Write;
 use soapstone_author::Files;
 use soapstone_project::Project;
 use soapstone_report::printable;
+use soapstone_source::Problems;
 use soapstone_transport::Reader;
 
 use crate::exit::{Trouble, say};
+
+/// The project, unless one of its machines has a mistake.
+pub(crate) fn checked(mut project: Project) -> Result<Project, Problems> {
+    let warnings = soapstone_behaviour::check(&project, &Reader { offline: true, guard: None })?;
+    project.warnings.extend(warnings);
+    Ok(project)
+}
 
 /// The files of scenarios, each directly under `generated/`. None if no component has a machine.
 pub(crate) fn derive(project: &Project, seed: u64) -> Result<Files, Trouble> {

@@ -224,3 +224,18 @@ fn each_mistake_and_all_that_is_not_supported_is_named() {
         .exits(2)
         .says("shop.scxml:3: error: SyntaxError");
 }
+
+#[test]
+fn check_reads_the_machines_and_state_with_no_reset_is_named() {
+    let (lab, done) = generate(&format!(
+        r#"<state id="a"><transition event="ask" target="b">{0}</transition></state>
+        <state id="b"><transition event="ask">{0}</transition><transition event="tel"/></state>"#,
+        answer("1")
+    ));
+    done.exits(0).says("no component has a `reset`");
+    lab.write("generated/old.machine.yaml", "scenarios: {}");
+    lab.soapstone(&["generate"]).says("no longer give generated/old.machine.yaml");
+    lab.soapstone(&["check"]).exits(0).says("`tel` never comes").says("did you mean `tell`?");
+    write_machine(&lab, "shop", r#"<state id="a"><transition event="ask" target="c"/></state>"#);
+    lab.soapstone(&["check"]).exits(2).says("shop.scxml:1: error: there is no state `c`");
+}

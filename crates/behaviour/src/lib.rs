@@ -57,35 +57,62 @@ impl fmt::Display for Coverage {
     }
 }
 
+/// Each component's chart, and the warnings.
+fn read(
+    project: &Project,
+    documents: &dyn Documents,
+) -> Result<(Vec<Option<Chart>>, Problems), Problems> {
+    let mut problems = Problems::default();
+    let charts = (0..project.components.len())
+        .map(|component| scxml::read(project, component, documents, &mut problems))
+        .collect();
+    if problems.errors() > 0 { Err(problems) } else { Ok((charts, problems)) }
+}
+
+/// Reads the machines, and gives their warnings. No script is run.
+pub fn check(project: &Project, documents: &dyn Documents) -> Result<Problems, Problems> {
+    read(project, documents).map(|(_, warnings)| warnings)
+}
+
 /// The same project and seed give the same files.
 pub fn derive(
     project: &Project,
     documents: &dyn Documents,
     seed: u64,
 ) -> Result<Derived, Problems> {
-    let mut problems = Problems::default();
-    let charts: Vec<Option<Chart>> = (0..project.components.len())
-        .map(|component| scxml::read(project, component, documents, &mut problems))
-        .collect();
-    if problems.errors() > 0 {
-        return Err(problems);
-    }
+    let (charts, warnings) = read(project, documents)?;
     if charts.iter().all(Option::is_none) {
         return Ok(Derived::default());
     }
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK);
-        let started = thread.spawn_scoped(scope, || search(project, &charts, seed));
+        let started = thread.spawn_scoped(scope, || search(project, &charts, seed, warnings));
         let started = started.map_err(|error| project.components[0].place.error(error.to_string()));
         started?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn search(project: &Project, charts: &[Option<Chart>], seed: u64) -> Result<Derived, Problems> {
+fn search(
+    project: &Project,
+    charts: &[Option<Chart>],
+    seed: u64,
+    mut warnings: Problems,
+) -> Result<Derived, Problems> {
     let mut search = Search::new(System::new(project, charts, seed)?);
     search.cover()?;
     let paths = spread::spread(&mut search)?;
-    let mut derived = Derived { warnings: search.warnings(), ..Derived::default() };
+    warnings.extend(search.warnings());
+    let deployed =
+        || project.components.iter().filter(|one| one.machine.is_some() && !one.is_virtual());
+    if let Some(first) = deployed().next()
+        && deployed().all(|one| one.reset.is_none())
+        && paths.iter().flatten().any(|run| run.steps.len() > 1)
+    {
+        let message = "the machines keep state between requests, and no component has a `reset`";
+        let help = "each scenario expects the initial state, so one may fail for what another left";
+        warnings.push(first.place.warning(message).help(help));
+    }
+    let mut derived = Derived { warnings, ..Derived::default() };
     scenario::write(project, charts, &paths, &mut derived);
     let runs = || paths.iter().flatten();
     for (component, chart) in charts.iter().enumerate() {

@@ -90,6 +90,7 @@ pub(crate) fn read(
     if reader.chart.states.len() == 1 {
         reader.refuse(root, "this machine has no <state>");
     }
+    reader.unheard(root);
     reader.chart.setup.append(&mut reader.scripts);
     Some(reader.chart)
 }
@@ -100,6 +101,11 @@ fn supported(element: Element<'_>) -> Option<&'static str> {
 
 fn children(element: Element<'_>) -> impl Iterator<Item = Element<'_>> {
     element.children().filter(|child| supported(*child).is_some())
+}
+
+fn descriptors(transition: Element<'_>) -> impl Iterator<Item = &str> {
+    let all = transition.attribute("event").unwrap_or_default().split_whitespace();
+    all.map(|one| one.trim_end_matches(['*', '.']))
 }
 
 fn quoted(text: &str) -> String {
@@ -154,6 +160,40 @@ impl Reader<'_> {
                 self.refuse(element, format!("<{name}> is not supported"))
             }
             None => {}
+        }
+    }
+
+    /// Names the events that a transition waits for, and that can never come.
+    fn unheard(&mut self, root: Element<'_>) {
+        let mut known = vec!["error".to_owned(), "done".to_owned()];
+        for (at, component) in self.project.components.iter().enumerate() {
+            for Operation { name, .. } in component.operations.iter().map(|own| &**own) {
+                known.extend((at == self.component).then(|| name.to_string()));
+                known.extend(
+                    ["response", "fault"].map(|end| format!("{}.{name}.{end}", component.name)),
+                );
+            }
+        }
+        let is_own = |one: &Element<'_>| {
+            matches!(one.local(), "raise" | "send")
+                && one.attribute("target").is_none_or(|target| ["", INTERNAL].contains(&target))
+        };
+        for raised in root.descendants().filter(is_own) {
+            // One that is computed may have any name.
+            let Some(name) = raised.attribute("event") else { return };
+            known.push(name.into());
+        }
+        let leads = |start: &str, name: &str| {
+            name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        for transition in root.descendants().filter(|one| one.is(SCXML, "transition")) {
+            for event in descriptors(transition).filter(|event| !event.is_empty()) {
+                if !known.iter().any(|name| leads(event, name) || leads(name, event)) {
+                    let message = format!("the event `{event}` never comes");
+                    let help = did_you_mean(event, known.iter().map(String::as_str));
+                    self.problems.push(self.place(transition).warning(message).help(help));
+                }
+            }
         }
     }
 
@@ -240,7 +280,6 @@ impl Reader<'_> {
 
     fn transition(&mut self, at: usize, element: Element<'_>) {
         let event = element.attribute("event").unwrap_or_default();
-        let events = event.split_whitespace().map(|one| one.trim_end_matches(['*', '.']).into());
         let name = match event {
             "" => "this transition".into(),
             event => format!("this transition on `{event}`"),
@@ -248,7 +287,7 @@ impl Reader<'_> {
         let goal = self.chart.goals.len();
         self.chart.goals.push(Goal { place: self.place(element), aim: Aim::Transition(name) });
         let transition = Transition {
-            events: events.collect(),
+            events: descriptors(element).map(Into::into).collect(),
             guard: element.attribute("cond").map(|_| self.guard(element)),
             target: self.target(element, "target"),
             is_internal: element.attribute("type") == Some("internal"),
