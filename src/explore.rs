@@ -15,6 +15,7 @@ use soapstone_runner::{Runner, Sequel, Task};
 use soapstone_scheduler::SchedulerService;
 use soapstone_source::Place;
 use soapstone_store::{Store, content_key};
+use soapstone_template::mentions;
 
 use crate::exit::Trouble;
 use crate::generated::{INCLUDE, Offered, Overlay, Switch, folder_of};
@@ -79,7 +80,7 @@ impl<'e> Explorer<'e> {
             let Some(one) = offered.iter().find(|one| one.call == switch.call) else { continue };
             let (component, operation) = (&one.component.name, &one.operation.name);
             if called.contains(&*format!("{component}.{operation}")) {
-                let (generator, mut target) = one.generator(seed)?;
+                let (generator, mut target) = one.generator(&Switch { seed, ..switch.clone() })?;
                 target.tags.push("explored".into());
                 let element = format!("{component}/{component}/{operation}.output");
                 let (request, stem, is_lenient) = (one.request()?, one.stem(), switch.is_lenient);
@@ -279,7 +280,10 @@ impl<'e> Explorer<'e> {
         }
         let project = self.project(vec![(at, vec![case.clone()])])?.0;
         let (ground, sample): (_, Sample) = (&self.grounds[at], project.samples[0]);
-        if let Some(shrunk) = trials.shrink(&mut Arc::new(project), sample, &result, sequel).await
+        // A shrunk request has the values of its variables, which may be secret.
+        if mentions(&case.request.to_string()).next().is_none()
+            && let Some(shrunk) =
+                trials.shrink(&mut Arc::new(project), sample, &result, sequel).await
             && let Some(request) = ground.request.readable(&shrunk.envelope)
         {
             (case.request, result) = (request, shrunk.result);

@@ -1,13 +1,13 @@
 //! `soapstone generate`, and what `init` shares with it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use clap::Args;
 use soapstone_author::{Files, Yaml};
 use soapstone_contract::{Operation, file_name};
 use soapstone_generate::Kind;
-use soapstone_project::{Options, Project, Selection};
+use soapstone_project::{Options, Project, Secrets, Selection};
 use soapstone_report::printable;
 use soapstone_source::{Severity, did_you_mean};
 
@@ -37,12 +37,21 @@ pub(crate) struct GenerationArgs {
     /// The most samples for each operation [default: as before, or 400]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     samples: Option<u32>,
+    /// A real value for a field, such as account=10000001 or 'auth/password=${password}'
+    #[arg(long = "value", value_name = "FIELD=VALUE", value_parser = value)]
+    pub(crate) values: Vec<(String, String)>,
     /// Leave out the invalid samples that only a service which validates against its schema refuses
     #[arg(long)]
     lenient: bool,
     /// Take back an earlier --lenient
     #[arg(long, conflicts_with = "lenient")]
     strict: bool,
+}
+
+fn value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|_| !text.contains(char::is_control));
+    let (field, value) = pair.ok_or("write FIELD=VALUE, in one line")?;
+    Ok((field.trim().into(), value.into()))
 }
 
 impl Generate {
@@ -64,8 +73,14 @@ impl Generate {
             say(&listing(&project));
             return Err(Trouble::Usage("no operation is switched on, and no state machine gives a scenario\n  help: name some with --operations a,b or --operations all".into()));
         }
-        let is_complete = generate(&project, &switches, &mut files)?;
+        let is_complete = self.generation.generate(&project, &switches, &mut files)?;
         let is_whole = files.is_empty() || crate::written::write(&folder, &files)?;
+        let entries = std::fs::read_dir(folder.join("generated")).into_iter().flatten().flatten();
+        for name in entries.map(|entry| format!("generated/{}", entry.file_name().display())) {
+            if name.ends_with(".machine.yaml") && !files.contains_key(&name) {
+                say(&format!("warning: the machines no longer give {name}; remove it"));
+            }
+        }
         if !overlay.is_included.get() {
             say(&format!(
                 "warning: the project does not take these files in; add this to {}:\n  {INCLUDE}",
@@ -94,6 +109,15 @@ impl GenerationArgs {
         project: &Project,
         mut before: Vec<Switch>,
     ) -> Result<Vec<Switch>, Trouble> {
+        let is_exposed = |(field, value): &&(String, String)| {
+            let name = field.rsplit(['/', '@']).next().unwrap_or_default();
+            Secrets::is_secret_name(name) && !value.is_empty() && !value.contains("${")
+        };
+        if let Some((field, _)) = self.values.iter().find(is_exposed) {
+            return Err(Trouble::Usage(format!(
+                "`{field}` is secret, and would be written to a file\n  help: name a variable, as in --value '{field}=${{secret}}'"
+            )));
+        }
         let offered = Offered::all(project);
         for name in self.operations.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
             for one in named(project, &offered, name)? {
@@ -103,6 +127,7 @@ impl GenerationArgs {
                         seed: SEED,
                         samples: SAMPLES,
                         is_lenient: false,
+                        values: BTreeMap::new(),
                         file: None,
                     });
                 }
@@ -112,8 +137,27 @@ impl GenerationArgs {
             switch.seed = self.seed.unwrap_or(switch.seed);
             switch.samples = self.samples.map_or(switch.samples, |most| most as usize);
             switch.is_lenient = self.lenient || switch.is_lenient && !self.strict;
+            switch.values.extend(self.values.iter().cloned());
+            switch.values.retain(|_, value| !value.is_empty());
         }
         Ok(before)
+    }
+
+    /// Adds a file for each operation. Gives whether each got its samples.
+    pub(crate) fn generate(
+        &self,
+        project: &Project,
+        switches: &[Switch],
+        files: &mut Files,
+    ) -> Result<bool, Trouble> {
+        let mut met = BTreeSet::new();
+        let is_complete = generate(project, switches, files, &mut met)?;
+        match self.values.iter().find(|(field, value)| !value.is_empty() && !met.contains(field)) {
+            None => Ok(is_complete),
+            Some((field, _)) => Err(Trouble::Usage(format!(
+                "no request has a field `{field}` that holds a value, so nothing was written"
+            ))),
+        }
     }
 }
 
@@ -165,11 +209,12 @@ fn named<'o, 'p>(
     }
 }
 
-/// Adds a file for each operation. Gives whether each got its samples.
-pub(crate) fn generate(
+/// `met` gets the fields of the given values that the requests have.
+fn generate(
     project: &Project,
     switches: &[Switch],
     files: &mut Files,
+    met: &mut BTreeSet<String>,
 ) -> Result<bool, Trouble> {
     let (offered, mut out, mut is_complete) = (Offered::all(project), anstream::stdout(), true);
     let names = files.keys().map(|name| name.trim_start_matches("generated/"));
@@ -186,7 +231,7 @@ pub(crate) fn generate(
             is_complete = false;
             continue;
         };
-        let (mut generator, target) = match one.generator(switch.seed) {
+        let (mut generator, target) = match one.generator(switch) {
             Ok(made) => made,
             Err(problem) => {
                 say(&problem.help(format!("`{}` gets no samples", switch.call)).to_string());
@@ -195,6 +240,16 @@ pub(crate) fn generate(
             }
         };
         let cases = generator.suite(switch.samples, switch.is_lenient);
+        if let Some((field, misfit)) =
+            generator.met().iter().find_map(|(field, misfit)| Some((field, misfit.as_ref()?)))
+        {
+            return Err(Trouble::Usage(format!(
+                "the value for `{field}` does not fit {misfit}\n  help: if another field is meant, name it with its parent, as in parent/field"
+            )));
+        }
+        let mut switch = switch.clone();
+        switch.values.retain(|field, _| generator.met().contains_key(field));
+        met.extend(switch.values.keys().cloned());
         for problem in
             generator.unsatisfiable().iter().filter(|problem| said.insert(problem.to_string()))
         {

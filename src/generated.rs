@@ -1,6 +1,7 @@
 //! The folder `generated/` of a project: which operations it switches on, and files that stand in for it.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +17,9 @@ pub(crate) const INCLUDE: &str = "include: generated/*.yaml";
 
 /// The first line of an operation's file starts with this, and says how the file was made.
 const MARK: &str = "# soapstone generate --operations ";
+const VALUE: &str = " --value '";
+/// A quote between quotes, as a shell writes it.
+const QUOTE: &str = r"'\''";
 
 /// An operation that is switched on, and how its samples are made.
 #[derive(Clone)]
@@ -25,6 +29,8 @@ pub(crate) struct Switch {
     pub(crate) seed: u64,
     pub(crate) samples: usize,
     pub(crate) is_lenient: bool,
+    /// The usual request's real values, by the ends of their fields' paths.
+    pub(crate) values: BTreeMap<String, String>,
     /// The name of its file, if it has one.
     pub(crate) file: Option<String>,
 }
@@ -33,18 +39,27 @@ impl Switch {
     pub(crate) fn line(&self) -> String {
         let Self { call, seed, samples, is_lenient, .. } = self;
         let lenient = if *is_lenient { " --lenient" } else { "" };
-        format!("{MARK}{call} --seed {seed} --samples {samples}{lenient}")
+        let value = |(field, text)| format!("{field}={text}").replace('\'', QUOTE);
+        let values: String =
+            self.values.iter().map(|one| format!("{VALUE}{}'", value(one))).collect();
+        format!("{MARK}{call} --seed {seed} --samples {samples}{lenient}{values}")
     }
 
     fn read(path: &Path) -> Option<Self> {
         let text = fs::read_to_string(path).ok()?;
-        let (call, rest) = text.lines().next()?.strip_prefix(MARK)?.split_once(" --seed ")?;
+        let mut options = text.lines().next()?.strip_prefix(MARK)?.split(VALUE);
+        let (call, rest) = options.next()?.split_once(" --seed ")?;
+        let value = |option: &str| {
+            let (field, text) = option.strip_suffix('\'')?.split_once('=')?;
+            Some((field.to_owned(), text.replace(QUOTE, "'")))
+        };
         let (seed, rest) = rest.split_once(" --samples ")?;
         Some(Self {
             call: call.into(),
             seed: seed.parse().ok()?,
             samples: rest.split(' ').next()?.parse().ok()?,
             is_lenient: rest.contains("--lenient"),
+            values: options.filter_map(value).collect(),
             file: Some(path.file_name()?.to_str()?.into()),
         })
     }
@@ -106,8 +121,9 @@ impl<'p> Offered<'p> {
         Ok(Request::new(self.component.contract.clone(), self.operation.messages.clone()?))
     }
 
-    pub(crate) fn generator(&self, seed: u64) -> Result<(Generator, Target), Problem> {
-        let mut generator = Generator::new(self.request()?, self.operation, seed)?;
+    pub(crate) fn generator(&self, switch: &Switch) -> Result<(Generator, Target), Problem> {
+        let Switch { seed, values, .. } = switch;
+        let mut generator = Generator::new(self.request()?, self.operation, *seed, values.clone())?;
         let target =
             Target { call: self.call.clone(), headers: generator.headers(), tags: Vec::new() };
         Ok((generator, target))

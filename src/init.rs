@@ -1,5 +1,6 @@
 //! `soapstone init`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -9,14 +10,15 @@ use http::Uri;
 use serde_json::json;
 use soapstone_author::{Files, Yaml};
 use soapstone_contract::Contract;
-use soapstone_project::{Options, Project};
+use soapstone_project::{Options, Project, Secrets};
 use soapstone_report::printable;
 use soapstone_soap::Version;
 use soapstone_source::{Location, endpoint};
+use soapstone_template::mentions;
 use soapstone_transport::Reader;
 
 use crate::exit::{Done, Exit, Trouble, say};
-use crate::generate::{GenerationArgs, generate, listing};
+use crate::generate::{GenerationArgs, listing};
 use crate::generated::{INCLUDE, Overlay, Switch};
 use crate::shared::ContractArgs;
 
@@ -53,8 +55,18 @@ impl Init {
         let (contract, home) =
             (self.contract.load()?, Location::parse(&self.out.join(PROJECT).to_string_lossy()));
         let mut files = self.skeleton(&contract)?;
+        if !crate::written::may_replace(&self.out, PROJECT, &files[PROJECT]) {
+            // Its endpoint, and not the one given here, would get the generated requests.
+            return Err(Trouble::Usage(format!(
+                "{home} has your edits, so nothing was written\n  help: add to that project with `soapstone generate {} --operations a,b`, or give another --out",
+                self.out.display()
+            )));
+        }
+        let variables = self.variables();
         let load = |files: &Files| {
-            let options = Options { may_be_empty: true, ..Options::default() };
+            let process = variables.values().map(|name| (name.clone(), name.clone())).collect();
+            let unchecked = !variables.is_empty();
+            let options = Options { may_be_empty: true, process, unchecked, ..Options::default() };
             Overlay::new(Reader { offline: true, guard: None }, home.clone(), files, true)
                 .load(&options)
         };
@@ -68,7 +80,7 @@ impl Init {
             return Err(Trouble::Usage("no operation is switched on\n  help: name some with --operations a,b or --operations all".into()));
         }
         let before = files.len();
-        let is_complete = generate(&project, &switches, &mut files)?;
+        let is_complete = self.generation.generate(&project, &switches, &mut files)?;
         if files.len() == before {
             return Err(Trouble::Usage(
                 "no operation has a valid request, so nothing was written".into(),
@@ -95,6 +107,9 @@ impl Init {
                 "note: the options for TLS and logins were only used to read the contract; give the component `tls` and `auth`",
             );
         }
+        for (name, own) in &variables {
+            say(&format!("note: before a run, set {own} to the value of `{name}`"));
+        }
         let folder = Some(format!(" {}", self.out.display())).filter(|folder| folder != " .");
         writeln!(
             io::stdout(),
@@ -105,6 +120,28 @@ impl Init {
             ))
         )?;
         Ok(if is_complete && is_whole { Exit::Passed } else { Exit::Undecided })
+    }
+
+    /// With variables for the secrets in its query.
+    fn endpoint(&self) -> String {
+        let whole = self.endpoint.to_string();
+        let Some((base, query)) = whole.split_once('?') else { return whole };
+        let pair = |pair: &str| match pair.split_once('=') {
+            Some((key, _)) if Secrets::is_secret_name(key) => {
+                format!("{key}=${{{}}}", key.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+            }
+            _ => pair.to_owned(),
+        };
+        format!("{base}?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"))
+    }
+
+    /// Those that the endpoint and the given values use, each with its variable of the process.
+    fn variables(&self) -> BTreeMap<String, String> {
+        let endpoint = self.endpoint();
+        let texts = self.generation.values.iter().map(|(_, value)| value).chain([&endpoint]);
+        let own = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let variable = |name: &str| (name.into(), format!("TEST_{}", own(name).to_uppercase()));
+        texts.flat_map(|text| mentions(text)).map(variable).collect()
     }
 
     /// The project's own file, and the contract unless it is in the project's folder already.
@@ -129,19 +166,21 @@ impl Init {
             service.chars().filter(|c| c.is_alphanumeric() || "_-".contains(*c)).collect();
         let name = if name.is_empty() { "service".into() } else { name.to_lowercase() };
         let settings = [
-            ("wsdl", Some(wsdl)),
-            ("endpoint", Some(self.endpoint.to_string())),
             ("port", self.port.clone()),
             ("binding", self.binding.clone()),
             ("soap", self.soap.map(|version| version.to_string())),
         ];
-        let component = Yaml::map(
-            settings.into_iter().filter_map(|(key, value)| Some((key, Yaml::Value(value?)))),
-        );
-        let project = Yaml::map([
+        let settings = settings.into_iter().filter_map(|(key, own)| Some((key, Yaml::Value(own?))));
+        let component = [("wsdl", Yaml::Value(wsdl)), ("endpoint", Yaml::Text(self.endpoint()))];
+        let component = Yaml::map(component.into_iter().chain(settings));
+        let variable =
+            |(name, own): (String, String)| (name, Yaml::map([("env", Yaml::Text(own))]));
+        let project = [
             ("name", Yaml::text(&name)),
+            ("vars", Yaml::map(self.variables().into_iter().map(variable))),
             ("components", Yaml::map([(name, component)])),
-        ]);
+        ];
+        let project = Yaml::map(project.into_iter().filter(|own| own.1 != Yaml::Map(Vec::new())));
         files.insert(PROJECT.into(), format!("{project}{INCLUDE}\n").into_bytes());
         Ok(files)
     }

@@ -20,6 +20,7 @@ mod load;
 mod lsp;
 mod mock;
 mod record;
+mod refused;
 mod remote;
 mod report;
 mod run;

@@ -24,6 +24,7 @@ use crate::events::{EventArgs, EventLines};
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::explore::Explorer;
 use crate::keys::KeyArgs;
+use crate::refused::Refusals;
 use crate::schedule::StrategyArgs;
 use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
 use crate::shrink::{LONGEST_IN_ALL, Trials, is_shrinkable, way};
@@ -209,8 +210,12 @@ impl SessionArgs {
             store: store.clone(),
         };
         let (failures, mut ways) = (RefCell::new(Vec::new()), HashSet::new());
+        let mut refusals = Refusals::default();
         let mut watch = |event: &Event| {
             view.show(event);
+            if let Event::Judged(result) = event {
+                refusals.add(&shelf.0, result);
+            }
             match event {
                 Event::Judged(result)
                     if let Some(way) = way(result)
@@ -241,7 +246,9 @@ impl SessionArgs {
         };
         let journalled = runner.run_then(&task, interrupt, &mut watch, sequel).await;
         let report = async |format| runner.report(task.session, format).await;
-        Ok(view.close(journalled, &store, &store.run(task.session), report).await)
+        let closed = view.close(journalled, &store, &store.run(task.session), report).await;
+        refusals.warn();
+        Ok(closed)
     }
 }
 

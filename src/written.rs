@@ -24,15 +24,29 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::File::create_new(&partial)?.write_all(bytes).and_then(|()| fs::rename(&partial, path))
 }
 
+fn ledger(folder: &Path) -> BTreeMap<String, String> {
+    let text = fs::read_to_string(folder.join(LEDGER)).unwrap_or_default();
+    let entries = text.lines().filter_map(|line| line.split_once(' '));
+    entries.map(|(hash, name)| (name.into(), hash.into())).collect()
+}
+
+/// Whether a file is not there, has these bytes, or still has the hash that it was written with.
+fn is_ours(path: &Path, bytes: &[u8], written: Option<&String>) -> bool {
+    match fs::read(path) {
+        Ok(old) => hash(&old) == hash(bytes) || written == Some(&hash(&old)),
+        Err(_) => path.symlink_metadata().is_err(),
+    }
+}
+
+/// Whether [`write`] would give this file its own name.
+pub(crate) fn may_replace(folder: &Path, name: &str, bytes: &[u8]) -> bool {
+    is_ours(&folder.join(name), bytes, ledger(folder).get(name))
+}
+
 /// A file that is there is replaced only if it is as it was last written. Otherwise it stays, and the
 /// new one is put beside it with `.new` after its name. Gives whether all took their own names.
 pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
-    let (text, mut is_whole) = (fs::read_to_string(folder.join(LEDGER)).unwrap_or_default(), true);
-    let mut ledger: BTreeMap<String, String> = text
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(hash, name)| (name.into(), hash.into()))
-        .collect();
+    let (mut ledger, mut is_whole) = (ledger(folder), true);
     let unwritable = |path: &Path, error: io::Error| {
         Trouble::Usage(format!("cannot write {}: {error}", path.display()))
     };
@@ -43,14 +57,10 @@ pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
         return Err(Trouble::Usage(format!("`{name}` is no name for a file of the project")));
     }
     for (name, bytes) in files {
-        let is_ours = |name: &String| match fs::read(folder.join(name)) {
-            Ok(old) => hash(&old) == hash(bytes) || ledger.get(name) == Some(&hash(&old)),
-            Err(_) => folder.join(name).symlink_metadata().is_err(),
-        };
         let mut names =
             std::iter::successors(Some(name.clone()), |name| Some(format!("{name}.new"))).take(16);
         let free = names
-            .find(is_ours)
+            .find(|name| is_ours(&folder.join(name), bytes, ledger.get(name)))
             .ok_or_else(|| unwritable(&folder.join(name), io::ErrorKind::AlreadyExists.into()))?;
         if free != *name {
             say(&format!(

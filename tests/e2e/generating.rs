@@ -166,3 +166,57 @@ fn exploring_saves_what_fails_and_reports_it() {
         .exits(2)
         .says("cannot be used with --server");
 }
+
+#[test]
+fn an_operation_that_refuses_everything_is_named_and_real_values_get_past_that() {
+    let (lab, server) = (
+        Lab::new(),
+        Server::start(|request| {
+            let is_known = request.field("user").ends_with("neil") && request.field("id") == "A-1";
+            match is_known && request.field("password") == "hunter22" {
+                true if request.field("count").len() > 5 => fault("Server", "large", ""),
+                true => total(1),
+                false => fault("Client", "who?", ""),
+            }
+        }),
+    );
+    init(&lab, &server, &["--operations", "ask"]).exits(0);
+    lab.run_with(&[]).exits(0).says("warning: shop.ask refused").says("--value");
+    for (value, cause) in [
+        ("password=hunter22", "is secret"),
+        ("count=many", "does not fit ask/count"),
+        ("ident=1", "no request has a field `ident`"),
+    ] {
+        lab.soapstone(&["generate", "--value", value]).exits(2).says(cause);
+    }
+    let values = ["--value=auth/user=o'neil", "--value=password=${login}", "--value=id=${id}"];
+    init(&lab, &server, &[&["--operations", "ask"], &values[..]].concat())
+        .exits(0)
+        .says("TEST_LOGIN");
+    let (first, secrets) =
+        (lab.read("generated/shop.ask.yaml"), [("TEST_LOGIN", "hunter22"), ("TEST_ID", "A-1")]);
+    assert!(first.contains("id>${id}</"), "{first}");
+    assert!(lab.command(&["generate"]).envs(secrets).output().unwrap().status.success());
+    assert_eq!(lab.read("generated/shop.ask.yaml"), first);
+
+    let mut explore = lab.command(&["run", "--tag", "valid", "--explore", "4s", "--seed", "1"]);
+    let output = explore.envs(secrets).output().unwrap();
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("refused"), "{output:?}");
+    let saved = lab.read(&format!("generated/{}", generated(&lab)[0]));
+    assert!(saved.contains("password: \"${login}\"") && saved.contains("id: \"${id}\""), "{saved}");
+}
+
+#[test]
+fn init_writes_no_key_and_adds_nothing_to_a_project_with_another_endpoint() {
+    let (lab, wsdl) = (Lab::new(), fixture("shop.wsdl"));
+    let init = |url, operation| {
+        let wsdl = wsdl.to_str().unwrap();
+        lab.soapstone(&["init", wsdl, "--endpoint", url, "--operations", operation])
+    };
+    init("http://shop.invalid/?api-key=hunter22&v=2", "ask").exits(0).says("TEST_API_KEY");
+    let project = lab.read("soapstone.yaml");
+    assert!(project.contains("/?api-key=${api_key}&v=2"), "{project}");
+    lab.write("soapstone.yaml", project + "timeout: 5s\n");
+    init("http://test.invalid/", "order").exits(2).says("has your edits");
+    assert_eq!(generated(&lab), ["shop.ask.yaml"]);
+}

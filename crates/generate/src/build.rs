@@ -15,6 +15,7 @@ use soapstone_soap::{Name, ns};
 use soapstone_source::Problem;
 use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 
+use crate::given::Given;
 use crate::item::Item;
 use crate::plan::{Aspect, Choice, Key, Plan, Point, Site};
 
@@ -35,9 +36,14 @@ pub(crate) struct Known {
     subtypes: HashMap<(usize, Name), (Arc<Type>, Subtypes)>,
     /// The fields that no value fits.
     pub(crate) unsatisfiable: Vec<Problem>,
+    pub(crate) given: Given,
 }
 
 impl Known {
+    pub(crate) fn with(given: Given) -> Self {
+        Self { given, ..Self::default() }
+    }
+
     pub(crate) fn subtypes(&mut self, contract: &Contract, declaration: &Declaration) -> Subtypes {
         let Ok(declared) = self.kind(contract, declaration) else { return Rc::default() };
         let key = (Arc::as_ptr(&declared) as usize, declaration.name.clone());
@@ -408,8 +414,11 @@ impl Builder<'_> {
         at: At<'_>,
         last: Option<String>,
     ) -> Built<String> {
+        let path: Vec<&str> = self.path.iter().chain(&last).map(String::as_str).collect();
+        let given = self.known.given.value(&path, kind);
         let plain = match (&declaration.fixed, kind.base()) {
             (Some(fixed), _) => Some(fixed.clone()),
+            _ if given.is_some() => given,
             (_, "ID") => kind.plain_value(&mut self.ids, at.round),
             (_, "IDREF" | "IDREFS") if self.ids == 0 => {
                 return Err(self.impossible(declaration, "it has no id to refer to"));

@@ -4,6 +4,7 @@
 //! [`Shrinker`] offers smaller requests in place of one that failed.
 
 mod build;
+mod given;
 mod item;
 mod pairs;
 mod plan;

@@ -14,6 +14,7 @@ use soapstone_contract::{Operation, Style};
 use soapstone_source::Problem;
 
 use crate::build::{Known, build, mix};
+use crate::given::Given;
 use crate::item::{Item, Request, content, literal, opened};
 use crate::pairs::Pairs;
 use crate::plan::{Aspect, Choice, Key, Plan, Point, Site};
@@ -79,8 +80,14 @@ impl Search {
 }
 
 impl Generator {
-    /// The error says why the operation has no valid request.
-    pub fn new(request: Request, operation: &Operation, seed: u64) -> Result<Self, Problem> {
+    /// `values` are for the usual request, by the ends of their fields' paths. The error says why the
+    /// operation has no valid request.
+    pub fn new(
+        request: Request,
+        operation: &Operation,
+        seed: u64,
+        values: BTreeMap<String, String>,
+    ) -> Result<Self, Problem> {
         let varier = Varier {
             parts: if operation.style == Style::Rpc { 2 } else { 1 },
             has_top: request.messages.input.top().is_some(),
@@ -88,7 +95,7 @@ impl Generator {
             probes: Default::default(),
         };
         let (known, seen, usual, can_refuse) =
-            (Known::default(), HashSet::new(), Vec::new(), !operation.one_way);
+            (Known::with(Given::new(values)), HashSet::new(), Vec::new(), !operation.one_way);
         let mut own = Self { request, known, varier, room: None, can_refuse, usual, seen };
         let (mut size, mut least, mut usual) = (0, None, None);
         for room in 0..=MOST_ROOM {
@@ -138,6 +145,16 @@ impl Generator {
         &self.known.unsatisfiable
     }
 
+    /// The given values that it has met a field for, each with where and why it does not fit, if so.
+    pub fn met(&self) -> &BTreeMap<String, Option<String>> {
+        &self.known.given.met
+    }
+
+    fn restored(&self, mut case: Case) -> Case {
+        self.known.given.restore(&mut case.request, "");
+        case
+    }
+
     /// Valid entries for those that the request's Header declares.
     pub fn headers(&mut self) -> Option<Yaml> {
         let Request { contract, messages, .. } = &self.request;
@@ -146,9 +163,10 @@ impl Generator {
             let (header, _) =
                 build((contract, &messages.input.header), &mut self.known, &Plan::new(), room)
                     .ok()?;
-            let map = Some(header.map())
+            let mut map = Some(header.map())
                 .filter(|_| header.size() > 1 && (room == 1 || header.size() < 20))?;
             let envelope = messages.version.wrap(&self.request.write(&map, true)?, &body);
+            self.known.given.restore(&mut map, "");
             self.request.violations(&envelope).is_none_or(|found| found.is_empty()).then_some(map)
         })
     }
@@ -229,8 +247,7 @@ impl Generator {
         for pair in alone.iter().take(most.saturating_sub(search.cases.len()).min(most / 5)) {
             self.combine(&factors, pair, room, &mut search.cases);
         }
-        search.cases.truncate(most);
-        search.cases
+        search.cases.into_iter().take(most).map(|case| self.restored(case)).collect()
     }
 
     fn singles(
@@ -308,7 +325,7 @@ impl Generator {
     /// none is found.
     pub fn random(&mut self, is_lenient: bool) -> Option<Case> {
         let room = self.room?;
-        (0..20).find_map(|_| {
+        let case = (0..20).find_map(|_| {
             let (mut plan, mut abouts) = (Plan::new(), Vec::new());
             let (mut body, mut points) = self.build(&plan, room).ok()?;
             let (changes, is_invalid) =
@@ -350,7 +367,8 @@ impl Generator {
                 Kind::Valid,
                 None,
             )
-        })
+        });
+        case.map(|case| self.restored(case))
     }
 
     fn draw(&mut self, point: &Point, side: usize) -> Option<Variation> {
