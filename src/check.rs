@@ -8,6 +8,7 @@ use soapstone_engine::Mask;
 use soapstone_project::{Project, Sample};
 use soapstone_source::{Location, excerpt};
 
+use crate::dict::DictArgs;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::ProjectArgs;
 
@@ -22,15 +23,21 @@ const VALUE_LENGTH: usize = 40;
 pub(crate) struct Check {
     #[command(flatten)]
     project: ProjectArgs,
+    #[command(flatten)]
+    pub(crate) dict: DictArgs,
     /// Print the problems, the scenarios and their first samples as JSON
     #[arg(long)]
     json: bool,
-    /// List only the samples of one scenario, from this one on
-    #[arg(long, value_name = "ID", requires = "json")]
+    /// List only the samples of one scenario, from this one on, and check no row
+    #[arg(long, value_name = "ID", requires = "json", conflicts_with = "dict")]
     from: Option<String>,
 }
 
 impl Check {
+    pub(crate) async fn execute_each(self) -> Done {
+        self.project.check_all(&self.dict, self.json).await
+    }
+
     pub(crate) fn execute(self) -> Done {
         let loaded = self.project.load(Default::default()).and_then(crate::derive::checked);
         let mut out = std::io::stdout();

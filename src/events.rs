@@ -16,7 +16,7 @@ use crate::shared::ReportFiles;
 pub(crate) struct EventArgs {
     /// Write each event as a line of JSON while the run goes on; `-` is standard output
     #[arg(long, value_name = "FILE")]
-    events: Option<PathBuf>,
+    pub(crate) events: Option<PathBuf>,
     /// Stop as on Ctrl-C when standard input is closed
     #[arg(long)]
     stop_on_eof: bool,

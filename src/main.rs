@@ -1,11 +1,13 @@
 //! The `soapstone` executable. Each command has a file, which only joins the crates together.
 
 mod access;
+mod blocks;
 mod call;
 mod check;
 mod demo;
 mod derive;
 mod describe;
+mod dict;
 mod events;
 mod exit;
 mod explore;
@@ -22,6 +24,7 @@ mod mock;
 mod record;
 mod refused;
 mod remote;
+mod render;
 mod report;
 mod run;
 mod sample;
@@ -31,6 +34,7 @@ mod serve;
 mod shared;
 mod shrink;
 mod signals;
+mod staging;
 mod trend;
 mod validate;
 mod written;
@@ -58,7 +62,9 @@ enum Command {
     /// Replay a project's samples at a rate or with a number of users, and name the slow service
     Load(Box<load::Load>),
     /// Find every mistake in a project; nothing is sent or executed
-    Check(check::Check),
+    Check(Box<check::Check>),
+    /// Fill in any text file from a dictionary, once for each of its blocks
+    Render(Box<render::Render>),
     /// Write a project for a contract, with generated tests
     Init(Box<init::Init>),
     /// Generate tests from a project's contracts and state machines
@@ -101,7 +107,9 @@ impl Command {
             Self::Demo(demo) => on_runtime(demo.execute()),
             Self::Run(run) => on_runtime(run.execute()),
             Self::Load(load) => on_runtime(load.execute()),
+            Self::Check(check) if check.dict.is_given() => on_runtime(check.execute_each()),
             Self::Check(check) => check.execute(),
+            Self::Render(render) => on_runtime(render.execute()),
             Self::Init(init) => on_runtime(init.execute()),
             Self::Generate(generate) => on_runtime(generate.execute()),
             Self::Record(record) => on_runtime(record.execute()),

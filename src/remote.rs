@@ -5,8 +5,9 @@ use soapstone_gateway::{Client, Recorder};
 use soapstone_project::Options;
 use soapstone_protocol::wire::RunInput;
 use soapstone_protocol::{Event, ServiceError, Trouble as Refusal};
+use soapstone_report::Summary;
 
-use crate::exit::{Done, Trouble, say};
+use crate::exit::{Exit, Trouble, say};
 use crate::run::{Run, View};
 
 /// What a server refuses as wrong is bad input, like a mistake that is found here.
@@ -19,7 +20,7 @@ fn refused(error: ServiceError) -> Trouble {
 }
 
 impl Run {
-    pub(crate) async fn execute_at(&self, server: &Uri) -> Done {
+    pub(crate) async fn execute_at(&self, server: &Uri) -> Result<(Summary, Exit), Trouble> {
         let (reader, client) = (self.project.reader(), Client::new(server, self.key.read()?));
         let (documents, mut options) = (
             Recorder::new(&reader),
@@ -29,7 +30,7 @@ impl Run {
         let project = soapstone_project::load(&self.project.location(), &documents, &options);
         let project = project.or_else(|_| self.project.load(self.session.selection()))?;
         say(&project.warnings.to_string());
-        options.defines.extend(project.supplied.clone());
+        options.defines = [&project.given[..], &project.supplied].concat();
         let store = self.store()?;
         let input = self.input(&project, &store)?;
         let (mut view, interrupt) =
@@ -58,7 +59,6 @@ impl Run {
         let journalled = followed.and(journal.flush().map_err(Into::into));
         Ok(view
             .close(journalled, &store, &run, async |format| client.report(format, &run).await)
-            .await
-            .1)
+            .await)
     }
 }

@@ -20,6 +20,7 @@ use soapstone_scheduler::SchedulerService;
 use soapstone_source::endpoint;
 use soapstone_store::Store;
 
+use crate::dict::DictArgs;
 use crate::events::{EventArgs, EventLines};
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::explore::Explorer;
@@ -37,6 +38,8 @@ const RUNS_KEPT: usize = 20;
 pub(crate) struct Run {
     #[command(flatten)]
     pub(crate) project: ProjectArgs,
+    #[command(flatten)]
+    pub(crate) dict: DictArgs,
     /// Keep runs here, not in .soapstone beside the project
     #[arg(long, value_name = "DIR", env = "SOAPSTONE_STATE")]
     state: Option<PathBuf>,
@@ -105,6 +108,25 @@ pub(crate) struct SessionArgs {
 
 impl Run {
     pub(crate) async fn execute(self) -> Done {
+        match self.dict.is_given() {
+            true => self.execute_each().await,
+            false => Ok(self.execute_one().await?.1),
+        }
+    }
+
+    /// One of the options given, if any, that several sessions cannot share.
+    pub(crate) fn option_of_one_session(&self) -> Option<&'static str> {
+        let options = [
+            ("--resume", self.resume.is_some()),
+            ("--fixed", !self.fixed.is_empty()),
+            ("--explore", self.explore.is_some()),
+            ("--image", self.session.reports.image.is_some()),
+            ("--events", self.session.events.events.is_some()),
+        ];
+        options.into_iter().find_map(|(option, is_given)| is_given.then_some(option))
+    }
+
+    pub(crate) async fn execute_one(&self) -> Result<(Summary, Exit), Trouble> {
         if let Some(server) = &self.server {
             if self.explore.is_some() {
                 return Err(Trouble::Usage(
@@ -125,7 +147,7 @@ impl Run {
             shrink: (!self.no_shrink).then_some(&self.project),
             explorer: explorer.transpose()?,
         };
-        Ok(self.session.run(project, store, input, afterwards).await?.1)
+        self.session.run(project, store, input, afterwards).await
     }
 
     pub(crate) fn input(&self, project: &Project, store: &Store) -> Result<RunInput, Trouble> {

@@ -15,9 +15,11 @@ use soapstone_scheduler::{check_image_path, save_image};
 use soapstone_soap::Version;
 use soapstone_source::{Accessed, Limits, Location, Problems};
 use soapstone_store::{Run, Store};
+use soapstone_template::{HOST, USER};
 use soapstone_transport::Reader;
 
 use crate::access::AccessArgs;
+use crate::blocks::Configured;
 use crate::exit::{Trouble, say};
 
 #[derive(Args)]
@@ -121,6 +123,8 @@ pub(crate) struct ProjectArgs {
     /// Fetch no contract from the network
     #[arg(long)]
     offline: bool,
+    #[arg(skip)]
+    pub(crate) configured: Option<Configured>,
 }
 
 pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
@@ -130,14 +134,19 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
 
 pub(crate) fn process_variables() -> BTreeMap<String, String> {
     let all = std::env::vars_os();
-    all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    let all = all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    // A batch job inherits these from where it was submitted, and a container may have neither.
+    let own = [(HOST, whoami::fallible::hostname()), (USER, whoami::fallible::username())];
+    all.chain(own.into_iter().filter_map(|(name, value)| Some((name.into(), value.ok()?))))
+        .collect()
 }
 
 impl ProjectArgs {
     pub(crate) fn options(&self, selection: Selection) -> Options {
         let (environment, defines) = (self.env.clone(), self.defines.clone());
         let process = process_variables();
-        Options { environment, defines, selection, process, ..Options::default() }
+        let options = Options { environment, defines, selection, process, ..Options::default() };
+        self.configured.iter().fold(options, |options, one| one.apply(options))
     }
 
     pub(crate) fn location(&self) -> Location {
@@ -164,13 +173,14 @@ impl ProjectArgs {
         project
             .into_iter()
             .chain(env)
+            .chain(self.configured.iter().flat_map(|one| one.words.clone()))
             .chain(defines)
             .chain(self.offline.then(|| "--offline".into()))
             .collect()
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct ReportArgs {
     /// Write the JSON report
     #[arg(long, value_name = "FILE")]
@@ -186,12 +196,12 @@ pub(crate) struct ReportArgs {
     markdown: Option<PathBuf>,
     /// Export the image with its verdicts, for `schedule`; as XML if the name ends in .xml
     #[arg(long, value_name = "FILE")]
-    image: Option<PathBuf>,
+    pub(crate) image: Option<PathBuf>,
 }
 
 /// The report files, made before a run so that a path which cannot be written is known at once.
 pub(crate) struct ReportFiles {
-    files: Vec<(Format, PathBuf, File)>,
+    pub(crate) files: Vec<(Format, PathBuf, File)>,
     image: Option<PathBuf>,
     /// The files that may not be written over.
     taken: Vec<PathBuf>,

@@ -35,6 +35,12 @@ impl Signals {
         });
     }
 
+    /// Whether one has come, without waiting for it.
+    pub(crate) async fn came(&mut self) -> bool {
+        tokio::task::yield_now().await;
+        tokio::select! { biased; () = self.next() => true, () = std::future::ready(()) => false }
+    }
+
     pub(crate) async fn next(&mut self) {
         std::future::poll_fn(|context| {
             match self.0.iter_mut().any(|s| s.poll_recv(context).is_ready()) {

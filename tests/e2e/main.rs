@@ -33,6 +33,7 @@ mod sessions;
 mod steps;
 mod support;
 mod telemetry;
+mod templates;
 mod tenants;
 mod timing;
 mod trends;

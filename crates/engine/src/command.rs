@@ -1,8 +1,10 @@
-//! Runs a `run:` step.
+//! Runs a `run:` step, or a dictionary's command.
 
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use soapstone_project::Command;
 use soapstone_template::{Piece, Text, Values};
@@ -10,39 +12,75 @@ use tokio::process;
 
 /// How much of a failed command's output is shown.
 const TAIL: u64 = 2000;
+/// The most that a command may give as a value.
+const LARGEST_OUTPUT: u64 = 1 << 20;
 
-/// A shell line in which each value is a reference to an environment variable, so that the shell
-/// never reads a value as code. Also gives those variables.
-fn shell_line(line: &Text, values: &Values) -> (String, Vec<(String, String)>) {
-    let (mut out, mut variables) = (String::new(), Vec::new());
-    let (mut quote, mut escaped) = (None, false);
+/// What a part of a shell line stands in.
+#[derive(Clone, Copy, PartialEq)]
+enum Inside {
+    Single,
+    Double,
+    Brackets,
+    Arithmetic,
+}
+
+/// Follows the quotes and brackets of a line's own text.
+fn follow(text: &str, open: &mut Vec<Inside>) {
+    let mut characters = text.char_indices();
+    while let Some((at, character)) = characters.next() {
+        let (before, inside) = (&text[..at], open.last().copied());
+        match (character, inside) {
+            ('\'', Some(Inside::Single))
+            | ('"', Some(Inside::Double))
+            | (')', Some(Inside::Brackets | Inside::Arithmetic)) => drop(open.pop()),
+            (_, Some(Inside::Single)) => {}
+            ('\\', _) => drop(characters.next()),
+            ('(', Some(Inside::Double)) if !before.ends_with('$') => {}
+            ('(', _) if before.ends_with("$(") || inside == Some(Inside::Arithmetic) => {
+                open.push(if before.ends_with('$') {
+                    Inside::Brackets
+                } else {
+                    Inside::Arithmetic
+                });
+            }
+            ('(', _) => open.push(Inside::Brackets),
+            (_, Some(Inside::Double)) => {}
+            ('"', _) => open.push(Inside::Double),
+            ('\'', _) => open.push(Inside::Single),
+            _ => {}
+        }
+    }
+}
+
+/// A shell whose line refers to an environment variable for each value, so that it never reads a
+/// value as code.
+fn shell_for(line: &Text, values: &Values) -> Result<process::Command, String> {
+    let (mut out, mut variables, mut open) = (String::new(), Vec::new(), Vec::new());
     for piece in line.pieces(values) {
         match piece {
             Piece::Written(text) => {
-                for character in text.chars() {
-                    match (character, quote) {
-                        _ if std::mem::take(&mut escaped) => {}
-                        ('\\', None | Some('"')) => escaped = true,
-                        ('"' | '\'', None) => quote = Some(character),
-                        _ if quote == Some(character) => quote = None,
-                        _ => {}
-                    }
-                }
+                follow(text, &mut open);
                 out.push_str(text);
             }
             Piece::Value(value) => {
                 let name = format!("SOAPSTONE_VALUE_{}", variables.len());
-                out.push_str(&match quote {
+                out.push_str(&match open.last() {
                     _ if cfg!(windows) => format!("!{name}!"),
-                    None => format!("\"${name}\""),
-                    Some('"') => format!("${{{name}}}"),
-                    Some(_) => format!("'\"${name}\"'"),
+                    // A shell evaluates whatever a variable holds there.
+                    Some(Inside::Arithmetic) if value.parse::<i64>().is_err() => {
+                        return Err("has a value in `$(( ))` that is no whole number".into());
+                    }
+                    None | Some(Inside::Brackets) => format!("\"${name}\""),
+                    Some(Inside::Double | Inside::Arithmetic) => format!("${{{name}}}"),
+                    Some(Inside::Single) => format!("'\"${name}\"'"),
                 });
-                variables.push((name, value.to_owned()));
+                variables.push((name, value));
             }
         }
     }
-    (out, variables)
+    let mut shell = shell(&out);
+    shell.envs(variables);
+    Ok(shell)
 }
 
 #[cfg(windows)]
@@ -61,28 +99,50 @@ fn shell(line: &str) -> process::Command {
 
 /// The error says how the command failed, with the end of its output.
 pub(crate) async fn run(command: &Command, values: &Values, folder: &Path) -> Result<(), String> {
-    let mut process = if command.through_shell {
-        let (line, variables) = shell_line(&command.words[0], values);
-        let mut shell = shell(&line);
-        shell.envs(variables);
-        shell
+    let process = if command.through_shell {
+        shell_for(&command.words[0], values)?
     } else {
         let mut program = process::Command::new(&*command.words[0].render(values));
         program.args(command.words[1..].iter().map(|word| word.render(values).into_owned()));
         program
     };
+    finish(process, folder, command.timeout, None).await
+}
+
+/// What a line for the shell prints. Its values must be the same for every sample.
+pub async fn output(line: &Text, folder: &Path, timeout: Duration) -> Result<String, String> {
+    let lost = |error: std::io::Error| format!("has an output that cannot be read: {error}");
+    let (mut file, mut text) = (tempfile::tempfile().map_err(lost)?, String::new());
+    finish(shell_for(line, &Values::default())?, folder, timeout, Some(&file)).await?;
+    if file.seek(SeekFrom::End(0)).map_err(lost)? > LARGEST_OUTPUT {
+        return Err(format!("printed over {LARGEST_OUTPUT} bytes"));
+    }
+    file.rewind()
+        .and_then(|()| file.take(LARGEST_OUTPUT).read_to_string(&mut text))
+        .map_err(lost)?;
+    Ok(text)
+}
+
+/// `printed` takes the standard output, which is then left out of an error.
+async fn finish(
+    mut process: process::Command,
+    folder: &Path,
+    timeout: Duration,
+    printed: Option<&File>,
+) -> Result<(), String> {
     // A file, not a pipe: a command may leave a server running that keeps its output open.
     let started = tempfile::tempfile().and_then(|output| {
         process.current_dir(Path::new(".").join(folder)).kill_on_drop(true).stdin(Stdio::null());
-        Ok((process.stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?, output))
+        process.stdout(printed.unwrap_or(&output).try_clone()?).stderr(output.try_clone()?);
+        Ok((process.spawn()?, output))
     });
     let (mut child, mut output) =
         started.map_err(|error| format!("could not be started: {error}"))?;
-    let how = match tokio::time::timeout(command.timeout, child.wait()).await {
+    let how = match tokio::time::timeout(timeout, child.wait()).await {
         Ok(Ok(status)) if status.success() => return Ok(()),
         Ok(Ok(status)) => format!("ended with {status}"),
         Ok(Err(error)) => format!("was lost: {error}"),
-        Err(_) => format!("did not end within {:?}", command.timeout),
+        Err(_) => format!("did not end within {timeout:?}"),
     };
     let mut tail = Vec::new();
     let size = output.seek(SeekFrom::End(0)).unwrap_or_default();

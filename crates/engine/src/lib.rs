@@ -28,6 +28,7 @@ mod timing;
 mod trace;
 mod turns;
 
+pub use command::output;
 pub use engine::{Engine, Exchanged, Ran};
 pub use exchange::packed;
 pub use mask::Mask;

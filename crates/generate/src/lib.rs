@@ -6,7 +6,6 @@
 mod build;
 mod given;
 mod item;
-mod pairs;
 mod plan;
 mod scenarios;
 mod shrink;

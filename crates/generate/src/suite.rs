@@ -12,11 +12,11 @@ use fastrand::Rng;
 use soapstone_author::Yaml;
 use soapstone_contract::{Operation, Style};
 use soapstone_source::Problem;
+use soapstone_template::Pairs;
 
 use crate::build::{Known, build, mix};
 use crate::given::Given;
 use crate::item::{Item, Request, content, literal, opened};
-use crate::pairs::Pairs;
 use crate::plan::{Aspect, Choice, Key, Plan, Point, Site};
 use crate::vary::{Pairing, Variation, Varier, edited};
 use crate::{Case, Kind};

@@ -28,6 +28,10 @@ pub struct Project {
     pub secret_files: Vec<Location>,
     /// The secrets that came from the variables of the process, or from files of their own.
     pub supplied: Vec<(String, String)>,
+    /// The other values from outside that it uses. With those, it loads alike on a server.
+    pub given: Vec<(String, String)>,
+    /// The name of the dictionary's configuration, or nothing.
+    pub configuration: String,
     pub components: Vec<Component>,
     pub wires: Vec<Wire>,
     pub scenarios: Vec<Scenario>,

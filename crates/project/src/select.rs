@@ -18,6 +18,12 @@ pub struct Selection {
     pub must: Vec<String>,
 }
 
+/// Tells whether a name is this text, or fits it as a pattern.
+pub fn matcher(text: &str) -> impl Fn(&str) -> bool {
+    let pattern = Pattern::new(text).ok();
+    move |candidate| candidate == text || pattern.as_ref().is_some_and(|p| p.matches(candidate))
+}
+
 #[derive(Default)]
 pub(crate) struct Selected {
     pub(crate) samples: Vec<Sample>,
@@ -53,12 +59,6 @@ impl Suite<'_> {
 
     fn mark(&mut self, marks: &mut Marks, flag: &str, wanted: &str) {
         let (name, number) = wanted.split_once('/').unwrap_or((wanted, "*"));
-        let matcher = |text: &str| {
-            let (pattern, text) = (Pattern::new(text).ok(), text.to_owned());
-            move |candidate: &str| {
-                candidate == text || pattern.as_ref().is_some_and(|p| p.matches(candidate))
-            }
-        };
         let (is_name, is_number, mut is_any) = (matcher(name), matcher(number), false);
         for (group, _) in self.names().enumerate().filter(|(_, name)| is_name(name)) {
             for (mark, sample) in marks[group].iter_mut().zip(&self.samples[group]) {

@@ -53,9 +53,45 @@ const FUNCTIONS: &[(&str, &str, &str, Evaluate)] = &[
     ),
 ];
 
+/// The variables of the process in which callers give `host()` and `user()`.
+pub const HOST: &str = "HOSTNAME";
+pub const USER: &str = "USER";
+/// Callers define this like a variable.
+pub const CONFIGURATION: &str = "config()";
+
+/// The functions that ask where they are used, and so are the same for every sample.
+const ASKING: [(&str, &str, &str); 4] = [
+    ("env", "env(REGION, eu)", "A variable of the process, or else the default after the comma."),
+    ("host", "host()", "The name of this machine."),
+    ("user", "user()", "The name of the user."),
+    ("config", CONFIGURATION, "The name of the dictionary's configuration."),
+];
+
 /// Each function's name, an example of its use, and what it gives.
 pub fn functions() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
-    FUNCTIONS.iter().map(|&(name, example, gives, _)| (name, example, gives))
+    FUNCTIONS.iter().map(|&(name, example, gives, _)| (name, example, gives)).chain(ASKING)
+}
+
+/// The variable of the process that a use of a function reads, and its default.
+pub(crate) fn asked(written: &str) -> Option<(&str, Option<&str>)> {
+    match written.strip_suffix(')')?.split_once('(')? {
+        ("host", "") => Some((HOST, None)),
+        ("user", "") => Some((USER, None)),
+        ("env", arguments) => Some(match arguments.split_once(',') {
+            Some((name, default)) => (name.trim(), Some(default.trim())),
+            None => (arguments.trim(), None),
+        }),
+        _ => None,
+    }
+}
+
+/// The variable of the process that a use of a function reads.
+pub fn process_variable(written: &str) -> Option<&str> {
+    asked(written).map(|(name, _)| name)
+}
+
+pub(crate) fn is_function(written: &str) -> bool {
+    find(written).is_some() || asked(written).is_some() || written == CONFIGURATION
 }
 
 /// One use of a function.

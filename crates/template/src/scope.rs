@@ -1,8 +1,8 @@
 //! [`Scope`]: the variables that a template may use.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use soapstone_source::{Place, Problem, did_you_mean};
 
@@ -12,6 +12,8 @@ use crate::{Slot, Text, Values};
 
 /// How many variables one template may expand to, counting those inside other variables.
 const MOST_EXPANSIONS: usize = 10_000;
+pub(crate) const DEEPEST: usize = 100;
+const PENDING: &str = "it needs a command's output, and `check` runs no command";
 
 #[derive(Debug, Clone)]
 pub enum Definition {
@@ -20,6 +22,8 @@ pub enum Definition {
     /// Text that is taken as it is.
     Verbatim(String),
     Slot(Slot),
+    /// The output of a command that was not run.
+    Pending,
 }
 
 /// Layers of definitions. A later layer hides an earlier one.
@@ -28,21 +32,29 @@ pub struct Scope {
     layers: Vec<Arc<BTreeMap<String, Definition>>>,
     /// How many uses of functions were compiled.
     uses: Arc<AtomicU64>,
+    process: Option<Arc<Process>>,
 }
 
-enum Token<'a> {
+#[derive(Debug)]
+struct Process {
+    variables: BTreeMap<String, String>,
+    /// What functions have read of them, by how each use is written.
+    read: Mutex<BTreeMap<String, String>>,
+}
+
+pub(crate) enum Token<'a> {
     Written(&'a str),
     Name(&'a str),
     Unclosed,
 }
 
-fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
+pub(crate) fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {
         let (token, used) = match rest.find("${") {
             _ if rest.is_empty() => return None,
             None => (Token::Written(rest), rest.len()),
             Some(0) => match rest.find('}') {
-                Some(end) => (Token::Name(rest[2..end].trim()), end + 1),
+                Some(end) => (Token::Name(rest[2..end].trim_matches([' ', '\t'])), end + 1),
                 None => (Token::Unclosed, rest.len()),
             },
             Some(1) if rest.starts_with('$') => (Token::Written("${"), 3),
@@ -59,16 +71,94 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
 /// The variables that a template names.
 pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
     tokens(text).filter_map(|token| match token {
-        Token::Name(name) if function::find(name).is_none() => Some(name),
+        Token::Name(name) if !function::is_function(name) => Some(name),
         _ => None,
     })
 }
 
+/// The lines of a text, whichever way they end.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split("\r\n").flat_map(|part| part.split(['\r', '\n']))
+}
+
+pub(crate) fn unclosed(place: &Place) -> Problem {
+    place.error("this `${` has no closing `}`").help("write `$${` for the plain characters")
+}
+
+pub(crate) fn cycle(name: &str, open: &[&str], place: &Place) -> Problem {
+    let cycle =
+        open.iter().copied().skip_while(|own| *own != name).collect::<Vec<_>>().join(" -> ");
+    place.error(format!("the variable `{name}` uses itself: {cycle} -> {name}"))
+}
+
+pub(crate) fn unknown<'a>(
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+    place: &Place,
+) -> Problem {
+    if name == function::CONFIGURATION {
+        return place.error("there is no configuration here").help("a block of a --dict makes one");
+    }
+    let (kind, help) = match name.ends_with("()") {
+        true => ("function", format!("there are {}", function::examples())),
+        false => {
+            ("variable", did_you_mean(name, known.filter(|name| !function::is_function(name))))
+        }
+    };
+    place.error(format!("there is no {kind} `{name}`")).help(help)
+}
+
+/// Whether it is no mistake, but a use of a [`Definition::Pending`].
+pub fn is_pending(problem: &Problem) -> bool {
+    problem.help.as_deref() == Some(PENDING)
+}
+
 impl Scope {
+    /// A scope whose functions may read these variables. The default scope has none at all.
+    pub fn of_process(variables: BTreeMap<String, String>) -> Self {
+        Self {
+            process: Some(Arc::new(Process { variables, read: Mutex::default() })),
+            ..Self::default()
+        }
+    }
+
+    /// The uses of functions that have read a variable of the process, with its value.
+    pub fn process_reads(&self) -> BTreeMap<String, String> {
+        self.process
+            .iter()
+            .flat_map(|process| process.read.lock())
+            .flat_map(|read| read.clone())
+            .collect()
+    }
+
+    /// An empty variable counts as not set.
+    fn ask(
+        &self,
+        written: &str,
+        (name, default): (&str, Option<&str>),
+        place: &Place,
+    ) -> Result<String, Problem> {
+        let Some(process) = &self.process else {
+            let help = format!("a server never reads its own; give it with -D '{written}=...'");
+            return default
+                .map(Into::into)
+                .ok_or_else(|| place.error(format!("`{written}` cannot be read here")).help(help));
+        };
+        let value = process.variables.get(name).filter(|value| !value.is_empty());
+        if let (Some(value), Ok(mut read)) = (value, process.read.lock()) {
+            read.insert(written.into(), value.clone());
+        }
+        value.map(String::as_str).or(default).map(Into::into).ok_or_else(|| {
+            let problem =
+                place.error(format!("the environment variable `{name}` is not set, or is empty"));
+            problem.help("set it, or give it a default: `${env(NAME, default)}`")
+        })
+    }
+
     #[must_use]
     pub fn with(&self, layer: impl IntoIterator<Item = (String, Definition)>) -> Self {
         let layers = self.layers.iter().cloned().chain([Arc::new(layer.into_iter().collect())]);
-        Self { layers: layers.collect(), uses: self.uses.clone() }
+        Self { layers: layers.collect(), uses: self.uses.clone(), process: self.process.clone() }
     }
 
     /// Adds a definition to the last layer.
@@ -124,28 +214,26 @@ impl Scope {
                     parts.push(Part::Constant(text.into()));
                     continue;
                 }
-                Token::Unclosed => {
-                    return Err(place
-                        .error("this `${` has no closing `}`")
-                        .help("write `$${` for the plain characters"));
-                }
+                Token::Unclosed => return Err(unclosed(place)),
                 Token::Name(name) => name,
             };
             *count += 1;
             if open.contains(&name) {
-                let cycle = open.join(" -> ");
-                return Err(
-                    place.error(format!("the variable `{name}` uses itself: {cycle} -> {name}"))
-                );
+                return Err(cycle(name, open, place));
             }
-            if *count > MOST_EXPANSIONS || open.len() > 100 {
+            if *count > MOST_EXPANSIONS || open.len() > DEEPEST {
                 return Err(place.error(format!(
-                    "this expands to over {MOST_EXPANSIONS} variables, or nests over 100"
+                    "this expands to over {MOST_EXPANSIONS} variables, or nests over {DEEPEST}"
                 )));
             }
             match self.get(name) {
                 Some(Definition::Slot(slot)) => parts.push(Part::Slot(*slot)),
                 Some(Definition::Verbatim(text)) => parts.push(Part::Constant(text.clone())),
+                Some(Definition::Pending) => {
+                    return Err(place
+                        .error(format!("this use of `{name}` is not checked"))
+                        .help(PENDING));
+                }
                 Some(Definition::Template(inner, place)) => {
                     open.push(name);
                     self.expand(inner, place, open, count, parts)?;
@@ -158,14 +246,10 @@ impl Scope {
                         problem.help(format!("write it like `${{{example}}}`"))
                     })?));
                 }
-                None if name.ends_with("()") => {
-                    let help = format!("there are {}", function::examples());
-                    return Err(place.error(format!("there is no function `{name}`")).help(help));
+                None if let Some(asked) = function::asked(name) => {
+                    parts.push(Part::Constant(self.ask(name, asked, place)?));
                 }
-                None => {
-                    let help = did_you_mean(name, self.names());
-                    return Err(place.error(format!("there is no variable `{name}`")).help(help));
-                }
+                None => return Err(unknown(name, self.names(), place)),
             }
         }
         Ok(())

@@ -127,6 +127,15 @@ impl Text {
         self.pieces(values).map(piece).collect()
     }
 
+    /// The same text, with these values for good.
+    pub(crate) fn fixed(&self, values: &Values) -> Self {
+        let part = |piece| match piece {
+            Piece::Written(text) => Part::Written(text.into()),
+            Piece::Value(text) => Part::Constant(text.into()),
+        };
+        Self(self.pieces(values).map(part).collect())
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.0.iter().filter_map(|part| match part {
             Part::Slot(slot) => Some(*slot),

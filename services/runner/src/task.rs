@@ -44,7 +44,7 @@ fn digest(project: &Project, environment: Option<&str>) -> String {
     content_key(&(
         project.outline(),
         project.digests(),
-        environment,
+        (environment, &project.configuration),
         project.components.iter().map(origin).collect::<Vec<_>>(),
     ))
 }

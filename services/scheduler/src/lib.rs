@@ -154,8 +154,9 @@ impl<P: Projects> SchedulerService<P> {
                 let project = self.projects.open(&source).await?;
                 let work = move || {
                     let model = image::model(&project).map_err(ServiceError::input)?;
-                    let name =
-                        format!("{}\n{}", project.name, source.environment.unwrap_or_default());
+                    let (environment, block) =
+                        (source.environment.unwrap_or_default(), &project.configuration);
+                    let name = format!("{}\n{environment}\n{block}", project.name);
                     let hints = store.history::<History>(&name).hints(&model);
                     Ok(ready(
                         Image::of(model.into(), kind, &store)?,

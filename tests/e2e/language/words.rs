@@ -235,11 +235,11 @@ fn variables_columns_and_functions_are_offered() {
             "- {call: shop.ask, response: {total: {$capture: t}}, capture: {u: total}}\n- sleep: ${‸}",
         ],
         expect![[r#"
-            name: ${‸  =>  host key uuid() now() today() millis() random()
+            name: ${‸  =>  host key uuid() now() today() millis() random() env() host() user() config()
             name: $${‸  =>
-            - {call: shop.ask, request: {id: "${sku} ${unitPrice} ${‸}"}}  =>  sku unitPrice host key uuid() now() today() millis() random()
-            echo ${‸  =>  c a b host key uuid() now() today() millis() random()
-            - sleep: ${‸}  =>  t u host key uuid() now() today() millis() random()
+            - {call: shop.ask, request: {id: "${sku} ${unitPrice} ${‸}"}}  =>  sku unitPrice host key uuid() now() today() millis() random() env() host() user() config()
+            echo ${‸  =>  c a b host key uuid() now() today() millis() random() env() host() user() config()
+            - sleep: ${‸}  =>  t u host key uuid() now() today() millis() random() env() host() user() config()
         "#]],
     );
 }

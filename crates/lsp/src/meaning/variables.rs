@@ -107,6 +107,9 @@ impl<'a> Context<'a> {
     }
 
     fn columns(&self, samples: &Node) -> Option<Vec<Item<'a>>> {
+        if let Some(lists) = samples.get("product").or(samples.get("pairwise")) {
+            return Some(defined(lists.entries(), "column", self.path));
+        }
         let Some(name) = samples.get("file").unwrap_or(samples).text() else {
             let rows = samples.items().iter();
             return Some(

@@ -16,7 +16,7 @@ static STEPS: Form =
 #[rustfmt::skip]
 pub(crate) static SCENARIO: Section = section("scenario", &[&[
     key("steps", STEPS, "They run in order, until one stops the sample."),
-    key("samples", Either(&[FILE, Map(&DATA_FILE), List(&Named(Name::Variable, &CELL))]), "A CSV or XLSX file, or a list of maps. Each row is a sample, and each column a variable."),
+    key("samples", Either(&[FILE, Map(&DATA_FILE), Map(&PRODUCT), Map(&PAIRWISE), List(&Named(Name::Variable, &CELL))]), "A CSV or XLSX file, a list of maps, or values to combine. Each row is a sample, and each column a variable."),
     key("given", Named(Name::Component, &Through("set", &Message(Content::Request))), "For each component, a message or a list of messages for its `set` operation."),
     key("vars", VARIABLES, "The scenario's own variables, and defaults for its rows."),
     key("finally", STEPS, "Steps that always run, also after a failure or Ctrl-C."),
@@ -33,6 +33,18 @@ pub(crate) static DATA_FILE: Section = section("dataFile", &[&[
     required("file", FILE, "A CSV file or an XLSX workbook."),
     key("sheet", Text, "The workbook's sheet. The default is the one whose header fits."),
     key("encoding", Usually(&["windows-1252", "iso-8859-2", "shift_jis", "utf-16le"]), "The encoding of a CSV file that is not UTF-8."),
+]]);
+
+const LISTS: Form = Named(Name::Variable, &OneOrMany(&CELL));
+
+#[rustfmt::skip]
+pub(crate) static PRODUCT: Section = section("product", &[&[
+    required("product", LISTS, "For each variable, its values or a range such as `1..10`. Each combination is a sample."),
+]]);
+
+#[rustfmt::skip]
+pub(crate) static PAIRWISE: Section = section("pairwise", &[&[
+    required("pairwise", LISTS, "Like `product`, with only enough samples for any two values to meet."),
 ]]);
 
 #[rustfmt::skip]

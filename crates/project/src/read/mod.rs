@@ -24,9 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use soapstone_contract::{Contract, Prefixes};
-use soapstone_source::{
-    Access, Document, Documents, Limits, Location, Place, Problem, Problems, did_you_mean,
-};
+use soapstone_source::{Access, Document, Documents, Limits, Location, Place, Problem, Problems};
 use soapstone_template::{Scope, Text, mentions};
 
 use crate::grammar::{INCLUDED, LIMITS, PROJECT};
@@ -45,6 +43,8 @@ pub struct Options {
     pub defines: Vec<(String, String)>,
     /// Those of the defines that are secret, whatever they are called.
     pub secret: BTreeSet<String>,
+    /// Those of the defines that a dictionary gives or uses. The project need not use them.
+    pub dictionary: BTreeMap<String, Offered>,
     pub selection: Selection,
     /// The variables of the process, which a project may take secrets from. A server gives none.
     pub process: BTreeMap<String, String>,
@@ -54,6 +54,15 @@ pub struct Options {
     pub unchecked: bool,
     /// It need have no scenario yet, nor any file that a pattern of `include` matches.
     pub may_be_empty: bool,
+}
+
+/// A variable of a dictionary.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Offered {
+    /// Where it is given, unless the dictionary has a use for it itself.
+    pub place: Option<Place>,
+    /// It needs a command that was not run.
+    pub is_pending: bool,
 }
 
 struct Reader<'a> {
@@ -174,7 +183,7 @@ pub fn load_with(
     let settle =
         reader.optional(keys, "settle", Reader::duration).unwrap_or(Duration::from_millis(250));
     reader.architecture(keys, location);
-    let scenarios = reader.scenarios(keys, location);
+    let mut scenarios = reader.scenarios(keys, location);
     reader.finish_components();
 
     for environment in keys.map("environments", &mut Problems::default()) {
@@ -184,6 +193,7 @@ pub fn load_with(
         let defaults = keys.map("vars", &mut Problems::default()).iter().map(|entry| &*entry.key);
         reader.misspelt(&given, &defaults.collect::<Vec<_>>());
     }
+    let asked = reader.outside_variables(keys, &mut scenarios, &whole);
     let Reader {
         mut problems,
         components,
@@ -197,12 +207,6 @@ pub fn load_with(
         origins,
         ..
     } = reader;
-    for (name, _) in options.defines.iter().filter(|(name, _)| !mentioned.contains(name)) {
-        let help = did_you_mean(name, mentioned.iter().map(String::as_str));
-        problems.push(
-            whole.error(format!("-D sets `{name}`, which the project does not use")).help(help),
-        );
-    }
     let may_be_empty = options.may_be_empty || components.iter().any(|one| !one.stubs.is_empty());
     if scenarios.is_empty() && problems.errors() == 0 && !may_be_empty {
         problems.push(whole.error("the project has no scenario, so nothing would be tested"));
@@ -212,14 +216,23 @@ pub fn load_with(
         Some(&options.selection).filter(|_| problems.errors() == 0 && !scenarios.is_empty());
     let select::Selected { samples, chains, must } =
         select::select(&scenarios, selection, &whole, &mut problems);
+    let is_used = |name: &String| variables::is_used(name, &mentioned);
     let mut project = Project {
         name: name.unwrap_or_else(|| "soapstone".into()),
         location: location.clone(),
         files: documents.read.take(),
         secret_files,
+        configuration: options.configuration().into(),
+        given: options
+            .defines
+            .iter()
+            .filter(|(name, _)| is_used(name))
+            .cloned()
+            .chain(asked)
+            .collect(),
         supplied: supplied
             .into_iter()
-            .filter(|(name, _)| mentioned.contains(name))
+            .filter(|(name, _)| is_used(name))
             .filter_map(|(name, value)| Some((name, value?)))
             .collect(),
         models: origins.into_values().collect(),
@@ -248,8 +261,9 @@ pub fn load_with(
     if !options.unchecked {
         check::samples(&project, keeper, &mut problems);
     }
-    let problems = project.masked(problems);
-    if problems.errors() > 0 {
+    let is_whole = problems.errors() == 0;
+    let problems = project.masked(variables::excused(problems));
+    if !is_whole {
         return Err(problems);
     }
     project.warnings = problems;

@@ -1,12 +1,14 @@
-//! Reads a scenario's rows: from a file, or from a list in the project.
+//! Reads a scenario's rows: from a file, from a list in the project, or by combining values.
 
 use std::collections::BTreeSet;
 
 use soapstone_source::{Location, Place, Problem, did_you_mean};
-use soapstone_template::{Choice, Definition, Scope, Table, decode, is_workbook, marker};
+use soapstone_template::{
+    Choice, Combinations, Definition, Levels, Scope, Table, decode, is_range, is_workbook, marker,
+};
 
 use super::Reader;
-use crate::grammar::scenarios::DATA_FILE;
+use crate::grammar::scenarios::{DATA_FILE, PAIRWISE, PRODUCT};
 use crate::yaml::{Data, Entry, Keys, Yaml};
 
 impl Reader<'_> {
@@ -36,9 +38,23 @@ impl Reader<'_> {
                 let keys = entry.value.keys("`samples`", &DATA_FILE, &mut self.problems);
                 self.data_file(file, keys, base, wanted, defaults)?
             }
+            Some((entry, Data::Map(entries)))
+                if let Some(lists) =
+                    Keys(entries).get("product").or(Keys(entries).get("pairwise")) =>
+            {
+                let is_pairwise = &*lists.key == "pairwise";
+                entry.value.keys(
+                    "`samples`",
+                    if is_pairwise { &PAIRWISE } else { &PRODUCT },
+                    &mut self.problems,
+                );
+                self.keep(|reader| {
+                    combined(lists, is_pairwise, &reader.overridden(defaults), room)
+                })?
+            }
             Some((entry, _)) => {
                 self.problems.push(
-                    entry.place.error("`samples` is the name of a CSV or XLSX file, a map with `file`, or a list of maps"),
+                    entry.place.error("`samples` is the name of a CSV or XLSX file, a map with `file`, `product` or `pairwise`, or a list of maps"),
                 );
                 return None;
             }
@@ -114,11 +130,7 @@ impl Reader<'_> {
         let columns: Vec<String> = names.map(|entry| entry.key.to_string()).collect();
         let mut table = Table::new(place.file.clone(), columns.clone());
         let defaults = self.overridden(defaults);
-        // Only what the file itself writes can be a marker, and not what a variable holds.
-        let filled = |text: &str, place: &Place| match marker::read(text) {
-            read if read != text => Ok(read.to_owned()),
-            _ => plain(defaults.constant(text, place)?, place),
-        };
+        let filled = |text: &str, place: &Place| filled(text, place, &defaults);
         for (place, entries) in rows {
             let cell = |column: &String| match (Keys(entries).get(column), defaults.get(column)) {
                 (Some(Entry { value: Yaml { data: Data::Null, .. }, .. }), _) => Ok(String::new()),
@@ -145,6 +157,61 @@ impl Reader<'_> {
         }
         (self.problems.errors() == before).then_some(table)
     }
+}
+
+/// Only what the file itself writes can be a marker, and not what a variable holds.
+fn filled(text: &str, place: &Place, scope: &Scope) -> Result<String, Problem> {
+    match marker::read(text) {
+        read if read != text => Ok(read.to_owned()),
+        _ => plain(scope.constant(text, place)?, place),
+    }
+}
+
+fn levels(list: &Entry, scope: &Scope) -> Result<Levels, Problem> {
+    let mut levels = Levels::default();
+    for item in list.value.one_or_many() {
+        let written = if matches!(item.data, Data::Null) { "" } else { item.text("a value")? };
+        match filled(written, &item.place, scope)? {
+            text if written.contains("..") && is_range(&text) => {
+                levels.push_range(&text).map_err(|cause| item.place.error(cause))?;
+            }
+            text => levels.push_text(text),
+        }
+    }
+    Some(levels)
+        .filter(|levels| levels.count() > 0)
+        .ok_or_else(|| list.place.error(format!("{} has no value", list.what())))
+}
+
+/// The rows of `product` or `pairwise`. Too many are refused before any is made.
+fn combined(
+    entry: &Entry,
+    is_pairwise: bool,
+    scope: &Scope,
+    room: usize,
+) -> Result<Table, Problem> {
+    let (lists, place) = (entry.map()?, &entry.place);
+    let all = lists.iter().map(|list| levels(list, scope)).collect::<Result<Vec<_>, _>>()?;
+    if all.is_empty() {
+        return Err(place.error(format!("{} needs a variable with its values", entry.what())));
+    }
+    let rows = || {
+        Combinations::new(all.iter().map(Levels::count).collect(), is_pairwise)
+            .map_err(|cause| place.error(cause))
+    };
+    let count = rows()?.total();
+    if count > room as u64 {
+        return Err(place.error(format!(
+            "these are at least {count} samples, which is past the limit `samples`"
+        )));
+    }
+    let mut table =
+        Table::new(place.file.clone(), lists.iter().map(|list| list.key.to_string()).collect());
+    for row in rows()? {
+        let cells: Vec<_> = all.iter().zip(row).map(|(levels, at)| levels.get(at)).collect();
+        table.push(place.line, cells.iter().map(|cell| &**cell));
+    }
+    Ok(table)
 }
 
 fn plain(text: String, place: &Place) -> Result<String, Problem> {

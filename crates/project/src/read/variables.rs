@@ -1,14 +1,79 @@
 //! Reads variables: a project's, an environment's and a scenario's, and the secrets that come from outside.
 
-use soapstone_source::{Place, Problem, closest, did_you_mean};
-use soapstone_template::{Definition, Scope};
+use std::collections::BTreeSet;
+
+use soapstone_source::{Place, Problem, Problems, Severity, closest, did_you_mean};
+use soapstone_template::{CONFIGURATION, Definition, Scope, Text, is_pending, process_variable};
 
 use super::Reader;
-use crate::Secrets;
 use crate::grammar::SECRET;
 use crate::yaml::{Data, Entry, Keys};
+use crate::{Options, Scenario, Secrets};
+
+impl Options {
+    /// The name of the dictionary's configuration. It is empty where there is none.
+    pub(super) fn configuration(&self) -> &str {
+        self.defines.iter().rfind(|(name, _)| name == CONFIGURATION).map_or("", |(_, name)| name)
+    }
+}
+
+/// A use of a function that is given a value counts as used.
+pub(super) fn is_used(name: &str, mentioned: &BTreeSet<String>) -> bool {
+    mentioned.contains(name) || name == CONFIGURATION || process_variable(name).is_some()
+}
+
+/// What waits for a command keeps the project from loading, but is no mistake.
+pub(super) fn excused(problems: Problems) -> Problems {
+    let mut excused = Problems::default();
+    excused.extend(problems.into_iter().map(|problem| match is_pending(&problem) {
+        true => Problem { severity: Severity::Warning, ..problem },
+        false => problem,
+    }));
+    excused
+}
 
 impl Reader<'_> {
+    /// Checks that what `-D` and a dictionary give is used. Gives what functions have read from the
+    /// process, but for secrets, which count as supplied.
+    pub(super) fn outside_variables(
+        &mut self,
+        keys: Keys<'_>,
+        scenarios: &mut [Scenario],
+        whole: &Place,
+    ) -> Vec<(String, String)> {
+        let (options, mut given) = (self.options, Vec::new());
+        for (name, _) in &options.defines {
+            let offered = options.dictionary.get(name);
+            given.extend(
+                offered.and_then(|one| one.place.as_ref()).map(|place| (name.as_str(), place)),
+            );
+            self.problems.extend(match offered {
+                _ if is_used(name, &self.mentioned) => None,
+                Some(one) => one
+                    .place
+                    .as_ref()
+                    .map(|place| place.warning(format!("the project does not use `{name}`"))),
+                None => Some(
+                    whole
+                        .error(format!("-D sets `{name}`, which the project does not use"))
+                        .help(did_you_mean(name, self.mentioned.iter().map(String::as_str))),
+                ),
+            });
+        }
+        let defaults = keys.map("vars", &mut Problems::default()).iter().map(|entry| &*entry.key);
+        let defaults = defaults.filter(|name| options.defines.iter().all(|(own, _)| own != name));
+        self.misspelt(&given, &defaults.collect::<Vec<_>>());
+        let (secret, plain): (Vec<_>, _) =
+            (self.variables.process_reads().into_iter()).partition(|(written, _)| {
+                process_variable(written).is_some_and(Secrets::is_secret_name)
+            });
+        for (written, value) in secret {
+            scenarios.iter_mut().for_each(|one| one.secrets.texts.push(Text::plain(&value)));
+            self.supplied.insert(written, Some(value));
+        }
+        plain
+    }
+
     /// The value of `{env: NAME}` or `{file: PATH}`, which is secret whatever its variable is called.
     fn supply(&mut self, entry: &Entry) -> Result<String, Problem> {
         let keys = entry.value.keys("a secret", &SECRET, &mut self.problems);
@@ -72,7 +137,9 @@ impl Reader<'_> {
         // Another environment's secrets need not be there.
         unused.retain(|entry| !matches!(entry.value.data, Data::Map(_)));
         self.definitions(&unused);
-        self.variables = Scope::default().with(self.definitions(&entries));
+        let outside =
+            (!self.options.on_server).then(|| Scope::of_process(self.options.process.clone()));
+        self.variables = outside.unwrap_or_default().with(self.definitions(&entries));
         self.scope = self.overridden(&self.variables);
         let secret = self.scope.names().filter(|name| self.is_secret(name));
         self.secrets = secret
@@ -104,10 +171,14 @@ impl Reader<'_> {
 
     /// A scope with the command line's variables on top, and above them the room for captures.
     pub(super) fn overridden(&self, scope: &Scope) -> Scope {
-        let defines = self.options.defines.iter();
-        scope
-            .with(defines.map(|(name, value)| (name.clone(), Definition::Verbatim(value.clone()))))
-            .with([])
+        let defines = self.options.defines.iter().map(|(name, value)| {
+            let is_pending = self.options.dictionary.get(name).is_some_and(|one| one.is_pending);
+            (
+                name.clone(),
+                if is_pending { Definition::Pending } else { Definition::Verbatim(value.clone()) },
+            )
+        });
+        scope.with(defines).with([])
     }
 
     /// A value under a misspelt name would leave the right name its default, and nothing would say

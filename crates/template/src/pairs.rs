@@ -3,9 +3,11 @@
 use fastrand::Rng;
 
 /// Level 0 of each factor is its usual value.
-pub(crate) struct Pairs {
+pub struct Pairs {
     /// Where each factor's levels start among all, and where the last one's end.
     starts: Vec<usize>,
+    /// For each factor, where its pairs with the factors before it start in `covered`.
+    offsets: Vec<usize>,
     covered: Vec<bool>,
     /// The pairs that a row is still to be made for: a factor and its level, twice.
     waiting: Vec<[(usize, usize); 2]>,
@@ -13,7 +15,7 @@ pub(crate) struct Pairs {
 
 impl Pairs {
     /// `levels` says how many each factor has beside its usual one.
-    pub(crate) fn new(levels: &[usize], rng: &mut Rng) -> Self {
+    pub fn new(levels: &[usize], rng: &mut Rng) -> Self {
         let mut starts = vec![0];
         levels.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count + 1));
         let unusual = |from: usize| {
@@ -23,20 +25,24 @@ impl Pairs {
         let mut waiting: Vec<_> =
             unusual(0).flat_map(|one| unusual(one.0 + 1).map(move |other| [one, other])).collect();
         rng.shuffle(&mut waiting);
-        Self { covered: vec![false; starts[levels.len()].pow(2)], starts, waiting }
+        let mut offsets = vec![0];
+        starts
+            .windows(2)
+            .for_each(|own| offsets.push(offsets[offsets.len() - 1] + own[0] * (own[1] - own[0])));
+        Self { covered: vec![false; offsets[levels.len()]], starts, offsets, waiting }
     }
 
-    pub(crate) fn waiting(&self) -> &[[(usize, usize); 2]] {
+    pub fn waiting(&self) -> &[[(usize, usize); 2]] {
         &self.waiting
     }
 
     fn cell(&self, one: (usize, usize), other: (usize, usize)) -> usize {
-        let [one, other] = [one, other].map(|(factor, level)| self.starts[factor] + level);
-        one.min(other) * self.starts[self.starts.len() - 1] + one.max(other)
+        let (earlier, (factor, level)) = (one.min(other), one.max(other));
+        self.offsets[factor] + level * self.starts[factor] + self.starts[earlier.0] + earlier.1
     }
 
     /// The unusual levels of a row that has many pairs which are not covered.
-    pub(crate) fn next(&mut self, rng: &mut Rng) -> Option<Vec<(usize, usize)>> {
+    pub fn next(&mut self, rng: &mut Rng) -> Option<Vec<(usize, usize)>> {
         let mut row = loop {
             let [one, other] = self.waiting.pop()?;
             if !self.covered[self.cell(one, other)] {
@@ -58,10 +64,12 @@ impl Pairs {
         Some(row)
     }
 
-    pub(crate) fn cover(&mut self, row: &[(usize, usize)]) {
+    pub fn cover(&mut self, row: &[(usize, usize)]) {
         for (&one, &other) in row.iter().flat_map(|one| row.iter().map(move |other| (one, other))) {
-            let cell = self.cell(one, other);
-            self.covered[cell] = true;
+            if one.0 < other.0 {
+                let cell = self.cell(one, other);
+                self.covered[cell] = true;
+            }
         }
     }
 }

@@ -1,0 +1,214 @@
+//! Dictionaries, lists and functions in projects: `run --dict` and `check --dict`.
+
+use serde_json::{Value, json};
+
+use crate::support::services::{Process, stored, together};
+use crate::support::{Lab, Message, Server, eventually, items, signal, total};
+
+const ASK: &str = "{call: shop.ask, request: {id: '${id}'}, response: {total: 1}}";
+
+/// The shop is wrong about ids that start with `bad`, and never answers for `hang`.
+fn lab(dictionary: &str) -> (Lab, Server) {
+    let (lab, server) = Lab::of(|request| match &*request.field("id") {
+        "hang" => Message::hang(),
+        id => total(if id.starts_with("bad") { 2 } else { 1 }),
+    });
+    lab.steps(ASK).write("d", dictionary);
+    (lab, server)
+}
+
+fn ids(server: &Server) -> Vec<String> {
+    server.requests().iter().map(|request| request.field("id")).collect()
+}
+
+fn outcomes(report: &Value) -> Value {
+    items(&report["configurations"])
+        .iter()
+        .map(|one| json!([one["name"], one["outcome"]]))
+        .collect()
+}
+
+#[test]
+fn each_block_has_a_session_and_one_report_compares_them() {
+    let (lab, server) =
+        lab("id = ${kind}-${n}\nn = 1..2\nconfig (old) { kind=good }\nconfig (<new>) { kind=bad }");
+    let files = ["--junit", "junit.xml", "--html", "page.html", "--markdown", "short.md"];
+    let done = lab.run_with(&[&["--dict", "d"], &files[..]].concat());
+    done.exits(1)
+        .says("4 configurations: 2 passed, 2 failed")
+        .says("Fails only where kind is bad.");
+    done.says("s/1  fail in <new>_1, <new>_2; pass in old_1, old_2");
+    assert_eq!(ids(&server), ["good-1", "good-2", "bad-1", "bad-2"]);
+    assert_eq!(
+        outcomes(&done.json),
+        json!([
+            ["old_1", "passed"],
+            ["old_2", "passed"],
+            ["<new>_1", "failed"],
+            ["<new>_2", "failed"]
+        ])
+    );
+    assert_eq!(done.json["counts"]["fail"], 2);
+    assert_eq!(done.json["differences"][0]["verdicts"]["pass"], json!(["old_1", "old_2"]));
+    let failed = &done.json["configurations"][3]["report"];
+    assert_eq!(failed["suspects"][0]["component"], "shop");
+    assert_eq!(
+        failed["samples"][0]["repeat"],
+        "soapstone run --dict d '--config=<new>_2' --only s/1"
+    );
+    let (junit, page) = (lab.read("junit.xml"), lab.read("page.html"));
+    soapstone_soap::Tree::parse(&junit, 10).unwrap();
+    assert!(junit.contains(r#"tests="4" failures="2""#) && junit.contains(r#"name="old_2.s""#));
+    assert!(page.contains("&lt;new&gt;_2: shop is at fault") && !page.contains("<new>"));
+    assert!(lab.read("short.md").contains("| `s/1` | `<new>_1, <new>_2` |  | `old_1, old_2` |"));
+    let again = lab.run_with(&["--dict", "d", "--config=<new>_2", "--only", "s/1"]);
+    assert_eq!(again.exits(1).json["samples"][0]["verdict"], "fail");
+    assert_eq!(
+        lab.run_with(&["--dict", "d", "-D", "kind=fine"]).passes().json["outcome"],
+        "passed"
+    );
+    lab.run_with(&["--dict", "d", "--resume"]).exits(2).says("choose one with --config");
+    lab.run_with(&["--dict", "d", "--config=<new>_1", "--resume"])
+        .exits(2)
+        .says("cannot be resumed");
+    lab.soapstone(&["run", "--dict", "d", "--json", "d"])
+        .exits(2)
+        .says("one of the project's files");
+}
+
+#[test]
+fn blocks_that_take_turns_to_fail_are_not_flaky_and_all_are_reported() {
+    let (lab, _server) = lab("n = 1..12\nkind = [good, bad]\nid = ${kind}${n}");
+    let done = lab.run_with(&["--dict", "d"]);
+    let all = items(&done.exits(1).json["configurations"]);
+    assert_eq!(all.len(), 24);
+    assert!(all.iter().all(
+        |one| one["report"]["flaky"] == json!([]) && one["report"]["samples"][0]["id"] == "s/1"
+    ));
+}
+
+#[test]
+fn nothing_is_sent_while_any_block_has_a_mistake() {
+    let (mut lab, server) = lab("config (a) { id=1 }\nconfig (b) { ib=1 }");
+    lab.run_with(&["--dict", "d"]).exits(2).says("there is no variable `id` (in `b`)");
+    lab.settings = "vars: {id: usual}".into();
+    lab.steps(ASK)
+        .run_with(&["--dict", "d"])
+        .exits(2)
+        .says("d:2: error: nothing uses `ib`, and `id` keeps");
+    assert!(ids(&server).is_empty());
+    lab.write("d", "id = 1\nelsewhere = 2");
+    lab.run_with(&["--dict", "d"])
+        .passes()
+        .says("d:2: warning: the project does not use `elsewhere`");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_stops_the_blocks_that_are_left() {
+    let (lab, server) = lab("id = [fine, hang, never]");
+    let child = lab.spawn(&["run", "--dict", "d", "--json", "report.json", "--junit", "junit.xml"]);
+    eventually(|| ids(&server).len() == 2);
+    signal(&child, "-INT");
+    let done = lab.finish(child);
+    assert_eq!(
+        outcomes(&done.exits(3).json),
+        json!([["fine", "passed"], ["hang", "undecided"], ["never", "not run"]])
+    );
+    assert!(lab.read("junit.xml").contains(r#"tests="3" failures="0" errors="2""#));
+}
+
+#[test]
+fn check_runs_no_command_and_still_finds_mistakes() {
+    let mut lab = Lab::new();
+    lab.component("shop", "endpoint: '${url}'");
+    lab.write(
+        "d",
+        "url = `echo x > ran`\nid = x-${url}\nconfig (a) { n=1 }\nconfig (b) { n=many }",
+    );
+    let counting = "{call: ask, request: {id: a, count: '${n}'}}";
+    lab.scenarios(&format!("s: {{steps: [{ASK}]}}\nt: {{steps: [{counting}]}}"));
+    let check = |more: &[&str]| lab.soapstone(&[&["check", "--dict", "d"], more].concat());
+    check(&[]).exits(2).says("many").says("(in `b`)");
+    check(&["--config", "a"]).passes().says("warning: this use of `url` is not checked");
+    let listing: Value =
+        serde_json::from_str(&check(&["--json", "-D", "n=2"]).passes().out).unwrap();
+    assert_eq!(listing["configurations"], json!(["a", "b"]));
+    assert!(!lab.path("ran").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn secrets_are_masked_here_and_on_a_server_which_gets_only_values() {
+    let (lab, server) = lab(
+        "secret code = `echo open-sesame`\nlogin = bad-${code}\nspare = 1\nconfig (a) { id=${login} }\nconfig (b) { id=${host()} }",
+    );
+    let gateway = together(&lab, &[]);
+    let words =
+        ["--dict", "d", "--html", "page.html", "--junit", "junit.xml", "--markdown", "short.md"];
+    for way in [&[][..], &["--server", &gateway.url()]] {
+        let done = lab.run_with(&[&words, way].concat());
+        assert_eq!(outcomes(&done.exits(1).json), json!([["a", "failed"], ["b", "passed"]]));
+        let files =
+            ["page.html", "junit.xml", "short.md", "report.json"].map(|name| lab.read(name));
+        assert!(![done.out, done.err, files.concat(), stored(&lab)].concat().contains("sesame"));
+    }
+    let host = whoami::fallible::hostname().unwrap();
+    assert_eq!(ids(&server), ["bad-open-sesame", &host, "bad-open-sesame", &host]);
+}
+
+#[test]
+fn a_project_reads_its_users_environment_and_never_a_servers() {
+    let (lab, server) = lab("");
+    lab.steps(&ASK.replace("${id}", "${env(SHOP_TOKEN)} ${env(NO_COLOR)}"));
+    let mut gateway = Process::new(&[]);
+    gateway.variable("SHOP_TOKEN", "the-servers").start(&lab);
+    for way in [&[][..], &["--server", &gateway.url()]] {
+        let mut run = lab.command(&[&["run"], way].concat());
+        assert_eq!(run.env("SHOP_TOKEN", "bad-mine").output().unwrap().status.code(), Some(1));
+        assert!(!stored(&lab).contains("bad-mine"));
+    }
+    assert_eq!(ids(&server), ["bad-mine 1"; 2]);
+    let (_, refusal) = gateway.api("", "invokeTestTask", json!({"run": gateway.upload("", &lab)}));
+    assert!(refusal.to_string().contains("`env(SHOP_TOKEN)` cannot be read here"), "{refusal}");
+}
+
+#[test]
+fn backticks_in_a_project_a_row_or_quotes_are_text() {
+    let (mut lab, server) = lab("given = '`touch ran`'");
+    lab.settings = "vars: {own: '`touch ran`'}".into();
+    lab.write("rows.csv", "cell\n`touch ran`\n");
+    lab.scenarios(&format!(
+        "s: {{samples: rows.csv, steps: [{}]}}",
+        ASK.replace("${id}", "${own}${cell}${given}")
+    ));
+    lab.run_with(&["--dict", "d"]).passes();
+    assert_eq!(ids(&server), ["`touch ran`".repeat(3)]);
+    assert!(!lab.path("ran").exists());
+}
+
+#[test]
+fn samples_are_the_product_of_lists_or_a_pairwise_part_of_it() {
+    let (mut lab, server) = lab("");
+    lab.settings = "vars: {most: 3}".into();
+    let with = |samples: &str| {
+        lab.scenarios(&format!(
+            "s: {{samples: {samples}, steps: [{}]}}",
+            ASK.replace("${id}", "${a}${b}${c}")
+        ))
+        .run()
+    };
+    with("{product: {a: [x, NO], b: '01..${most} step 2', c: .}}").passes();
+    assert_eq!(ids(&server), ["x01.", "x03.", "NO01.", "NO03."]);
+    with("{pairwise: {a: 1..3, b: 4..6, c: [7..8, 9]}}").passes();
+    let rows = &ids(&server)[4..];
+    for left_out in 0..3 {
+        let pairs = rows.iter().map(|row| [&row[..left_out], &row[left_out + 1..]].concat());
+        assert_eq!(pairs.collect::<std::collections::BTreeSet<_>>().len(), 9);
+    }
+    assert!(rows.len() <= 12, "{rows:?}");
+    with("{product: {a: 1..99999, b: 1..99999, c: 1}}").exits(2).says("past the limit `samples`");
+    with("{product: {a: [], b: 1, c: 1}}")
+        .exits(2)
+        .says("soapstone.yaml:2: error: `a` has no value");
+}
