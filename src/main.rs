@@ -15,6 +15,7 @@ mod export;
 mod generate;
 mod generated;
 mod health;
+mod hooks;
 mod import;
 mod init;
 mod keys;
@@ -81,6 +82,8 @@ enum Command {
     Report(report::Report),
     /// Chart performance by commit, and name the commit and the service that slowed it
     Trend(Box<trend::Trend>),
+    /// Build, test and measure each commit, with Git's hooks
+    Hooks(hooks::Hooks),
     /// List a contract's services and operations
     Describe(describe::Describe),
     /// Print a valid request for an operation
@@ -117,6 +120,7 @@ impl Command {
             Self::Import(import) => on_runtime(import.execute()),
             Self::Export(export) => export.execute(),
             Self::Report(report) => on_runtime(report.execute()),
+            Self::Hooks(hooks) => on_runtime(hooks.execute()),
             Self::Trend(trend) => on_runtime(trend.execute()),
             Self::Describe(describe) => describe.execute(),
             Self::Sample(sample) => sample.execute(),

@@ -9,6 +9,7 @@ mod data;
 mod encoded;
 mod events;
 mod generating;
+mod hooks;
 mod importing;
 mod language;
 mod late;
