@@ -184,12 +184,13 @@ impl ProjectSource {
     /// What may be stored of it.
     #[must_use]
     pub fn without_secrets(mut self) -> Self {
-        if !std::mem::take(&mut self.secret).is_empty() {
+        if self.has_secrets() {
             // A secret may be part of an address. Without its secrets, the project is never read again.
             for file in self.file.iter_mut().filter(|file| file.path.contains("://")) {
                 (file.path, file.origin) = ("***".into(), None);
             }
         }
+        self.secret.clear();
         self.file.iter_mut().for_each(|file| file.content = None);
         self
     }
