@@ -7,7 +7,7 @@ use soapstone_host::encode;
 
 use crate::serving::{THREE, held};
 use crate::support::services::{Process, stored, together};
-use crate::support::{Lab, Message, eventually, items, total};
+use crate::support::{Lab, Message, Server, eventually, fixture, items, total};
 use crate::tenants::key;
 
 const SHOP: [&str; 4] = ["soapstone.yaml", "shop.wsdl", "schemas/shop.xsd", "schemas/goods.xsd"];
@@ -266,6 +266,27 @@ fn a_project_asks_for_its_files_and_only_those_without_secrets_are_kept() {
             .unwrap()
             .contains("secrets")
     );
+}
+
+#[test]
+fn a_secret_in_the_address_of_a_contract_is_not_kept() {
+    let (mut lab, _) = Lab::of(|_| total(1));
+    let contracts = Server::start(|request| {
+        Message::new(
+            std::fs::read(fixture(request.line.split_once("/from-a-file/").unwrap().1)).unwrap(),
+        )
+    });
+    lab.declare(
+        "other",
+        &format!("wsdl: 'http://127.0.0.1:{}/${{who}}/shop.wsdl', virtual: true", contracts.port),
+    );
+    lab.settings += "\nvars: {who: {file: who.txt}}";
+    lab.write("who.txt", "from-a-file");
+    let server = together(lab.steps("{call: shop.ask, request: {id: a}}"), &[]);
+    let browser = Browser::at(&server);
+    let session = browser.start("/new", &run(&lab, &[], &[&SHOP[..], &["who.txt"]].concat()));
+    assert!(browser.ended(&session).contains("Passed") && !contracts.requests().is_empty());
+    assert!(!stored(&lab).contains("from-a-file"));
 }
 
 #[test]

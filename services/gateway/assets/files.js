@@ -89,7 +89,8 @@ export async function content(file) {
     const [blob, reader] = [await file.read(), new FileReader()];
     return await new Promise((resolve, reject) => {
       reader.onload = () => resolve(String(reader.result).split(",")[1] ?? "");
-      reader.onerror = () => reject(new Error("it has changed since you chose it; choose it again"));
+      reader.onerror = () =>
+        reject(new Error("it has changed since you chose it; choose it again"));
       reader.readAsDataURL(blob);
     });
   } catch (error) {

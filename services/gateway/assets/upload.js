@@ -26,9 +26,8 @@ let chosen = new Map();
 const loose = new Map();
 /** @type {Map<string, Chosen>} Those that the project has asked for, by its own paths for them. */
 let named = new Map();
-/** Only the latest check may show its findings. */
-let latest = 0;
-let isStarting = false;
+/** @type {"check" | "start" | undefined} What is to be asked for next. */
+let wanted;
 
 /** @param {string} path */
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
@@ -48,7 +47,10 @@ function offer(select, values) {
 function settings() {
   const data = new FormData(form);
   const text = (/** @type {string} */ name) => String(data.get(name) ?? "").trim() || undefined;
-  const list = (/** @type {string} */ name) => text(name)?.split(/\s*,\s*/).filter(Boolean) ?? [];
+  const list = (/** @type {string} */ name) =>
+    text(name)
+      ?.split(/\s*,\s*/)
+      .filter(Boolean) ?? [];
   const variables = (/** @type {string} */ kind) => {
     const values = data.getAll(`${kind}-value`);
     const all = data.getAll(`${kind}-name`).map((name, at) => ({
@@ -100,37 +102,49 @@ function supply(path) {
 }
 
 /**
- * Has the project checked, and started if that is asked for and it has no mistake.
- * @param {boolean} start
+ * Offers the project until it lacks no file that is at hand. Gives the last answer.
+ * @param {boolean} start Whether it is to run, if it has no mistake.
  */
-async function send(start) {
-  if (isStarting || !entry.value) return;
-  const turn = ++latest;
-  [isStarting, findings.ariaBusy] = [start, "true"];
-  complain(alert);
-  try {
+async function negotiate(start) {
+  for (let round = 1; ; round++) {
     supply(entry.value);
-    for (let round = 1; ; round++) {
-      const run = settings();
-      const project = { ...run.project, file: await files() };
-      const answer = await act(start ? "new" : "new/check", { ...run, project });
-      if (turn !== latest) return;
-      if (answer.next) return location.assign(new URL(answer.next, root));
-      if (answer.environments.length > 0) offer(environment, answer.environments);
-      const isSame = environment.value === (project.environment ?? "");
-      if (!answer.lacking.map(supply).includes(true) && (isSame || start)) {
-        show(findings, answer.findings);
-        if (start) findings.focus();
-        break;
-      }
-      if (round === DEEP) [...chosen.keys()].filter((path) => /\.xsd$/i.test(path)).map(supply);
-    }
-  } catch (error) {
-    if (turn !== latest) return;
-    findings.replaceChildren();
-    complain(alert, error);
+    const run = settings();
+    const project = { ...run.project, file: await files() };
+    const answer = await act(start ? "new" : "new/check", { ...run, project });
+    if (answer.next || wanted) return answer;
+    if (answer.environments.length > 0) offer(environment, answer.environments);
+    const isSame = environment.value === (project.environment ?? "");
+    if (!answer.lacking.map(supply).includes(true) && (isSame || start)) return answer;
+    if (round === DEEP) [...chosen.keys()].filter((path) => /\.xsd$/i.test(path)).map(supply);
   }
-  [isStarting, findings.ariaBusy] = [false, null];
+}
+
+/**
+ * Has the project checked or started. A large one takes the server a while, so only one request is
+ * under way, and of those that wait only the last is sent.
+ * @param {"check" | "start"} purpose
+ */
+async function send(purpose) {
+  const doing = findings.dataset.doing;
+  if (!entry.value || doing === "start" || wanted === "start") return;
+  wanted = purpose;
+  if (doing) return;
+  while (wanted) {
+    const start = wanted === "start";
+    [findings.dataset.doing, findings.ariaBusy, wanted] = [wanted, "true", undefined];
+    complain(alert);
+    try {
+      const answer = await negotiate(start);
+      if (answer.next) return location.assign(new URL(answer.next, root));
+      if (!wanted) show(findings, answer.findings);
+      if (start) findings.focus();
+    } catch (error) {
+      findings.replaceChildren();
+      complain(alert, error);
+    }
+  }
+  delete findings.dataset.doing;
+  findings.ariaBusy = null;
 }
 
 /**
@@ -171,7 +185,7 @@ async function take(choice) {
     if (entries.length === 0) {
       throw new Error("there is no project file here, such as soapstone.yaml or an XML test suite");
     }
-    await send(false);
+    await send("check");
   } catch (error) {
     findings.replaceChildren();
     complain(alert, error);
@@ -188,7 +202,7 @@ form.addEventListener("change", ({ target }) => {
   if (target === entry) offer(environment, []);
   // Another project file or environment may name other files.
   if (target === entry || target === environment) named = new Map();
-  send(false);
+  send("check");
 });
 
 form.addEventListener("click", ({ target }) => {
@@ -205,13 +219,13 @@ form.addEventListener("click", ({ target }) => {
     const group = target.closest(".variables") ?? form;
     target.closest(".variable")?.remove();
     find("[data-add]", HTMLButtonElement, group).focus();
-    send(false);
+    send("check");
   }
 });
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (entry.value) send(true);
+  if (entry.value) send("start");
   else complain(alert, "choose a project first");
 });
 
@@ -229,4 +243,4 @@ document.addEventListener("drop", (event) => {
   take(dropped(event.dataTransfer));
 });
 
-send(false);
+send("check");

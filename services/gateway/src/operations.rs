@@ -42,10 +42,19 @@ impl Served {
 
     /// Checks a project, and gives it as the other services are to have it, with its name and its
     /// number of samples.
-    async fn prepare(&self, mut run: RunInput, call: &Call) -> Outcome<(RunInput, String, u64)> {
+    async fn prepare(
+        &self,
+        mut run: RunInput,
+        checked: Option<Opened>,
+        call: &Call,
+    ) -> Outcome<(RunInput, String, u64)> {
         run.checked_jobs()?;
-        let Opened { project, fetched } =
-            self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?;
+        let Opened { project, fetched } = match checked {
+            Some(opened) => opened,
+            None => {
+                self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?
+            }
+        };
         let changed = run.strategy.iter().flat_map(|strategy| &strategy.changed).chain(&run.fixed);
         project
             .check_components(&changed.cloned().collect::<Vec<_>>())
@@ -108,6 +117,16 @@ impl Served {
         input: Invocation,
         call: &Call,
     ) -> Outcome<Invoked> {
+        self.take(input, None, call).await
+    }
+
+    /// `checked` is its project, if a guarded library has checked that already.
+    pub(crate) async fn take(
+        self: &Rc<Self>,
+        input: Invocation,
+        checked: Option<Opened>,
+        call: &Call,
+    ) -> Outcome<Invoked> {
         let (tenant, id) = (
             self.tenant(&call.caller.tenant)?,
             input.task_id.as_deref().map_or_else(Uuid::now_v7, Head::session),
@@ -134,7 +153,7 @@ impl Served {
         let method = input.method_id.unwrap_or_else(|| RUN_METHOD.into());
         let (input, name, samples) = match (method == RUN_METHOD, input.run, input.document) {
             (true, Some(run), _) => self
-                .prepare(run, call)
+                .prepare(run, checked, call)
                 .await
                 .map(|(run, name, samples)| (Input::Run(run.into()), name, samples))?,
             (true, None, _) => {

@@ -140,8 +140,8 @@ impl Visit<'_> {
                 &json!({"lacking": lacking, "environments": environments, "findings": String::from(findings)}),
             )
         };
-        let project = match opened {
-            Ok(Opened { project, .. }) => project,
+        let opened = match opened {
+            Ok(opened) => opened,
             Err((_, problems)) => {
                 let count = counted(problems.errors() as u64, "mistake");
                 return Ok(answer(markup!(
@@ -151,6 +151,7 @@ impl Visit<'_> {
                 )));
             }
         };
+        let project = opened.project.clone();
         project
             .check_components(run.strategy.as_ref().map_or(&[], |strategy| &strategy.changed))
             .map_err(ServiceError::input)?;
@@ -179,7 +180,11 @@ impl Visit<'_> {
             }
             file.push(one);
         }
-        self.invoke(RunInput { project: ProjectSource { file, ..source }, command, ..run }).await
+        self.invoke(
+            RunInput { project: ProjectSource { file, ..source }, command, ..run },
+            Some(opened),
+        )
+        .await
     }
 
     pub(super) async fn again(&self, id: &str) -> Outcome<Response> {
@@ -188,13 +193,13 @@ impl Visit<'_> {
                 "its secrets were not stored, and must be given again",
             ));
         }
-        self.invoke(self.tenant.recipe(id)?.run).await
+        self.invoke(self.tenant.recipe(id)?.run, None).await
     }
 
-    async fn invoke(&self, run: RunInput) -> Outcome<Response> {
+    async fn invoke(&self, run: RunInput, checked: Option<Opened>) -> Outcome<Response> {
         let invocation = Invocation { run: Some(run), ..Invocation::default() };
         let call = call("invokeTestTask", &invocation, self.caller.clone(), self.request).await?;
-        let id = self.gateway.invoke(invocation, &call).await?.task_id.unwrap_or_default();
+        let id = self.gateway.take(invocation, checked, &call).await?.task_id.unwrap_or_default();
         Ok(json(&json!({"next": format!("sessions/{}", Head::session(&id))})))
     }
 }
