@@ -168,7 +168,8 @@ fn every_mistake_has_its_place() {
         t.txt:4: error: there is no variable `amout`
     "#]]
     .assert_eq(&errors(text(template, dictionary, &[])));
-    text("\n${a\n}", "", &[]).exits(2).says("t.txt:2: error: this `${` has no closing");
+    text("\n${a\n}", "spare=1", &[]).exits(2).says("t.txt:2: error: this `${` has no closing");
+    text("", "# nothing", &[]).exits(2).says("d: error: this dictionary has no variable");
     text("${a}", "a=1", &["-D", "b=1"]).exits(2).says("-D sets `b`");
     let doubling: String =
         (0..60).map(|at| format!("v{at} = ${{v{0}}}${{v{0}}}\n", at + 1)).collect();
@@ -206,6 +207,7 @@ fn a_command_that_fails_or_hangs_is_an_error_that_shows_no_secret() {
     );
     let done = text("${a}", "a = `exec sleep 600`", &["--command-timeout", "50ms"]);
     done.exits(2).says("d:1: error: the command of `a` did not end within 50ms");
+    text("${a}", "a = `exec yes`", &["--command-timeout", "60s"]).exits(2).says("printed over");
     text("", "token = abcd\nconfig (${token}) {\n}", &[]).exits(2).says("cannot use a secret");
     assert_eq!(text("", "token = [abcd, efgh]", &["--list"]).out, "t_1.txt\nt_2.txt\n");
 }
@@ -294,7 +296,7 @@ fn xml_and_json_readers_get_every_value_back() {
     let json = r#"{"in": "\"${v}", "out": ${v}, ${v}: [${v}]}"#;
     for value in ODD {
         let words = ["-D", &format!("v={value}")];
-        let written = render(&lab, ("t.xml", xml), "", &words).out;
+        let written = render(&lab, ("t.xml", xml), "spare=1", &words).out;
         let tree = Tree::parse(&written, 10).unwrap();
         let texts: Vec<String> = tree.root().children().map(|one| one.text().into()).collect();
         assert_eq!(texts, [value.to_owned(), format!("{value}]>")], "{written}");
@@ -303,7 +305,8 @@ fn xml_and_json_readers_get_every_value_back() {
             "{written}"
         );
         let read: Value =
-            serde_json::from_str(&render(&lab, ("t.json.tmpl", json), "", &words).out).unwrap();
+            serde_json::from_str(&render(&lab, ("t.json.tmpl", json), "spare=1", &words).out)
+                .unwrap();
         assert_eq!(
             read,
             serde_json::json!({"in": format!("\"{value}"), "out": value, value: [value]})
@@ -348,6 +351,8 @@ fn yaml_gets_quotes_only_where_it_needs_them() {
         last: 1
     "#]]
     .assert_eq(&done.passes().out);
+    let folded = render(&Lab::new(), ("t.yml", "a: >\n p${v}q"), "v=", &["-D", "v=\n1\n\n 2\n3\n"]);
+    assert_eq!(folded.passes().out, "a: >\n p\n\n 1\n \n  2\n 3\n\n q");
 }
 
 #[test]

@@ -113,8 +113,15 @@ pub(crate) async fn run(command: &Command, values: &Values, folder: &Path) -> Re
 pub async fn output(line: &Text, folder: &Path, timeout: Duration) -> Result<String, String> {
     let lost = |error: std::io::Error| format!("has an output that cannot be read: {error}");
     let (mut file, mut text) = (tempfile::tempfile().map_err(lost)?, String::new());
-    finish(shell_for(line, &Values::default())?, folder, timeout, Some(&file)).await?;
-    if file.seek(SeekFrom::End(0)).map_err(lost)? > LARGEST_OUTPUT {
+    let is_flooded = || file.metadata().is_ok_and(|file| file.len() > LARGEST_OUTPUT);
+    let flooded = async {
+        while !is_flooded() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let finished = finish(shell_for(line, &Values::default())?, folder, timeout, Some(&file));
+    tokio::select! { finished = finished => finished?, () = flooded => {} }
+    if is_flooded() {
         return Err(format!("printed over {LARGEST_OUTPUT} bytes"));
     }
     file.rewind()

@@ -83,6 +83,17 @@ fn parts(text: &Text) -> Vec<Text> {
     Some(text.split().1).filter(|values| !values.is_empty()).unwrap_or_else(|| vec![text.clone()])
 }
 
+fn is_telling(secret: &str) -> bool {
+    !matches!(secret.trim(), "" | "true" | "false")
+}
+
+fn masking(secrets: Vec<String>) -> impl Fn(String) -> String {
+    move |text| {
+        let long = secrets.iter().filter(|secret| secret.len() >= 4);
+        long.fold(text, |text, secret| text.replace(secret, "***"))
+    }
+}
+
 impl Project {
     /// The secrets that are the same for every sample.
     fn constant_secrets(&self) -> Vec<String> {
@@ -100,23 +111,21 @@ impl Project {
         let all = pieces.chain(self.supplied.iter().map(|(_, value)| value.clone())).chain(
             headers.map(|(_, header)| String::from_utf8_lossy(header.as_bytes()).into_owned()),
         );
-        all.filter(|secret| !matches!(secret.trim(), "" | "true" | "false")).collect()
+        all.filter(|secret| is_telling(secret)).collect()
     }
 
     /// Masks the secrets that are the same for every sample.
     pub fn mask(&self) -> impl Fn(String) -> String + use<> {
-        let secrets = self.constant_secrets();
-        move |text: String| {
-            secrets
-                .iter()
-                .filter(|secret| secret.len() >= 4)
-                .fold(text, |text, secret| text.replace(secret, "***"))
-        }
+        masking(self.constant_secrets())
     }
 
-    /// A mistake may quote a value, and that may be a secret.
-    pub(crate) fn masked(&self, problems: Problems) -> Problems {
-        let (mask, mut masked) = (self.mask(), Problems::default());
+    /// A mistake may quote a value, and that may be a secret. The project's secret `variables`
+    /// count too, since it may have no scenario left that holds them.
+    pub(crate) fn masked(&self, problems: Problems, variables: &[Text]) -> Problems {
+        let none = Values::default();
+        let values = variables.iter().map(|text| text.render(&none).into_owned());
+        let secrets = values.filter(|value| is_telling(value)).chain(self.constant_secrets());
+        let (mask, mut masked) = (masking(secrets.collect()), Problems::default());
         masked.extend(problems.into_iter().map(|problem| Problem {
             message: mask(problem.message),
             help: problem.help.map(&mask),

@@ -365,6 +365,15 @@ impl Dictionary {
             let read = reader.file(file.clone(), &Place::new(file.name(), 0));
             reader.problems.keep(read);
         }
+        let is_empty = reader.entries + reader.names.len() + reader.problems.errors() == 0;
+        if is_empty && !files.is_empty() {
+            return Err(reader
+                .dictionary
+                .shared
+                .place
+                .error("this dictionary has no variable and no block")
+                .into());
+        }
         if reader.problems.errors() > 0 { Err(reader.problems) } else { Ok(reader.dictionary) }
     }
 

@@ -226,7 +226,7 @@ impl Writer {
                         "has a control character or starts with a blank, so it needs double quotes",
                     );
                 }
-                self.block(&value, indent, is_folded);
+                self.block(&value, following, indent, is_folded);
             }
             _ if value.contains('\n') => {
                 self.out += &value.replace("\r\n", "\n").replace('\n', self.line_end);
@@ -236,21 +236,24 @@ impl Writer {
         Ok(())
     }
 
-    fn block(&mut self, value: &str, indent: usize, is_folded: bool) {
-        let is_flush = |line: &str| !line.starts_with([' ', '\t']);
-        let lines: Vec<&str> = value.split('\n').collect();
-        self.out.push_str(lines[0]);
-        for (at, line) in lines.iter().enumerate().skip(1) {
-            // Folding makes a blank of one break between two lines that are not indented further.
-            let is_lost = is_folded
-                && !lines[at - 1].is_empty()
-                && is_flush(lines[at - 1])
-                && lines[at..]
-                    .iter()
-                    .find(|line| !line.is_empty())
-                    .is_some_and(|line| is_flush(line));
-            self.out += &self.line_end.repeat(1 + usize::from(is_lost));
-            self.out.extend([&" ".repeat(indent), *line]);
+    fn block(&mut self, value: &str, following: &str, indent: usize, is_folded: bool) {
+        let is_flush =
+            |line: &str| line.starts_with(|c: char| !matches!(c, ' ' | '\t' | '\r' | '\n'));
+        let mut rest = value;
+        for line in value.split_inclusive('\n') {
+            rest = &rest[line.len()..];
+            self.out.push_str(line.trim_end_matches('\n'));
+            if line.ends_with('\n') {
+                // Folding loses one break between two lines that are not indented further.
+                let is_lost = is_folded && {
+                    let last =
+                        self.out.rsplit(['\r', '\n']).next().and_then(|last| last.get(indent..));
+                    let next =
+                        || Some(rest.trim_start_matches('\n')).filter(|next| !next.is_empty());
+                    last.is_some_and(is_flush) && is_flush(next().unwrap_or(following))
+                };
+                self.out += &(self.line_end.repeat(1 + usize::from(is_lost)) + &" ".repeat(indent));
+            }
         }
     }
 

@@ -155,6 +155,8 @@ fn secrets_are_masked_here_and_on_a_server_which_gets_only_values() {
     }
     let host = whoami::fallible::hostname().unwrap();
     assert_eq!(ids(&server), ["bad-open-sesame", &host, "bad-open-sesame", &host]);
+    let mistake = lab.steps("{sleep: '${code}'}, {call: '${code}'}").run_with(&["--dict", "d"]);
+    assert!(!mistake.exits(2).err.contains("sesame"), "{}", mistake.err);
 }
 
 #[test]

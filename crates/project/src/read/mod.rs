@@ -203,6 +203,7 @@ pub fn load_with(
         mentioned,
         defined,
         supplied,
+        secrets,
         secret_files,
         origins,
         ..
@@ -262,7 +263,7 @@ pub fn load_with(
         check::samples(&project, keeper, &mut problems);
     }
     let is_whole = problems.errors() == 0;
-    let problems = project.masked(variables::excused(problems));
+    let problems = project.masked(variables::excused(problems), &secrets);
     if !is_whole {
         return Err(problems);
     }

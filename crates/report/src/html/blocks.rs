@@ -16,6 +16,8 @@ const VARIABLES: usize = 8;
 pub(crate) fn failures(number: usize, summary: &Summary, blobs: Blobs<'_>) -> Html {
     // Users' text has no bare apostrophe, so this finds only markup.
     let cards = String::from(super::failures::cards(summary, blobs));
+    // The page has no list of samples to link to.
+    let cards = cards.replace("class='list-link'", "hidden");
     Html::trusted(cards.replace("id='cause-", &format!("id='cause-{number}-")))
 }
 
@@ -26,9 +28,7 @@ fn configurations(all: &Comparison) -> Html {
             true => markup!("{}", one.name),
             false => markup!("<a href='#configuration-{}'>{}</a>", at, one.name),
         };
-        let values = varied
-            .iter()
-            .map(|name| markup!("<td class='words'><code>{}</code></td>", one.value(name)));
+        let values = varied.iter().map(|name| markup!("<td><code>{}</code></td>", one.value(name)));
         markup!(
             "<th scope='row'>{}</th><td><span class='badge {}'>{}</span></td>{}<td>{}</td>\
              <td class='number'>{}</td><td class='words'>{}</td>",
