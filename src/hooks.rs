@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use soapstone_hooks::{Error, Interrupts, Job, Stage};
 
 use crate::exit::{Done, Exit, Trouble, say};
+use crate::shared::process_variables;
 use crate::signals::Signals;
 
 #[derive(Args)]
@@ -84,7 +85,7 @@ impl Hooks {
         let (interrupts, mut signals) = (Interrupts::default(), Signals::listen()?);
         let seen = interrupts.clone();
         let mut work = tokio::task::spawn_blocking(|| {
-            self.action.execute(&soapstone_hooks::Hooks::open(seen, say)?)
+            self.action.execute(&soapstone_hooks::Hooks::open(process_variables(), seen, say)?)
         });
         loop {
             tokio::select! {

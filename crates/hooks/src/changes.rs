@@ -1,12 +1,13 @@
 //! Finds a commit's project, and the components that its changed paths belong to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use soapstone_project::{Component, Options, Project};
 use soapstone_source::{Document, Documents, Location, Problems};
+use soapstone_template::{HOST, USER};
 use soapstone_transport::Reader;
 
 use crate::git::{items, path_of};
@@ -48,20 +49,26 @@ impl Hooks {
         Ok(items(&list.arg(commit).bytes()?).map(path_of).collect())
     }
 
-    /// A project that was pushed is read as a server reads one: it may hold no command, and gets no
-    /// variable and no file from outside its checkout.
+    /// The variables that a project may read. Of a server's, a pushed one gets only those that
+    /// calling a Gateway takes.
+    pub(crate) fn variables(&self, is_pushed: bool) -> BTreeMap<String, String> {
+        let open = [HOST, USER, "SSL_CERT_DIR", "SSL_CERT_FILE", "SYSTEMROOT"];
+        let mut variables = self.variables.clone();
+        variables
+            .retain(|name, _| !is_pushed || open.iter().any(|one| one.eq_ignore_ascii_case(name)));
+        variables
+    }
+
+    /// A project that was pushed loads only if it needs no file from outside its checkout.
     pub(crate) fn load(
         &self,
         top: &Path,
         file: &Path,
         is_pushed: bool,
     ) -> Result<Project, Problems> {
-        let text = |text: std::ffi::OsString| text.into_string().ok();
-        let variables = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value)));
         let options = Options {
             environment: self.settings.get("env").map(str::to_owned),
-            process: variables.filter(|_| !is_pushed).collect(),
-            on_server: is_pushed,
+            process: self.variables(is_pushed),
             unchecked: true,
             ..Options::default()
         };

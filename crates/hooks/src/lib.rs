@@ -18,6 +18,7 @@ mod settings;
 mod stage;
 mod status;
 
+use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -93,15 +94,28 @@ pub struct Hooks {
     settings: Settings,
     /// The `soapstone` executable.
     program: PathBuf,
+    /// Those of this process, as a project sees them.
+    variables: BTreeMap<String, String>,
     interrupts: Interrupts,
     say: fn(&str),
 }
 
 impl Hooks {
-    pub fn open(interrupts: Interrupts, say: fn(&str)) -> Result<Self> {
+    pub fn open(
+        variables: BTreeMap<String, String>,
+        interrupts: Interrupts,
+        say: fn(&str),
+    ) -> Result<Self> {
         let repository = Repository::current()?;
         let program = std::env::current_exe().map_err(at(Path::new("soapstone")))?;
-        Ok(Self { settings: Settings::read(&repository)?, repository, program, interrupts, say })
+        Ok(Self {
+            settings: Settings::read(&repository)?,
+            repository,
+            program,
+            variables,
+            interrupts,
+            say,
+        })
     }
 
     fn note(&self, text: &str) {

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
+use soapstone_template::HOST;
 use soapstone_trend::{FORMAT, Measurement, Recording, measurements};
 use url::Url;
 
@@ -33,12 +34,8 @@ impl Hooks {
     }
 
     pub(crate) fn host(&self) -> Result<String> {
-        let asked = || {
-            let name = output(Command::new("uname").arg("-n"), b"").ok()?.ok()?;
-            Some(String::from_utf8_lossy(&name).trim().to_owned())
-        };
         let set = self.settings.get("host").map(str::to_owned);
-        let host = set.or_else(|| std::env::var("COMPUTERNAME").ok()).or_else(asked);
+        let host = set.or_else(|| self.variables.get(HOST).cloned());
         host.ok_or_else(|| Error::Input("this machine has no name; set soapstone.host".into()))
     }
 
@@ -134,7 +131,8 @@ impl Hooks {
         let mut sbatch = Command::new("sbatch");
         leave_hook(&mut sbatch)
             .current_dir(&logs)
-            .args(["--parsable", "--dependency=singleton", "--output=%j.log"])
+            .args(["--parsable", "--dependency=singleton"])
+            .arg(format!("--output={}/%j.log", logs.to_string_lossy().replace('%', "%%")))
             .arg(format!("--job-name=soapstone-{}", short(&name)))
             .args(options);
         let answer = output(&mut sbatch, script.as_bytes())

@@ -161,7 +161,8 @@ impl Hooks {
             let new = tempfile::tempdir_in(parent).map_err(at(parent))?;
             let made = new.path().join("results");
             let shared = self.settings.of_git("core.sharedRepository");
-            let init = Git::new("init --quiet --bare --template=");
+            let init = Git::new("init --quiet --bare --template= --initial-branch");
+            let init = init.arg(branch_of(&self.host()?));
             init.args(shared.map(|with| format!("--shared={with}"))).arg(&made).run()?;
             fs::remove_dir(&folder).ok();
             fs::rename(&made, &folder).ok();

@@ -194,7 +194,6 @@ impl<'a> Bench<'a> {
         });
         fs::remove_file(self.results()).ok();
         let mut command = self.command(stage, &action);
-        command.env("SOAPSTONE_CHANGED", changed.join(","));
         let end = process::run(&mut command, hooks.settings.timeout()?, &hooks.interrupts);
         match end.map_err(|error| Error::Trouble(format!("the {name} stage: {error}")))? {
             End::Exited(status, time) => Ok(Some(Ran { stage, action, status, time })),
@@ -212,34 +211,44 @@ impl<'a> Bench<'a> {
             Action::Line(_) => Command::new("sh"),
             Action::Own(_) | Action::Remote(_) => Command::new(program),
         };
-        match action {
-            Action::Line(line) => command.args(["-c", line, stage.name()]).args(changed),
-            Action::Own(words) if stage == Stage::Correctness => command.args(words).args(changed),
-            Action::Own(words) => command.args(words),
-            Action::Remote(words) => {
-                command.args(words).args(changed).arg("--json").arg(self.results())
-            }
-        };
         leave_hook(&mut command)
             .current_dir(&self.checkout.folder)
             .env("PATH", path_with(program))
             .env("SOAPSTONE_STAGE", stage.name())
             .env("SOAPSTONE_COMMIT", &self.job.commit)
             .env("SOAPSTONE_BRANCH", self.job.branch.as_deref().unwrap_or_default())
+            .env("SOAPSTONE_CHANGED", Vec::from_iter(self.changed.clone()).join(","))
             .env("SOAPSTONE_PATHS", self.checkout.own_file("paths"))
             .env_remove("SOAPSTONE_RESULTS");
-        // Outside the checkout, the Scheduler's history outlives a clean build.
-        if std::env::var_os("SOAPSTONE_STATE").is_none() {
-            command.env("SOAPSTONE_STATE", repository.home().join("state"));
-        }
         if matches!(stage, Stage::Performance | Stage::Parallel) {
             command.env("SOAPSTONE_RESULTS", self.results());
         }
-        if let Some(gateway) = self.hooks.gateway(stage) {
-            command.env("SOAPSTONE_SERVER", gateway);
-            command
-                .envs(settings.path("keyFile", repository).map(|key| ("SOAPSTONE_KEY_FILE", key)));
-        }
+        // Outside the checkout, the Scheduler's history outlives a clean build.
+        let state = std::env::var_os("SOAPSTONE_STATE");
+        let gateway = self.hooks.gateway(stage);
+        let key = gateway.and(settings.path("keyFile", repository));
+        let options = [
+            ("--state", "SOAPSTONE_STATE", state.or(Some(repository.home().join("state").into()))),
+            ("--server", "SOAPSTONE_SERVER", gateway.map(OsString::from)),
+            ("--key-file", "SOAPSTONE_KEY_FILE", key.map(OsString::from)),
+        ];
+        command.envs(options.iter().filter_map(|(_, name, value)| Some((name, value.as_ref()?))));
+        match action {
+            Action::Line(line) => command.args(["-c", line, stage.name()]).args(changed),
+            Action::Own(words) if stage == Stage::Correctness => command.args(words).args(changed),
+            Action::Own(words) => command.args(words),
+            Action::Remote(words) => {
+                if self.job.is_pushed {
+                    // With the variables that it was checked with, it reads the same files again.
+                    command.env_clear().envs(self.hooks.variables(true));
+                }
+                command.args(words).args(changed).arg("--json").arg(self.results());
+                let given = options
+                    .into_iter()
+                    .filter_map(|(option, _, value)| Some([option.into(), value?]));
+                command.args(given.flatten())
+            }
+        };
         command
     }
 }

@@ -77,8 +77,8 @@ fn a_pushed_project_runs_only_on_a_gateway_and_never_its_commands() {
         !lab.path("ran").exists() && shop.requests().is_empty() && server.recordings().is_empty()
     );
 
-    push(call).passes().says("recorded");
-    assert_eq!(shop.requests().len(), 1);
+    push(&call.replace("id: 1", "id: '${env(EMAIL, hidden)}'")).passes().says("recorded");
+    assert_eq!(Vec::from_iter(shop.requests().iter().map(|one| one.field("id"))), ["hidden"]);
     assert!(server.recordings()[0]["measurements"][0]["testTime"].is_f64());
     drop(gateway);
     push(&format!("{call}, {call}")).passes().says("The push stands");
@@ -92,7 +92,7 @@ fn a_batch_job_measures_its_own_commit_later() {
     let (work, server) = pair(&lab, "");
     work.script(
         "../bin/sbatch",
-        r#"cat >> "$HOME/job$(ls "$HOME" | grep -c job)"; echo "$5|$6" >> "$LOG"; echo '41;west'"#,
+        r#"cat >> "$HOME/job$(ls "$HOME" | grep -c job)"; echo "$5|$6" >> "$LOG"; echo "$3" > "$HOME/output"; echo '41;west'"#,
     );
     server.set("slurm", "true").set("sbatch", "-N2 --comment='a b'").set("host", "cluster");
     server.set("parallel", r#"echo "$(cat file) $SOAPSTONE_BRANCH" >> "$LOG""#);
@@ -107,4 +107,6 @@ fn a_batch_job_measures_its_own_commit_later() {
     let last = &server.recordings()[1];
     assert_eq!(json!([last["host"], last["branch"]]), json!(["cluster", ODD]));
     assert!(!lab.path("pwned").exists());
+    // SLURM expands `%` in the whole path of a log.
+    assert!(lab.read("output").ends_with("/it's %%j.git/soapstone/jobs/%j.log\n"));
 }
