@@ -105,17 +105,40 @@ def timed(soapstone: str, folder: Path, commits: int) -> list[str]:
     return [f"{commits:,}", f"{time.perf_counter() - started:.3f} s"]
 
 
+def pinned(soapstone: str, folder: Path, service: str) -> list[str]:
+    """Load-tests the real bank at twelve commits. From the ninth, one service has a delay."""
+    for commit in range(12):
+        slow = ["--slow", f"{service}=1ms"] * (commit >= 8)
+        words = [soapstone, "demo", "--serve", "--fault", "none", "--out", "bank", *slow]
+        with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE) as bank:
+            assert bank.stdout and bank.stdout.readline()
+            words = [soapstone, "load", "bank", "--users", "1", "--samples", "300"]
+            words += ["--json", f"{service}/{commit:02}.json"]
+            subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL)
+            bank.terminate()
+    words = [soapstone, "trend", service, "--json", "found.json"]
+    subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL)
+    found = json.loads((folder / "found.json").read_text())["regressions"]
+    return [
+        f"{service}, from 08",
+        "; ".join(f"{one['service']} at {one['commit']}" for one in found),
+    ]
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--histories", type=int, default=1000)
     options.add_argument("--first-seed", type=int, default=100_000)
     given = options.parse_args()
+    given.soapstone = str(Path(given.soapstone).resolve())
     seeds = range(given.first_seed, given.first_seed + given.histories)
     with tempfile.TemporaryDirectory() as name:
         rows = [judged(given.soapstone, Path(name), kind, seeds) for kind in KINDS]
         table(["Noise", "At the right commit", "Among those named", "False alarms"], rows)
         sizes = [timed(given.soapstone, Path(name), commits) for commits in (100, 10_000, 100_000)]
         table(["Commits", "To read, judge and draw"], sizes)
+        delays = [pinned(given.soapstone, Path(name), one) for one in ("atm", "gate", "accounts")]
+        table(["A delay of 1 ms in", "Regressions found"], delays)
 
 
 if __name__ == "__main__":

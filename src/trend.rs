@@ -15,6 +15,9 @@ use crate::exit::{Done, Exit, Trouble};
 use crate::keys::KeyArgs;
 use crate::shared::ReportFiles;
 
+const NO_RESULTS: &str =
+    "the hooks have kept no results here; name a results repository, or a CSV or JSON file";
+
 #[derive(Args)]
 pub(crate) struct Trend {
     /// Results repositories, CSV or JSON files, or folders of them; by default the hooks' results
@@ -62,6 +65,17 @@ fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> 
         documents.push(document(source.into(), fs::read(source).map_err(unreadable)?));
         return Ok(());
     }
+    if source.join(".git").exists() || source.join("HEAD").is_file() {
+        let files = soapstone_hooks::read_results(source)?;
+        if !files.is_empty() {
+            documents.extend(files.into_iter().map(|(name, bytes)| document(name.into(), bytes)));
+            return Ok(());
+        }
+        // A repository of code may have results of its own.
+        if let Some(own) = soapstone_hooks::results_folder(source).filter(|own| own.is_dir()) {
+            return collect(&own, documents);
+        }
+    }
     let entries = fs::read_dir(source).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?.iter().map(|e| e.path()).collect();
     paths.sort();
@@ -77,7 +91,12 @@ fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> 
 impl Trend {
     fn read(&self) -> Result<(Vec<Recording>, Vec<Location>), Trouble> {
         let (mut documents, mut recordings, mut problems) = <(_, Vec<_>, Problems)>::default();
-        self.sources.iter().try_for_each(|source| collect(source, &mut documents))?;
+        let own = || soapstone_hooks::results_folder(Path::new(".")).filter(|own| own.is_dir());
+        let sources = match &self.sources[..] {
+            [] => vec![own().ok_or_else(|| Trouble::Usage(NO_RESULTS.into()))?],
+            given => given.to_vec(),
+        };
+        sources.iter().try_for_each(|source| collect(source, &mut documents))?;
         for document in &documents {
             match soapstone_trend::recordings(document) {
                 Ok(own) => recordings.extend(own),

@@ -67,3 +67,18 @@ fn hooks_at_once_and_clones_on_one_host_lose_no_result() {
     clones[3].set("results", "../schemas");
     clones[3].attempt("soapstone hooks measure").exits(2).says("neither a Git repository");
 }
+
+#[test]
+fn trend_names_the_commit_from_what_the_hooks_kept() {
+    let lab = Lab::new();
+    let repository = Repository::new(&lab, "code");
+    repository.attempt("soapstone trend").exits(2).says("no results here");
+    repository.set("performance", r#"echo "{\"seconds\": $(cat file)}" > "$SOAPSTONE_RESULTS""#);
+    for (at, seconds) in ["1.00", "1.01", "1.02", "1.50", "1.51"].into_iter().enumerate() {
+        repository.commit(seconds, &format!("step-{at}")).passes();
+    }
+    let slow = repository.sh("git rev-parse --short=8 HEAD~1");
+    for command in ["soapstone trend", "cd ..; soapstone trend code/.git/soapstone/results.git"] {
+        repository.attempt(command).exits(1).says(&format!("slower at {slow}  step-3"));
+    }
+}
