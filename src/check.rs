@@ -5,7 +5,7 @@ use std::io::Write;
 use clap::Args;
 use serde_json::{Value, json};
 use soapstone_engine::Mask;
-use soapstone_project::{Project, Sample};
+use soapstone_project::{Options, Project, Sample};
 use soapstone_source::{Location, excerpt};
 
 use crate::dict::DictArgs;
@@ -39,7 +39,10 @@ impl Check {
     }
 
     pub(crate) fn execute(self) -> Done {
-        let loaded = self.project.load(Default::default()).and_then(crate::derive::checked);
+        let (args, unchecked) = (&self.project, self.from.is_some());
+        let options = Options { unchecked, ..args.options(Default::default()) };
+        let loaded = soapstone_project::load(&args.location(), &args.reader(), &options)
+            .and_then(crate::derive::checked);
         let mut out = std::io::stdout();
         if self.json {
             let (json, exit) = match &loaded {
