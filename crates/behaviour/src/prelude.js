@@ -5,22 +5,38 @@
   const RealDate = Date;
   const MOST_COMPARISONS = 200;
   const operators = {
-    "+": (a, b) => a + b, "-": (a, b) => a - b, "*": (a, b) => a * b,
-    "/": (a, b) => a / b, "%": (a, b) => a % b,
-    "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b,
-    "==": (a, b) => a == b, "!=": (a, b) => a != b, "===": (a, b) => a === b, "!==": (a, b) => a !== b,
+    "+": (a, b) => a + b,
+    "-": (a, b) => a - b,
+    "*": (a, b) => a * b,
+    "/": (a, b) => a / b,
+    "%": (a, b) => a % b,
+    "<": (a, b) => a < b,
+    "<=": (a, b) => a <= b,
+    ">": (a, b) => a > b,
+    ">=": (a, b) => a >= b,
+    "==": (a, b) => a == b,
+    "!=": (a, b) => a != b,
+    "===": (a, b) => a === b,
+    "!==": (a, b) => a !== b,
   };
-  let compared = [], loops = [], active = [], known;
+  let compared = [],
+    loops = [],
+    active = [],
+    known;
 
   const barred = (what) => () => {
     throw new Error(`a machine cannot use ${what}, since no oracle could predict it`);
   };
   Math.random = barred("random numbers");
   // Dates are the same on every computer: there is no clock, and the local zone is UTC.
-  const instant = (value) => typeof value !== "string" ? value
-    : /^\d{4}-\d\d-\d\d(T[\d:.]+)?(Z|[+-]\d\d:\d\d)?$/.test(value)
-      ? RealDate.parse(value.replace(/^(.{10})(?=[Z+-])/, "$1T00:00:00").replace(/T[\d:.]+$/, "$&Z"))
-      : NaN;
+  const instant = (value) =>
+    typeof value !== "string"
+      ? value
+      : /^\d{4}-\d\d-\d\d(T[\d:.]+)?(Z|[+-]\d\d:\d\d)?$/.test(value)
+        ? RealDate.parse(
+            value.replace(/^(.{10})(?=[Z+-])/, "$1T00:00:00").replace(/T[\d:.]+$/, "$&Z"),
+          )
+        : NaN;
   const clock = barred("the clock");
   function FixedDate(...parts) {
     if (!new.target || parts.length === 0) clock();
@@ -33,7 +49,12 @@
     if (/^.etYear/.test(name)) delete dates[name];
   }
   Object.assign(dates, { constructor: FixedDate, getTimezoneOffset: () => 0 });
-  globalThis.Date = Object.assign(FixedDate, { prototype: dates, now: clock, parse: instant, UTC: RealDate.UTC });
+  globalThis.Date = Object.assign(FixedDate, {
+    prototype: dates,
+    now: clock,
+    parse: instant,
+    UTC: RealDate.UTC,
+  });
 
   const toFixed = Number.prototype.toFixed;
   Number.prototype.toFixed = function (places = 0) {
@@ -45,7 +66,9 @@
     if (a instanceof RealDate && b instanceof RealDate) [a, b] = [+a, +b];
     const isText = (value) => typeof value === "string" && value.length < 1000;
     if (isText(a) && isText(b)) compared.push([site, a, b]);
-    else if ([a, b].every((value) => (typeof value === "number" || isText(value)) && isFinite(value))) {
+    else if (
+      [a, b].every((value) => (typeof value === "number" || isText(value)) && isFinite(value))
+    ) {
       compared.push([site, +a, +b]);
     }
   };
@@ -63,12 +86,15 @@
         note(site, a, b);
         return operators[operator](a, b);
       },
-      json: (value) => stringify(value, (key, part) => {
-        if (typeof part !== "number" || isFinite(part)) return typeof part === "bigint" ? String(part) : part;
-        throw new Error(`${part} cannot be sent`);
-      }),
+      json: (value) =>
+        stringify(value, (_key, part) => {
+          if (typeof part !== "number" || isFinite(part))
+            return typeof part === "bigint" ? String(part) : part;
+          throw new Error(`${part} cannot be sent`);
+        }),
       start(own, array) {
-        if (typeof array?.[Symbol.iterator] !== "function") throw new TypeError("<foreach> needs an array");
+        if (typeof array?.[Symbol.iterator] !== "function")
+          throw new TypeError("<foreach> needs an array");
         loops[own] = [...array].entries();
       },
       next(own, item, index) {
@@ -85,7 +111,9 @@
       globalThis._event = parse(text);
       // A deployed component that has no machine may answer anything.
       if (_event.unknown) {
-        const get = () => { throw new Error(`\`${_event.origin}\` has no machine, so its answer is not known`); };
+        const get = () => {
+          throw new Error(`\`${_event.origin}\` has no machine, so its answer is not known`);
+        };
         Object.defineProperty(_event, "data", { get });
       }
     } else if (order === "active") {
@@ -95,10 +123,11 @@
     } else {
       known ??= new Set(Object.keys(globalThis));
       for (const name of Object.keys(globalThis)) {
-        if (!known.has(name) && !Reflect.deleteProperty(globalThis, name)) globalThis[name] = undefined;
+        if (!known.has(name) && !Reflect.deleteProperty(globalThis, name))
+          globalThis[name] = undefined;
       }
       [compared, active, globalThis._event] = [[], [], undefined];
     }
     return "";
   };
-}
+};
