@@ -352,6 +352,13 @@ def test_a_run_goes_through_a_gateway_with_its_key(editor: Editor) -> None:
     assert [task["state"] for task in tasks.json()["task"]] == ["done"]
     assert editor.key not in (editor.work.parent / "data/User/settings.json").read_text()
 
+    # Another address does not get that key, but asks for its own.
+    editor.configure(server=f"{editor.gateway}other")
+    run()
+    expect(box).to_contain_text(f"The key for {editor.gateway}other")
+    page.keyboard.press("Escape")
+    editor.configure()
+
 
 def test_typing_gets_a_problem_a_fix_a_completion_and_a_definition(editor: Editor) -> None:
     page, line = editor.page, editor.line_of("ledger/soapstone.yaml", "accounts.getBalance")
@@ -395,6 +402,17 @@ def test_a_code_lens_runs_a_scenario(editor: Editor) -> None:
     editor.open("bank/soapstone.yaml", editor.line_of("bank/soapstone.yaml", "  balance:"))
     editor.page.locator(".codelens-decoration a").first.click()
     editor.ends_with("40/40")
+
+
+def test_projects_come_and_go_with_their_files(editor: Editor) -> None:
+    (editor.work / "ledger").rename(editor.work / "moved")
+    expect(editor.test("ledger")).to_have_text(["ledgermoved/soapstone.yaml"])
+    file = editor.work / "moved/soapstone.yaml"
+    file.write_text(file.read_text().replace("many.csv", "none.csv"))
+    editor.expand("ledger")
+    expect(editor.page.locator(".test-explorer")).to_contain_text("cannot read `none.csv`")
+    shutil.rmtree(editor.work / "moved")
+    expect(editor.page.get_by_role("treeitem", level=1, name="soapstone.yaml")).to_have_count(1)
 
 
 def test_a_missing_executable_is_named(editor: Editor) -> None:

@@ -2,6 +2,7 @@
 
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
+const { existsSync } = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
 const { text } = require("node:stream/consumers");
@@ -58,6 +59,7 @@ async function start(words, { cwd, key, signal } = {}) {
       throw new Error("Too many tests are selected for one command line. Run their project.");
     }
     if (signal?.aborted) throw error;
+    if (cwd && !existsSync(cwd)) throw new Error(`The folder ${cwd} is gone.`);
     const cause = code === "ENOENT" ? "was not found" : `could not be started (${reason(error)})`;
     const message = `Soapstone's executable "${program}" ${cause}. Put it on PATH, or set soapstone.path.`;
     complain(message);

@@ -31,7 +31,7 @@ class Project {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /** @type {Set<string> | undefined} The files that it was read from, unless it has a mistake. */
-  #files;
+  files;
   /** Ends when the tree shows the files as they were last read. */
   ready = Promise.resolve();
 
@@ -61,11 +61,6 @@ class Project {
     this.#reading.abort();
   }
 
-  /** @param {string} file */
-  reads(file) {
-    return this.#files?.has(file) ?? true;
-  }
-
   refreshSoon() {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.refresh(), QUIET);
@@ -88,7 +83,7 @@ class Project {
     const listing = await check(this.entry, [], signal).catch(reason);
     if (signal.aborted) return signal === this.#reading.signal ? undefined : this.ready;
     this.item.busy = false;
-    this.#files = undefined;
+    this.files = undefined;
     if (typeof listing === "string") {
       this.item.error = printable(listing);
       return;
@@ -97,7 +92,7 @@ class Project {
     const place = first?.line ? `${first.file}:${first.line}` : first?.file;
     this.item.error = first && printable(`${first.message} (${place})`);
     if (!listing.scenarios) return;
-    this.#files = new Set(listing.files?.map((file) => this.#uri(file).fsPath));
+    this.files = new Set(listing.files?.map((file) => this.#uri(file).fsPath));
     this.name = listing.name || this.name;
     this.item.label = label(this.name);
     this.item.children.replace(listing.scenarios.map((one, at) => this.#scenario(one, at)));

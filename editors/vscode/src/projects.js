@@ -8,9 +8,10 @@ const { settings } = require("./executable");
 const { Project, nodes } = require("./project");
 
 const NOT_SEARCHED = "**/{node_modules,target,.git,.soapstone}/**";
-/** The files that decide which samples a project has, or whether it can be read. */
-const WATCHED = "**/*.{yaml,yml,csv,tsv,txt,xlsx,xlsm,xls,ods,xml,composite,wsdl,xsd,json}";
-const OWN_STATE = /[\\/]\.soapstone[\\/]/;
+const UNSEARCHED = /(^|\/)(node_modules|target|\.git|\.soapstone)\//;
+/** The files that a project may come to read. */
+const READABLE = /\.(ya?ml|[ct]sv|txt|xls[xm]?|ods|(sc)?xml|composite|wsdl|xsd|json)$/i;
+const [CREATED, CHANGED, DELETED] = [1, 2, 3];
 
 /**
  * Other tools name their files suite.xml too.
@@ -35,7 +36,7 @@ class Projects {
   /** @type {Map<string, Project>} */
   all = new Map();
   controller = vscode.tests.createTestController("soapstone", "Soapstone");
-  #watcher = vscode.workspace.createFileSystemWatcher(WATCHED);
+  #watcher = vscode.workspace.createFileSystemWatcher("**/*");
   #added = new vscode.EventEmitter();
   #changed = new vscode.EventEmitter();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -43,16 +44,16 @@ class Projects {
   /** The projects that are there because they were asked for, whatever their names. */
   #named = new Set();
   onDidAdd = this.#added.event;
-  /** Gives `{uri, type}`, with the type as the language server counts: created, changed, deleted. */
+  /** Gives `{uri, type}`, with the type as the language server counts it. */
   onDidChangeFile = this.#changed.event;
 
   constructor() {
     this.controller.refreshHandler = () => this.refresh();
     this.controller.resolveHandler = (/** @type {vscode.TestItem | undefined} */ item) =>
       item && nodes.get(item)?.project.load(item);
-    this.#watcher.onDidCreate((/** @type {vscode.Uri} */ uri) => this.#notice(uri, 1));
-    this.#watcher.onDidChange((/** @type {vscode.Uri} */ uri) => this.#notice(uri, 2));
-    this.#watcher.onDidDelete((/** @type {vscode.Uri} */ uri) => this.#notice(uri, 3));
+    this.#watcher.onDidCreate((/** @type {vscode.Uri} */ uri) => this.#notice(uri, CREATED));
+    this.#watcher.onDidChange((/** @type {vscode.Uri} */ uri) => this.#notice(uri, CHANGED));
+    this.#watcher.onDidDelete((/** @type {vscode.Uri} */ uri) => this.#notice(uri, DELETED));
   }
 
   dispose() {
@@ -65,14 +66,19 @@ class Projects {
    * @param {number} type
    */
   #notice(uri, type) {
-    if (OWN_STATE.test(uri.fsPath)) return;
-    this.#changed.fire({ uri, type });
-    for (const project of this.all.values()) {
-      if (project.reads(uri.fsPath) || (type !== 2 && isBelow(project.folder, uri.fsPath))) {
-        project.refreshSoon();
-      }
-    }
-    if (type !== 2 || uri.path.endsWith("/suite.xml")) {
+    const [file, all] = [uri.fsPath, [...this.all.values()]];
+    const isReadable =
+      READABLE.test(file) && !UNSEARCHED.test(vscode.workspace.asRelativePath(uri));
+    // A project with a mistake does not say what it reads, and `include` may match a new file.
+    const touched = all.filter(
+      ({ files, folder }) =>
+        files?.has(file) || (isReadable && (!files || (type === CREATED && isBelow(folder, file)))),
+    );
+    // Of a folder that goes, only the folder is told.
+    const isGone = type === DELETED && all.some(({ entry }) => isBelow(file, entry));
+    if (isReadable || isGone || touched.length > 0) this.#changed.fire({ uri, type });
+    for (const project of touched) project.refreshSoon();
+    if (isGone || (isReadable && (type === CREATED || uri.path.endsWith("/suite.xml")))) {
       clearTimeout(this.#timer);
       this.#timer = setTimeout(() => this.search(), 500);
     }
