@@ -203,7 +203,7 @@ fn trends_are_one_tenants_and_results_that_are_sent_again_count_once() {
     let history = crate::trends::bank_history();
     lab.write("a.key", &keys[0]);
     for (part, code) in [(&history[..10], 0), (&history[5..], 1)] {
-        lab.write("results.json", &json!(part).to_string());
+        lab.write("results.json", json!(part).to_string());
         let words = ["trend", "results.json", "--server", &server.url(), "--key-file", "a.key"];
         lab.soapstone(&words).exits(code);
     }
