@@ -52,7 +52,7 @@ pub(crate) fn bank_history() -> Vec<Value> {
 fn a_regression_names_its_commit_and_its_service() {
     let lab = Lab::new();
     for (at, recording) in bank_history().iter().enumerate() {
-        lab.write(&format!("results/{at}.json"), &recording.to_string());
+        lab.write(&format!("results/{at}.json"), recording.to_string());
     }
     let done = trend(&lab, &["results", "--html", "trend.html"]);
     expect![[r#"
@@ -120,7 +120,7 @@ fn only_like_is_compared() {
     let steady = || (0..10).map(|at| timed(at, "main", 1.0, "1"));
     let run = |all: Vec<Value>, words: &[&str]| {
         let lab = Lab::new();
-        lab.write("all.json", &json!(all).to_string());
+        lab.write("all.json", json!(all).to_string());
         trend(&lab, &[&["all.json"], words].concat())
     };
     let longer = (10..20).map(|at| timed(at, "main", 2.0, "2"));
