@@ -155,7 +155,7 @@ pub fn map(summary: &Summary) -> Html {
         layout.width,
         height,
         wires(&layout, &edges, &names, box_width),
-        names.iter().zip(&layout.nodes).zip(standings).map(node).collect::<Html>()
+        standings.enumerate().map(node).collect::<Html>()
     );
     let content = markup!(
         "<div class='card{}'>{}{}</div>",
