@@ -129,10 +129,8 @@ pub fn map(summary: &Summary) -> Html {
         (Layout::of(names.len(), &edges, box_width), summary.chances(), summary.accused());
     let standings = components.iter().map(|one| standing(summary, one, (&chances, &accused)));
     let standings = [("tester", "sends the samples".into())].into_iter().chain(standings);
-    let node = |((name, &(middle, row)), (class, words)): (
-        (&&str, &(f64, usize)),
-        (&str, String),
-    )| {
+    let node = |(at, (class, words)): (usize, (&str, String))| {
+        let (name, (middle, row)) = (names[at], layout.nodes[at]);
         markup!(
             "<g class='node {0}' role='img' transform='translate({1:.0} {2})'><title>{3}: {4}</title>\
              <rect x='{5}' width='{6}' height='{7}' rx='8'/><text class='name' y='21'>{8}</text>\
