@@ -21,8 +21,10 @@ class Results {
   #items = [];
   /** @type {Map<vscode.TestItem, {left: number, passed: number, failed: boolean}>} */
   #waiting = new Map();
-  /** @type {Set<vscode.TestItem>} */
-  #batch = new Set();
+  /** @type {vscode.TestItem[]} The samples that were planned last. */
+  #batch = [];
+  /** @type {Set<vscode.TestItem>} The ranges that have begun. */
+  #begun = new Set();
   #room = SINGLED_OUT;
   /** @type {Extract<Event, {event: "finished"}> | undefined} */
   finished;
@@ -44,11 +46,11 @@ class Results {
       const isSmall = rows.reduce((sum, [, count]) => sum + count, 0) <= ITEMISED;
       for (const scenario of event.scenarios) this.#expect(scenario, isSmall);
     } else if (event.event === "planned") {
-      this.#batch = new Set(event.samples.flatMap((index) => this.#items[index] ?? []));
-      for (const item of this.#batch) this.#run.started(item);
+      for (const index of event.samples) this.#start(this.#items[index]);
     } else if (event.event === "settled") {
       // A batch ends at its first failure, and the rest of it waits again.
-      for (const item of this.#batch) if (this.#waiting.has(item)) this.#run.enqueued(item);
+      for (const item of this.#batch.splice(0))
+        if (this.#waiting.has(item)) this.#run.enqueued(item);
     } else if (event.event === "judged") {
       this.#count(event);
       this.#show(event);
@@ -60,6 +62,17 @@ class Results {
     } else if (event.event === "finished") {
       this.finished = event;
     }
+  }
+
+  /**
+   * A range runs from its first batch on. To change it with each would leave the editor far behind.
+   * @param {vscode.TestItem} [item]
+   */
+  #start(item) {
+    if (!item || this.#begun.has(item)) return;
+    if (item.canResolveChildren) this.#begun.add(item);
+    else this.#batch.push(item);
+    this.#run.started(item);
   }
 
   /** Marks what did not run, or not wholly. */
