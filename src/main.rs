@@ -23,7 +23,6 @@ mod load;
 mod lsp;
 mod mock;
 mod record;
-mod refused;
 mod remote;
 mod render;
 mod report;

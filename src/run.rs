@@ -25,7 +25,6 @@ use crate::events::{EventArgs, EventLines};
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::explore::Explorer;
 use crate::keys::KeyArgs;
-use crate::refused::Refusals;
 use crate::schedule::StrategyArgs;
 use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
 use crate::shrink::{LONGEST_IN_ALL, Trials, is_shrinkable, way};
@@ -232,12 +231,8 @@ impl SessionArgs {
             store: store.clone(),
         };
         let (failures, mut ways) = (RefCell::new(Vec::new()), HashSet::new());
-        let mut refusals = Refusals::default();
         let mut watch = |event: &Event| {
             view.show(event);
-            if let Event::Judged(result) = event {
-                refusals.add(&shelf.0, result);
-            }
             match event {
                 Event::Judged(result)
                     if let Some(way) = way(result)
@@ -268,9 +263,7 @@ impl SessionArgs {
         };
         let journalled = runner.run_then(&task, interrupt, &mut watch, sequel).await;
         let report = async |format| runner.report(task.session, format).await;
-        let closed = view.close(journalled, &store, &store.run(task.session), report).await;
-        refusals.warn();
-        Ok(closed)
+        Ok(view.close(journalled, &store, &store.run(task.session), report).await)
     }
 }
 

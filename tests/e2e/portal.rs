@@ -299,6 +299,11 @@ fn a_wrong_project_or_request_starts_nothing() {
         findings.contains("<code>soapstone.yaml:2</code>") && findings.contains("did you mean"),
         "{findings}"
     );
+    let mut wanting = run(&lab, &[], &SHOP);
+    let text = lab.read("soapstone.yaml") + "\nvars: {key: {env: SHOP_KEY}}";
+    wanting["project"]["file"][0]["content"] = encode(text.as_bytes()).into();
+    let findings = browser.act("/new/check", &wanting).text();
+    assert!(findings.contains("a secret under <b>Values</b>"), "{findings}");
     for (field, value, words) in [
         ("jobs", json!(0), "jobs is from 1"),
         ("strategy", json!({"budget": "soon"}), "`soon` is no budget"),

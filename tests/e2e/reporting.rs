@@ -9,7 +9,7 @@ use soapstone_report::{Summary, html};
 use soapstone_store::Store;
 
 use crate::serving::THREE;
-use crate::support::services::apart;
+use crate::support::services::{apart, together};
 use crate::support::{Lab, Message, Server, ask, fault, relay, send, shop, total};
 
 const BOTH: &[&str] = &["--html", "report.html", "--markdown", "report.md"];
@@ -86,18 +86,23 @@ fn json_is_laid_out_in_its_own_order_and_marked_too() {
     let server =
         Server::start(move |_| Message::new(body).with("content-type", "application/json"));
     lab.declare("orders", &format!("endpoint: 'http://127.0.0.1:{}/'", server.port));
-    lab.steps("{call: GET /x, response: {z: c, items: [{n: 1.5}, {n: 3, more: x}]}}");
+    lab.steps("{call: GET /x, response: {z: {$regex: c}, items: [{n: 1.5}, {n: 3, a/b: x, tags: {$count: 2}}],
+        pin: {$absent: true}}}");
     let page = page(&lab);
     expect![[r#"
-        - "z": ⟦"c"⟧,
+        - "z": ⟦(a match of /c/)⟧,
         + "z": ⟦"a \" ] b"⟧,
         - "n": ⟦3⟧,
         + "n": ⟦2⟧,
-        - ⟦      "more": x⟧
+        - "tags": ⟦(a count of 2)⟧
+        + "tags": ⟦[
+              ]⟧
+        - ⟦      "a/b": x⟧
         + (absent)
+        - "pin": ⟦(absent)⟧
+        + "pin": ⟦***⟧
     "#]]
     .assert_eq(&differences(&page));
-    assert!(plain(&section(&page, "failures")).contains("\"pin\": ***"));
 }
 
 #[test]
@@ -358,6 +363,74 @@ fn two_sessions_are_compared_by_their_samples_and_their_builds() {
         Suspects: shop ask.output 100% 100%
         Builds that changed: shop Build 1 2
     "#]].assert_eq(&parts.collect::<String>());
+}
+
+#[test]
+fn a_comparison_calls_only_a_sample_that_passed_before_newly_failing() {
+    let (lab, _) = Lab::of(|request| match &*request.field("id") {
+        "down" => Message::new("no").status(503),
+        _ => total(1),
+    });
+    let scenarios = |id: &str| {
+        format!(
+            "a: {{steps: [{{call: ask, request: {{id: {id}}}}}]}}
+b: {{steps: [{{call: ask, request: {{id: b}}, response: {{total: 2}}}}]}}"
+        )
+    };
+    lab.scenarios(&scenarios("up")).run_with(&["--only=a"]).exits(0);
+    lab.scenarios(&scenarios("down")).run().exits(1);
+    let sessions = sessions(&lab);
+    let compared = html::comparison(&so_far(&sessions[0]), &so_far(&sessions[1])).to_string();
+    assert_eq!(
+        between(&compared, "<h3 class='count", "</h3>").into_iter().map(plain).collect::<Vec<_>>(),
+        ["Failing, and not judged before: 1", "Passed before, and could not be judged now: 1"]
+    );
+}
+
+#[test]
+fn every_report_names_an_operation_that_refused_all_valid_requests() {
+    let (lab, _) = Lab::of(|request| match &*request.field("id") {
+        "known" => total(1),
+        _ => fault("Client", "who?", ""),
+    });
+    let scenarios = |id: &str| {
+        format!(
+            "valid: {{samples: [{{id: a}}, {{id: b}}], steps: [{{call: ask, request: {{id: '${{id}}'}}, mayRefuse: true}}]}}
+other: {{steps: [{{call: ask, request: {{id: {id}}}, mayRefuse: true}}]}}
+invalid: {{steps: [{{call: ask, request: {{count: x}}, refused: true}}]}}"
+        )
+    };
+    let (gateway, warning) = (together(&lab, &[]), "shop.ask refused 3 valid requests");
+    let words = [BOTH, &["--junit", "report.xml"]].concat();
+    let done = gateway.run(lab.scenarios(&scenarios("c")), &words);
+    done.exits(0).says(warning);
+    assert!(done.json["warnings"][0].as_str().unwrap().starts_with(warning));
+    for report in ["report.html", "report.md", "report.xml"] {
+        assert!(lab.read(report).contains(warning), "{}", lab.read(report));
+    }
+    assert!(lab.read("report.md").contains("4 samples passed, but 1 operation refused every"));
+    assert!(lab.read("report.html").contains("<code>soapstone generate --value"));
+    assert_eq!(lab.scenarios(&scenarios("known")).run().json["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn the_summary_says_what_it_leaves_out_and_keeps_the_whole_command() {
+    let mut lab = Lab::new();
+    let server =
+        Server::start(|_| Message::new("[0,0,0,0,0,0,0]").with("content-type", "application/json"));
+    lab.settings = "name: a | b".into();
+    lab.declare(
+        "orders",
+        &format!("endpoint: 'http://127.0.0.1:{}/', build: '${{v}}'", server.port),
+    );
+    let define = format!("-Dv=1|{}", "2".repeat(500));
+    lab.steps("{call: GET /x, response: [1, 1, 1, 1, 1, 1, 1]}")
+        .run_with(&[BOTH, &[&define]].concat());
+    let summary = lab.read("report.md");
+    for words in ["tested `a | b`:", "| `1\\u{7c}22", "at least 1 more difference\n", "22' --only "]
+    {
+        assert!(summary.contains(words), "{words} in {summary}");
+    }
 }
 
 #[test]

@@ -50,4 +50,7 @@ pub struct PlannedMessage {
     /// Its call sets or gets state.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub state: bool,
+    /// A refusal passes in its place.
+    #[serde(default, rename = "mayRefuse", skip_serializing_if = "std::ops::Not::not")]
+    pub may_refuse: bool,
 }

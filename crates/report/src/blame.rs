@@ -4,6 +4,7 @@ use soapstone_protocol::{Counts, Sender, Suspect, Verdict};
 
 use crate::course::{Chances, accuse};
 use crate::summary::Group;
+use crate::terminal::counted;
 use crate::{Outcome, Summary};
 
 /// From this probability on a component is named without a doubt, and from that one as likely.
@@ -112,6 +113,11 @@ impl Summary {
             }
             Outcome::Failed => format!("{} failed", samples(fail)),
             _ if self.is_running() => "No failure so far".into(),
+            Outcome::Passed if let untested @ 1.. = self.warnings().len() => format!(
+                "{} passed, but {} refused every valid request",
+                samples(pass),
+                counted(untested, "operation")
+            ),
             Outcome::Passed if skipped > 0 => {
                 format!("No failure in the {} that ran", samples(pass))
             }

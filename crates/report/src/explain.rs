@@ -3,6 +3,8 @@
 use soapstone_protocol::{Cause, Doubt, Finding, Interaction, SampleResult};
 use soapstone_source::excerpt;
 
+use crate::counted;
+
 /// How many differences of one message are listed. The JSON report has all.
 pub(crate) const DIFFERENCES: usize = 20;
 
@@ -69,11 +71,12 @@ pub(crate) fn headline(interaction: &Interaction, finding: &Finding) -> String {
     printable(&format!("{} {}", interaction.sender.component, finding.summary))
 }
 
-/// The details of a finding, as labelled lines.
+/// The details of a finding, as labelled lines, with at `most` so many differences.
 pub(crate) fn details(
     result: &SampleResult,
     interaction: &Interaction,
     finding: &Finding,
+    most: usize,
 ) -> Vec<(&'static str, String)> {
     let at = |place: &Option<_>| {
         place
@@ -100,14 +103,16 @@ pub(crate) fn details(
             .filter(|status| *status != 200)
             .map(|status| ("status", format!("HTTP {status}"))),
     );
-    for mismatch in finding.mismatches.iter().take(DIFFERENCES) {
+    for mismatch in finding.mismatches.iter().take(most) {
         lines.push(("path", format!("{}{}", mismatch.path, at(&mismatch.source))));
         lines
             .extend([("expected", mismatch.expected.clone()), ("actual", mismatch.actual.clone())]);
         lines.extend(mismatch.rule.clone().map(|rule| ("rule", rule)));
     }
-    let more = finding.mismatches.len().saturating_sub(DIFFERENCES);
-    lines.extend((more > 0).then(|| ("", format!("and at least {more} more differences"))));
+    let more = finding.mismatches.len().saturating_sub(most);
+    lines.extend(
+        (more > 0).then(|| ("", format!("and at least {}", counted(more, "more difference")))),
+    );
     lines.extend(interaction.follows.iter().map(|doubt| ("caveat", caveat(doubt))));
     lines.extend(finding.hint.clone().map(|hint| ("hint", hint)));
     lines.into_iter().map(|(label, text)| (label, printable(&text))).collect()

@@ -119,6 +119,8 @@ pub fn write_json(
     field(out, "suspects", &summary.suspects)?;
     field(out, "coverage", &summary.coverage)?;
     field(out, "flaky", &summary.flaky)?;
+    let warnings = summary.warnings().into_iter().map(|(_, words)| words);
+    field(out, "warnings", &warnings.collect::<Vec<_>>())?;
     field(out, "discovery", &summary.tally.discovery())?;
     if let Some((tried, seed, saved)) = &summary.explored {
         field(

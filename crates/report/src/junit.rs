@@ -8,7 +8,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use soapstone_protocol::{Counts, SampleResult, Verdict};
 
-use crate::explain::{details, headline};
+use crate::explain::{DIFFERENCES, details, headline};
 use crate::{Summary, printable};
 
 fn seconds(micros: u64) -> String {
@@ -74,7 +74,7 @@ fn judged(
     {
         text.extend([&headline(interaction, finding), "\n"]);
         text.extend(
-            details(result, interaction, finding)
+            details(result, interaction, finding, DIFFERENCES)
                 .iter()
                 .map(|(label, line)| format!("  {label:<9} {line}\n")),
         );
@@ -129,6 +129,15 @@ pub(crate) fn suites(
     for (scenario, id) in summary.skipped() {
         let (class, cases, _) = &mut suites[scenario];
         case(cases, class, &id, 0, Some(("skipped", [("message", &reason), ("type", "")], "")))?;
+    }
+    // A scenario has at most one, since only those of one call count.
+    for (scenario, words) in summary.warnings() {
+        let cases = &mut suites[scenario].1;
+        cases.extend(b"\n    ");
+        let text = printable(&format!("warning: {words}"));
+        Writer::new(cases)
+            .create_element("system-err")
+            .write_text_content(BytesText::new(&text))?;
     }
     let named =
         summary.scenarios.iter().zip(suites).map(|((scenario, counts), (_, cases, micros))| {

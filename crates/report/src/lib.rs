@@ -17,6 +17,7 @@ mod junit;
 pub mod load;
 mod markdown;
 mod progress;
+mod refusals;
 mod summary;
 mod terminal;
 

@@ -11,18 +11,21 @@ use soapstone_source::excerpt;
 use crate::blame::{grounds, percent, samples};
 use crate::coverage::shares;
 use crate::explain::{cause_words, details, headline};
+use crate::refusals::HELP;
 use crate::summary::Group;
 use crate::terminal::{counted, scheduling, some_of, tally};
 use crate::{Outcome, Summary, printable};
 
-/// How many causes, lines of each, and rows of a table are shown.
+/// How many causes, differences of each, and rows of a table are shown.
 const CAUSES: usize = 10;
-const LINES: usize = 24;
+const DIFFERENCES: usize = 6;
 const ROWS: usize = 20;
+/// How many characters of a line are shown.
+const WIDTH: usize = 400;
 
-/// A code span, in a table too.
+/// A code span.
 pub(crate) fn code(text: &str) -> String {
-    let text = printable(&excerpt(text, 120)).replace('|', "\\u{7c}");
+    let text = printable(&excerpt(text, 120));
     match text.split(|c| c != '`').map(str::len).max().unwrap_or_default() {
         _ if text.trim().is_empty() => String::new(),
         0 => format!("`{text}`"),
@@ -37,7 +40,9 @@ fn block(
 ) -> io::Result<()> {
     writeln!(out, "\n```text")?;
     for (label, line) in lines {
-        writeln!(out, "{label:<9} {}", printable(&excerpt(&line, 200)))?;
+        // A command that is cut short would run something else.
+        let line = if label == "repeat" { line } else { excerpt(&line, WIDTH) };
+        writeln!(out, "{label:<9} {}", printable(&line))?;
     }
     writeln!(out, "```")
 }
@@ -52,7 +57,11 @@ pub(crate) fn table(
         return Ok(());
     }
     writeln!(out, "\n### {title}\n\n| {} |\n|{}", head.join(" | "), " --- |".repeat(head.len()))?;
-    rows.take(ROWS).try_for_each(|row| writeln!(out, "| {} |", row.join(" | ")))?;
+    for row in rows.take(ROWS) {
+        // Even in a code span, a bar would end the cell.
+        let cells: Vec<_> = row.iter().map(|cell| cell.replace('|', "\\u{7c}")).collect();
+        writeln!(out, "| {} |", cells.join(" | "))?;
+    }
     if count > ROWS {
         writeln!(out, "\nAnd {} more.", count - ROWS)?;
     }
@@ -71,13 +80,14 @@ fn cause(summary: &Summary, group: &Group, out: &mut dyn Write) -> io::Result<()
         samples(*count)
     )?;
     let mut lines = vec![("finding", headline(interaction, finding))];
-    lines.extend(details(first, interaction, finding).into_iter().take(LINES));
+    lines.extend(details(first, interaction, finding, DIFFERENCES));
     if *count > 1 {
         lines.push(("also", some_of(others, count - 1)));
         lines.extend(
             inputs.shared().take(5).map(|(name, words)| ("shared", format!("{name} {words}"))),
         );
     }
+    lines.extend(summary.shrunk_lines(first.index));
     lines.push(("repeat", summary.repeat(&first.id)));
     block(lines.into_iter(), out)
 }
@@ -96,6 +106,13 @@ pub fn write_markdown(summary: &Summary, out: &mut dyn Write) -> io::Result<()> 
     writeln!(out, "## {mark} {}\n", summary.title(code))?;
     let (project, total) = (code(&summary.project), samples(counts.judged() + counts.skipped));
     writeln!(out, "Soapstone tested {project}: **{}** of {total} in {took:.2?}.", tally(counts))?;
+    let warnings = summary.warnings();
+    if !warnings.is_empty() {
+        let more = warnings.len().checked_sub(ROWS).filter(|more| *more > 0);
+        let lines = warnings.into_iter().take(ROWS).map(|(_, words)| ("warning", words));
+        let more = more.map(|more| ("", format!("and {more} more")));
+        block(lines.chain(more).chain([("help", HELP.into())]), out)?;
+    }
     let suspect = |one: &Suspect| {
         let (names, when) = ([&one.sender.component, &one.sender.kind], one.shared.join(" and "));
         let [component, kind] = names.map(|name| code(name));
@@ -118,9 +135,10 @@ pub fn write_markdown(summary: &Summary, out: &mut dyn Write) -> io::Result<()> 
         writeln!(out, "\nAnd {}.", counted(causes.len() - CAUSES, "more cause"))?;
     }
     let stop = summary.cut_short().map(|why| ("stopped", format!("The run {why}.")));
+    let notes = summary.notes.iter().take(ROWS).cloned();
     let lines: Vec<_> = stop
         .into_iter()
-        .chain(scheduling(summary).into_iter().map(|line| ("note", line)))
+        .chain(notes.chain(scheduling(summary)).map(|line| ("note", line)))
         .collect();
     if !lines.is_empty() {
         writeln!(out, "\n### The run")?;

@@ -12,6 +12,7 @@ use soapstone_source::Place;
 use crate::course::Course;
 use crate::discovery::Tally;
 use crate::inputs::Inputs;
+use crate::refusals::Refusals;
 
 /// How many further samples of a group are named.
 const NAMED: usize = 5;
@@ -101,6 +102,7 @@ pub struct Summary {
     pub(crate) groups: Vec<Group>,
     keys: BTreeMap<GroupKey, usize>,
     pub(crate) notes: BTreeSet<String>,
+    pub(crate) refusals: Refusals,
     /// By sample: the smallest request that fails as it does, and how many calls finding that took.
     pub(crate) shrunk: BTreeMap<usize, (String, usize)>,
     /// How many new samples were tried, with which seed, and the files of those that failed.
@@ -291,6 +293,9 @@ impl Summary {
             self.notes.extend(
                 result.notes.iter().take(100usize.saturating_sub(self.notes.len())).cloned(),
             );
+            if let Some((plan, _)) = self.plan(result.index) {
+                self.refusals.add(&self.plans[plan].messages, result);
+            }
             if self.explored.is_none() {
                 self.tally.add(result);
             }

@@ -10,7 +10,7 @@ use soapstone_source::{Limits, excerpt};
 
 use crate::blame::grounds;
 use crate::discovery::{Discovery, Effort};
-use crate::explain::{details, headline};
+use crate::explain::{DIFFERENCES, details, headline};
 use crate::summary::Group;
 use crate::{Summary, printable};
 
@@ -70,7 +70,7 @@ pub(crate) fn group(
         "\n{style}{verdict}{style:#} {BOLD}{}{BOLD:#}  ({what})",
         headline(interaction, finding)
     )?;
-    let mut lines = details(first, interaction, finding);
+    let mut lines = details(first, interaction, finding, DIFFERENCES);
     let message = interaction
         .message
         .and_then(|at| blobs(&first.messages.get(at)?.blob))
@@ -189,6 +189,12 @@ pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -
     summary.suspects.iter().take(GROUPS).try_for_each(|one| suspect(one, out))?;
     for (at, line) in scheduling(summary).into_iter().enumerate() {
         writeln!(out, "{}{}", if at == 0 { "\n" } else { "" }, printable(&line))?;
+    }
+    let warnings = summary.warnings();
+    if !warnings.is_empty() {
+        writeln!(out)?;
+        warnings.iter().try_for_each(|(_, one)| writeln!(out, "warning: {}", printable(one)))?;
+        writeln!(out, "  help: {}", crate::refusals::HELP)?;
     }
     let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
     let style = style(match summary.outcome() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use soapstone_arbiter::Refusal;
 use soapstone_project::{Call, Component, Project, Scenario, Step};
 use soapstone_protocol::{Architecture, ComponentOutline, Plan, PlannedMessage, WireOutline};
 use soapstone_store::content_key;
@@ -44,10 +45,14 @@ fn add(project: &Project, call: &Call, state: bool, messages: &mut Vec<PlannedMe
         slot,
         observed: call.observed,
         state,
+        may_refuse: false,
     };
     messages.push(message(&caller, &provider, call.request.kind(), call.request_slot));
     call.children().iter().for_each(|child| add(project, child, state, messages));
-    messages.push(message(&provider, &caller, call.response.kind(), call.response_slot));
+    messages.push(PlannedMessage {
+        may_refuse: call.response.refusal == Some(Refusal::Allowed),
+        ..message(&provider, &caller, call.response.kind(), call.response_slot)
+    });
     call.state.iter().for_each(|check| add(project, check, true, messages));
 }
 

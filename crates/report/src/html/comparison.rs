@@ -107,32 +107,43 @@ fn builds(before: &Summary, after: &Summary) -> Html {
     markup!("<h3>Builds that changed</h3>{}{}", none, list)
 }
 
-/// Samples are matched by id. One that failed is fixed only if it has passed since.
+/// Samples are matched by id. One is new or fixed only if it passed on the other side.
 pub fn comparison(before: &Summary, after: &Summary) -> Html {
-    let mut earlier: HashMap<String, Standing> =
-        standings(before).filter(|one| one.1.verdict == Verdict::Fail).collect();
-    let [mut new, mut still, mut fixed, mut unknown]: [Changed; 4] = Default::default();
+    let is_judged =
+        |one: &(String, Standing)| matches!(one.1.verdict, Verdict::Pass | Verdict::Fail);
+    let mut earlier: HashMap<String, Standing> = standings(before).filter(is_judged).collect();
+    let [mut new, mut first, mut still, mut fixed, mut lost, mut unknown]: [Changed; 6] =
+        Default::default();
     let note = |changed: &mut Changed, group: Option<u32>, id: String| {
         let (ids, count) = changed.entry(group).or_default();
         ids.extend((ids.len() < LINKS).then_some(id));
         *count += 1;
     };
-    for (id, now) in
-        standings(after).filter(|one| matches!(one.1.verdict, Verdict::Pass | Verdict::Fail))
-    {
-        match (earlier.remove(&id), now.verdict) {
-            (None, Verdict::Fail) => note(&mut new, now.group, id),
+    for (id, now) in standings(after) {
+        let then = earlier.get(&id).copied();
+        if let Verdict::Pass | Verdict::Fail = now.verdict {
+            earlier.remove(&id);
+        }
+        match (then.map(|then| (then.verdict, then.group)), now.verdict) {
+            (None, Verdict::Fail) => note(&mut first, now.group, id),
+            (Some((Verdict::Pass, _)), Verdict::Fail) => note(&mut new, now.group, id),
             (Some(_), Verdict::Fail) => note(&mut still, now.group, id),
-            (Some(then), _) => note(&mut fixed, then.group, id),
-            (None, _) => {}
+            (Some((Verdict::Fail, group)), Verdict::Pass) => note(&mut fixed, group, id),
+            (Some((Verdict::Pass, _)), Verdict::Error | Verdict::Inconclusive) => {
+                note(&mut lost, now.group, id)
+            }
+            _ => {}
         }
     }
-    let left = standings(before).filter(|(id, _)| earlier.contains_key(id));
+    let left = standings(before)
+        .filter(|(id, then)| then.verdict == Verdict::Fail && earlier.contains_key(id));
     left.for_each(|(id, then)| note(&mut unknown, then.group, id));
     let changes: Html = [
         changes(("Newly failing", Verdict::Fail), &new, after),
+        changes(("Failing, and not judged before", Verdict::Fail), &first, after),
         changes(("Fixed", Verdict::Pass), &fixed, before),
         changes(("Still failing", Verdict::Fail), &still, after),
+        changes(("Passed before, and could not be judged now", Verdict::Error), &lost, after),
         changes(("Failed before, and not judged since", Verdict::Inconclusive), &unknown, before),
     ]
     .into_iter()

@@ -144,7 +144,21 @@ impl Laid {
     }
 
     fn json_edit(&self, mismatch: &Mismatch) -> Option<Edit> {
+        if let Some(pointer) =
+            mismatch.path.strip_prefix("count(").and_then(|path| path.strip_suffix(')'))
+        {
+            let expected = match &*mismatch.expected {
+                "0" => ABSENT.into(),
+                count => format!("(a count of {count})"),
+            };
+            return self.json_edit(&Mismatch {
+                path: pointer.into(),
+                expected,
+                ..mismatch.clone()
+            });
+        }
         let (expected, (holder, name)) = (wanted(mismatch), mismatch.path.rsplit_once('/')?);
+        let name = name.replace("~1", "/").replace("~0", "~");
         let Some(range) = self.values.get(&mismatch.path) else {
             return appended(
                 &self.text,
@@ -160,8 +174,10 @@ impl Laid {
 
 /// What a difference expects. Words about a value are in brackets.
 fn wanted(Mismatch { expected, rule, .. }: &Mismatch) -> String {
-    let is_order = ["> ", ">= ", "< ", "<= "].iter().any(|sign| expected.starts_with(sign));
-    if rule.is_some() || is_order { format!("({expected})") } else { expected.clone() }
+    let starts =
+        ["> ", ">= ", "< ", "<= ", "a match of /", "text that contains ", "one of ", "a list of "];
+    let is_words = starts.iter().any(|start| expected.starts_with(start));
+    if rule.is_some() || is_words { format!("({expected})") } else { expected.clone() }
 }
 
 /// The child that a step such as `item[2]` names.

@@ -7,7 +7,7 @@ use soapstone_source::{Place, excerpt};
 
 use super::Html;
 use super::edits::Laid;
-use super::markup::{badge, facts, sample_link, sample_links, section, table};
+use super::markup::{badge, facts, prose, sample_link, sample_links, section, table};
 use super::sequence::diagram;
 use super::sides::{clipped, sides};
 use super::steps::steps;
@@ -94,7 +94,7 @@ impl<'a> Exhibits<'a> {
         let notes =
             notes.chain(interaction.follows.iter().take(10).map(|doubt| ("Caveat", caveat(doubt))));
         let note = |(label, text): (&str, String)| {
-            markup!("<p class='notice'><b>{}:</b> {}</p>", label, excerpt(&text, 600))
+            markup!("<p class='notice'><b>{}:</b> {}</p>", label, prose(&excerpt(&text, 600)))
         };
         self.spend(markup!(
             "{}{}{}",

@@ -131,6 +131,19 @@ impl std::ops::AddAssign for Html {
     }
 }
 
+/// One paragraph, with what stands between backticks as code.
+pub fn prose(text: &str) -> Html {
+    let text = text.replace('\n', " ");
+    let piece = |(at, piece): (usize, &str)| match at % 2 {
+        0 => markup!("{}", piece),
+        _ => markup!("<code>{}</code>", piece),
+    };
+    match text.matches('`').count() % 2 {
+        0 => text.split('`').enumerate().map(piece).collect(),
+        _ => markup!("{}", text),
+    }
+}
+
 /// Nothing if it has no content.
 pub(crate) fn section(id: &str, title: &str, content: Html) -> Html {
     content.within(|content| {

@@ -23,7 +23,7 @@ pub use chart::chart;
 pub use comparison::comparison;
 pub use failures::failures;
 pub use map::map;
-pub use markup::{Html, Show, Shown, table};
+pub use markup::{Html, Show, Shown, prose, table};
 pub use page::{body, write_page};
 pub use tables::builds;
 pub use verdict::{counts_list, counts_meter, overview, verdict};

@@ -53,7 +53,9 @@ impl Step {
         }
     }
 
-    fn planned(PlannedMessage { from, to, kind, slot, observed, state }: &PlannedMessage) -> Self {
+    fn planned(
+        PlannedMessage { from, to, kind, slot, observed, state, .. }: &PlannedMessage,
+    ) -> Self {
         let mark = if *observed { Mark::NotReached } else { Mark::Unobserved };
         Self { slot: *slot, state: *state, mark, ..Self::new(from, to, kind) }
     }

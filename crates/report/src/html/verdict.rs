@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 use soapstone_protocol::{Counts, Finding, Share, Suspect, Verdict};
 use soapstone_source::excerpt;
 
-use super::markup::{badge, facts, sample_links};
+use super::markup::{badge, facts, prose, sample_links};
 use super::{Html, map};
 use crate::blame::{SURE, grounds, number, percent, samples};
 use crate::coverage::shares;
+use crate::refusals::HELP;
 use crate::summary::Group;
 use crate::terminal::{confidence, counted};
 use crate::{Outcome, Summary, markup};
@@ -18,6 +19,8 @@ const FIRST: usize = 3;
 const SUSPECTS: usize = 50;
 /// How many causes are named under one suspect, or beside the suspects.
 const CAUSES: usize = 3;
+/// How many operations are warned of by name.
+const WARNINGS: usize = 10;
 
 pub(super) fn started(summary: &Summary) -> String {
     // A later time is none that a clock gives, and cannot be written.
@@ -93,7 +96,7 @@ fn evidence(at: usize, group: &Group) -> Option<Html> {
         group.interaction.sender.component,
         excerpt(summary, 300),
         difference,
-        hint.as_ref().map(|hint| markup!("<p class='soft'>{}</p>", excerpt(hint, 300)))
+        hint.as_ref().map(|hint| markup!("<p class='soft'>{}</p>", prose(&excerpt(hint, 300))))
     ))
 }
 
@@ -163,6 +166,18 @@ fn troubles(summary: &Summary) -> Html {
     items.within(|items| markup!("<ul class='suspects' aria-label='Other trouble'>{}</ul>", items))
 }
 
+/// The operations that passed without being tested.
+fn warnings(summary: &Summary) -> Html {
+    let all = summary.warnings();
+    let items =
+        all.iter().take(WARNINGS).map(|(_, words)| markup!("<li>{}.</li>", excerpt(words, 300)));
+    let more = all.len().checked_sub(WARNINGS).filter(|more| *more > 0);
+    items.collect::<Html>().within(|items| {
+        let more = more.map(|more| markup!("<li>And {} more.</li>", more));
+        markup!("<div class='notice'><ul>{}{}</ul><b>Hint:</b> {}</div>", items, more, prose(HELP))
+    })
+}
+
 /// What a session in which nothing went wrong stands for.
 fn assurance(summary: &Summary) -> Html {
     let (components, wires) = (&summary.architecture.components, &summary.architecture.wires);
@@ -206,7 +221,7 @@ pub fn verdict(summary: &Summary) -> Html {
     markup!(
         "<section id='verdict' aria-labelledby='verdict-title'>\
          <p class='eyebrow'>{} <b>{}</b> <span>{}</span>{}</p>\
-         <h1 id='verdict-title'>{}</h1>{}{}{}{}{}{}{}</section>\n",
+         <h1 id='verdict-title'>{}</h1>{}{}{}{}{}{}{}{}</section>\n",
         outcome_badge(summary),
         summary.project,
         (summary.time > 0).then(|| started(summary)),
@@ -217,6 +232,7 @@ pub fn verdict(summary: &Summary) -> Html {
         stop.map(|why| markup!("<p class='notice'>The run {}.</p>", excerpt(&why, 1000))),
         suspects(summary),
         troubles(summary),
+        warnings(summary),
         (summary.groups.is_empty() && summary.counts.pass > 0).then(|| assurance(summary)),
         flaky
     )

@@ -3,10 +3,9 @@
 use serde_json::Value;
 use soapstone_host::{DOCUMENTS, SERVICES, contract, whole};
 use soapstone_protocol::Outcome;
-use soapstone_report::html::Html;
+use soapstone_report::html::{Html, prose};
 use soapstone_report::markup;
 
-use super::words::prose;
 use super::{Answer, Page, no_page};
 
 /// `path` is below `/docs`.

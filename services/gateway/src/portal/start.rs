@@ -11,12 +11,12 @@ use soapstone_host::{Opened, Rehearsal, Response, blocking, decode, json};
 use soapstone_project::Project;
 use soapstone_protocol::wire::{File, Head, ProjectSource, RunInput};
 use soapstone_protocol::{Outcome, ServiceError};
-use soapstone_report::html::Html;
+use soapstone_report::html::{Html, prose};
 use soapstone_report::markup;
 use soapstone_source::{Location, Problem, Problems, Severity};
 
 use super::Visit;
-use super::words::{counted, number, prose};
+use super::words::{counted, number};
 use crate::api::{call, read};
 use crate::messages::Invocation;
 
@@ -74,7 +74,15 @@ fn listed(problems: &Problems) -> Html {
     };
     let mut all: Vec<&Problem> = problems.iter().collect();
     all.sort_by_key(|problem| problem.severity);
-    markup!(r#"<ul class="problems">{}</ul>"#, first(all.iter().copied().map(item), all.len()))
+    let names_option =
+        all.iter().filter_map(|one| one.help.as_ref()).any(|help| help.contains(" -D"));
+    markup!(
+        r#"<ul class="problems">{}</ul>{}"#,
+        first(all.iter().copied().map(item), all.len()),
+        names_option.then(|| markup!(
+            "<p>In place of -D, add a variable or a secret under <b>Values</b>.</p>"
+        ))
+    )
 }
 
 fn overview(project: &Project, files: &[(File, bool)]) -> Html {

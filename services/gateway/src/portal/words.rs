@@ -45,19 +45,6 @@ pub(super) fn sentence(cause: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
-/// One paragraph, with what stands between backticks as code.
-pub(super) fn prose(text: &str) -> Html {
-    let text = text.replace('\n', " ");
-    let piece = |(at, piece): (usize, &str)| match at % 2 {
-        0 => markup!("{}", piece),
-        _ => markup!("<code>{}</code>", piece),
-    };
-    match text.matches('`').count() % 2 {
-        0 => text.split('`').enumerate().map(piece).collect(),
-        _ => markup!("{}", text),
-    }
-}
-
 impl Record {
     /// Its state, or its result once it is done, with the class of its badge.
     pub(super) fn standing(&self) -> (&'static str, &'static str) {

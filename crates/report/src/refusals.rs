@@ -1,0 +1,55 @@
+//! [`Refusals`]: the operations that refuse every valid request, and so pass without being tested.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use soapstone_protocol::{PlannedMessage, SampleResult, Verdict};
+
+use crate::Summary;
+
+pub(crate) const HELP: &str =
+    "if it needs a login or a known id, give that with `soapstone generate --value FIELD=VALUE`";
+
+/// By component and kind of message.
+#[derive(Debug, Default)]
+pub(crate) struct Refusals(BTreeMap<(Arc<str>, Arc<str>), Answers>);
+
+#[derive(Debug)]
+struct Answers {
+    /// The first sample that got one.
+    first: usize,
+    count: usize,
+    all_refused: bool,
+}
+
+impl Refusals {
+    /// Only a sample of one call, which passes whether or not that is refused, counts.
+    pub(crate) fn add(&mut self, plan: &[PlannedMessage], result: &SampleResult) {
+        let mut messages = plan.iter().filter(|message| !message.state);
+        if let [Some(_), Some(answer), None] = [(); 3].map(|()| messages.next())
+            && answer.may_refuse
+            && result.verdict == Verdict::Pass
+        {
+            let none = Answers { first: result.index, count: 0, all_refused: true };
+            let answers = self.0.entry((answer.from.clone(), answer.kind.clone())).or_insert(none);
+            answers.count += 1;
+            answers.all_refused &= result.notes.iter().any(|note| note.contains("`mayRefuse`"));
+        }
+    }
+}
+
+impl Summary {
+    /// A sentence for each such operation, with the number of a scenario that calls it.
+    pub(crate) fn warnings(&self) -> Vec<(usize, String)> {
+        let all = self.refusals.0.iter().filter(|_| !self.is_running());
+        let untested = all.filter(|(_, answers)| answers.all_refused && answers.count > 1);
+        let warnings = untested.map(|((component, kind), Answers { first, count, .. })| {
+            let operation = kind.strip_suffix(".output").unwrap_or(kind);
+            let words = format!(
+                "{component}.{operation} refused {count} valid requests and accepted none, so it was hardly tested"
+            );
+            (self.scenario_of(*first), words)
+        });
+        warnings.collect()
+    }
+}
