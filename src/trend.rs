@@ -58,7 +58,7 @@ fn document(name: PathBuf, bytes: Vec<u8>) -> Document {
     Document { location: Location::File(name), bytes, content_type: None }
 }
 
-/// The files of a folder come in the order of their names.
+/// The files of a folder come in the order of their names, and of the numbers in them.
 fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> {
     let unreadable = |error| Trouble::Usage(format!("cannot read {}: {error}", source.display()));
     if !source.is_dir() {
@@ -78,19 +78,21 @@ fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> 
     }
     let entries = fs::read_dir(source).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?.iter().map(|e| e.path()).collect();
-    paths.sort();
+    paths.sort_by_cached_key(|path| soapstone_trend::natural(&path.to_string_lossy()));
     let is_results = |path: &&PathBuf| {
         let kind = path.extension().unwrap_or_default().to_ascii_lowercase();
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
         let is_folder = path.is_dir() && !path.is_symlink();
-        !is_hidden && (is_folder || ["csv", "tsv", "json", "jsonl"].iter().any(|own| kind == *own))
+        !is_hidden
+            && (is_folder || ["csv", "tsv", "jtl", "json", "jsonl"].iter().any(|own| kind == *own))
     };
     paths.iter().filter(is_results).try_for_each(|path| collect(path, documents))
 }
 
 impl Trend {
     fn read(&self) -> Result<(Vec<Recording>, Vec<Location>), Trouble> {
-        let (mut documents, mut recordings, mut problems) = <(_, Vec<_>, Problems)>::default();
+        let (mut documents, mut files, mut problems) =
+            <(Vec<Document>, Vec<_>, Problems)>::default();
         let own = || soapstone_hooks::results_folder(Path::new(".")).filter(|own| own.is_dir());
         let sources = match &self.sources[..] {
             [] => vec![own().ok_or_else(|| Trouble::Usage(NO_RESULTS.into()))?],
@@ -98,14 +100,17 @@ impl Trend {
         };
         sources.iter().try_for_each(|source| collect(source, &mut documents))?;
         for document in &documents {
+            let Location::File(path) = &document.location else { continue };
             match soapstone_trend::recordings(document) {
-                Ok(own) => recordings.extend(own),
+                Ok(own) => files.push((path.as_path(), own)),
                 Err(own) => problems.extend(own),
             }
         }
         if problems.errors() > 0 {
             return Err(problems.into());
         }
+        let is_listed = sources.iter().any(|source| source.is_dir());
+        let mut recordings = soapstone_trend::joined(files, is_listed).map_err(Trouble::Usage)?;
         let branches = recordings.iter().filter_map(|one| one.branch.as_deref());
         known("branch", self.branch.as_deref(), branches)?;
         known("host", self.host.as_deref(), recordings.iter().map(|one| &*one.host))?;
@@ -138,6 +143,9 @@ impl Trend {
         self.write(&trends, &inputs)?;
         if let Some(server) = &self.server {
             Client::new(server, self.key.read()?).publish(&recordings).await?;
+        }
+        if soapstone_trend::is_incomparable(&trends) {
+            return Ok(Exit::Undecided);
         }
         let stands = trends.iter().any(|trend| trend.standing().next().is_some());
         Ok(if stands { Exit::Failed } else { Exit::Passed })

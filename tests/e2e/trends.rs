@@ -67,7 +67,8 @@ fn a_regression_names_its_commit_and_its_service() {
               https://git.example/c/12
 
         1 regression stands in 1 benchmark
-    "#]].assert_eq(&done.exits(1).out);
+    "#]]
+    .assert_eq(&done.exits(1).out);
     let page = lab.read("trend.html");
     assert!(page.contains("href='https://git.example/c/12'") && page.contains("best so far"));
     assert!(!page.contains("javascript:") && !page.contains("<b>up"));
@@ -198,4 +199,86 @@ fn results_that_make_no_sense_name_the_cause() {
     ] {
         of_file(name, content).exits(2).says(cause);
     }
+}
+
+/// In milliseconds, for twelve commits of which the tenth is slower.
+fn millis(at: usize) -> f64 {
+    if at < 10 { 100.0 } else { 150.0 }
+}
+
+#[test]
+fn a_file_for_each_commit_is_read_in_order_as_tools_write_it() {
+    let hash = |at: usize| format!("{:x}", 0xfed_cba9 - at * 0x11_1111);
+    let hyperfine = |at| json!({"results": [{"command": "x", "times": [millis(at) / 1e3]}]});
+    let jmh = |size: &str, score: f64| json!({"benchmark": "b", "params": {"size": size}, "primaryMetric": {"score": score, "scoreUnit": "ms/op"}});
+    let lab = Lab::new();
+    for at in 1..=12 {
+        let (time, date) = (millis(at), format!("2025-01-{at:02}T10:00:00+01:00"));
+        let google = json!({"context": {"date": date}, "benchmarks": [{"real_time": time, "time_unit": "ms"}]});
+        let k6 = json!({"metrics": {"http_req_duration": {"med": time}}});
+        let jmeter = format!("elapsed,label,responseCode\n{time},a,200\n500,b,200\n900,c,200\n");
+        lab.write(&format!("numbers/build-{at}.json"), hyperfine(at).to_string());
+        lab.write(&format!("folders/{at}/result.json"), hyperfine(at).to_string());
+        lab.write(&format!("hashes/{}.json", hash(at)), hyperfine(at).to_string());
+        lab.write(&format!("google/{}.json", hash(at)), google.to_string());
+        lab.write(&format!("jmh/{at}.json"), json!([jmh("1", time), jmh("2", 500.0)]).to_string());
+        lab.write(&format!("k6/{at}.json"), k6.to_string());
+        lab.write(&format!("jmeter/{at}.jtl"), jmeter);
+    }
+    let named = [("numbers", "build-10"), ("google", &hash(10))];
+    for (folder, commit) in
+        ["folders", "jmh", "k6", "jmeter"].map(|one| (one, "10")).into_iter().chain(named)
+    {
+        assert_eq!(regressions(trend(&lab, &[folder]).exits(1).says("100 ms → 150 ms")), [commit]);
+    }
+    trend(&lab, &["hashes"]).exits(2).says("which commit came first");
+    let given = Vec::from_iter((1..=12).map(|at| format!("hashes/{}.json", hash(at))));
+    trend(&lab, &Vec::from_iter(given.iter().map(String::as_str))).exits(1).says(&hash(10));
+}
+
+#[test]
+fn a_spreadsheets_history_is_compared_or_says_that_it_is_not() {
+    let sheet = |head: &str, row: &dyn Fn(usize) -> String| {
+        of_file("a.csv", &format!("{head}\n{}\n", Vec::from_iter((1..=12).map(row)).join("\n")))
+    };
+    for (head, start, commit) in [
+        ("git_sha,avg_ms", "c", "c10"),
+        ("Build,Response time (ms)", "", "10"),
+        ("version,time_ms", "1.", "1.10"),
+        ("date,time_ms", "2025-01-", "2025-01-10T00:00:00"),
+    ] {
+        let done = sheet(head, &|at| format!("{start}{at},{}", millis(at)));
+        assert_eq!(regressions(done.exits(1)), [commit]);
+    }
+    let newest_first = sheet("commit,date,result,time_ms", &|row| match 13 - row {
+        3 => "c3,,PASS,100".into(),
+        4 => "c4,Sat Jan 4 10:00:00 2025 +0100,FAIL,N/A".into(),
+        at => format!("c{at},2025-01-{at:02},PASS,{}", millis(at)),
+    });
+    assert_eq!(regressions(newest_first.exits(1)), ["c10"]);
+    for head in ["commit,version,time_ms", "commit,host,time_ms"] {
+        sheet(head, &|at| format!("c{at},{at},{}", millis(at))).exits(3).says("Nothing to compare");
+    }
+}
+
+#[test]
+fn small_steps_add_up_and_rounding_is_no_step() {
+    let mut rng = Rng::with_seed(3);
+    let mut drifting = |rate: f64| {
+        of_times(&Vec::from_iter((0..200).map(|at| rate.powi(at) * (1.0 + 0.02 * rng.f64()))))
+    };
+    let slower = drifting(1.002);
+    assert_eq!(
+        slower.exits(1).says("slower by small steps since").json["regressions"][0]["drift"],
+        true
+    );
+    drifting(0.998).exits(0);
+    drifting(1.0001).exits(0);
+    let mut whole = vec![10.0; 100];
+    [(9, 11.0), (23, 9.0), (40, 11.0), (60, 9.0), (61, 9.0)]
+        .into_iter()
+        .for_each(|(at, time)| whole[at] = time);
+    assert!(regressions(of_times(&whole).exits(0)).is_empty());
+    whole.extend([11.0; 10]);
+    assert_eq!(regressions(of_times(&whole).exits(1)), ["c100"]);
 }

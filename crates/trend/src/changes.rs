@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::series::{Metric, Series, Trend};
 use crate::steps::Steps;
@@ -14,6 +14,8 @@ use crate::steps::Steps;
 const NEAR: usize = 10;
 /// Another commit is named as well if it is at least this likely.
 const POSSIBLE: f64 = 0.05;
+/// How many values a level needs, for a drift to be counted from it or to it.
+const SETTLED: usize = 3;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +48,9 @@ pub struct Change {
     #[serde(skip)]
     pub(crate) point: usize,
     pub(crate) commit: String,
+    /// For a drift, where its best level ended. Its own point is where it passed the threshold.
+    #[serde(rename = "drift", serialize_with = "is_some")]
+    pub(crate) since: Option<usize>,
     pub(crate) regression: bool,
     /// It is a regression that the newest commit still has.
     pub(crate) stands: bool,
@@ -59,6 +64,10 @@ pub struct Change {
     pub(crate) unmeasured: u64,
     /// Those of the whole benchmark come first.
     pub(crate) shifts: Vec<Shift>,
+}
+
+fn is_some<S: Serializer>(value: &Option<usize>, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_bool(value.is_some())
 }
 
 /// One figure through one version of the benchmark.
@@ -91,6 +100,33 @@ impl<'l> Line<'l> {
             before: level(before),
             after: level(after),
         }
+    }
+
+    /// The points of the best level and of the newest, if that is worse by this share, and the
+    /// point since which it has been.
+    fn drift(&self, threshold: f64) -> Option<([Range<usize>; 2], usize)> {
+        let levels: Vec<_> = self.steps.cuts.windows(2).map(|cuts| cuts[0]..cuts[1]).collect();
+        let settled = || levels.iter().filter(|level| level.len() >= SETTLED);
+        let newest = settled().next_back()?;
+        let slowing =
+            |from: &Range<usize>, to: &Range<usize>| self.shift(from.clone(), to.clone()).slowing();
+        let best = settled()
+            .max_by(|one, other| slowing(one, newest).total_cmp(&slowing(other, newest)))?;
+        let is_worse = |level: &&Range<usize>| {
+            level.start > best.start && slowing(best, level) >= 1.0 + threshold
+        };
+        let passed = levels.iter().rev().take_while(is_worse).last();
+        let passed = passed.filter(|passed| passed.start <= newest.start)?;
+        let points =
+            |level: &Range<usize>| self.values[level.start].0..self.values[level.end - 1].0 + 1;
+        Some(([points(best), points(newest)], self.values[passed.start].0))
+    }
+
+    /// The shift from some points to others, if it has values in both.
+    fn across(&self, points: &[Range<usize>; 2]) -> Option<Shift> {
+        let at = |point: usize| self.values.partition_point(|(own, _)| *own < point);
+        let [before, after] = points.each_ref().map(|points| at(points.start)..at(points.end));
+        (!before.is_empty() && !after.is_empty()).then(|| self.shift(before, after))
     }
 
     fn steps(&'l self) -> impl Iterator<Item = Step<'l>> {
@@ -165,14 +201,40 @@ fn located(steps: &[Step<'_>], points: &Range<usize>) -> Vec<(usize, f64)> {
     fits.into_iter().map(|(at, fit)| (at, (fit - best).exp() / sum)).collect()
 }
 
-fn change(trend: &Trend, steps: &[Step<'_>], points: &Range<usize>, threshold: f64) -> Change {
-    let (chances, regression) = (located(steps, points), steps[0].is_slower());
-    let (point, chance) = chances[0];
-    let mut shifts: Vec<Shift> = steps.iter().map(Step::shift).collect();
+/// Those of the whole benchmark, and then the services' by how much time they added.
+fn ranked(mut shifts: Vec<Shift>) -> Vec<Shift> {
     shifts.sort_by(|one, other| {
         let kind = |shift: &Shift| (shift.service.is_some(), shift.metric);
         kind(one).cmp(&kind(other)).then(other.added().abs().total_cmp(&one.added().abs()))
     });
+    shifts
+}
+
+/// Steps that are each below the threshold, and together past it.
+fn drift(trend: &Trend, lines: &[Line<'_>], threshold: f64) -> Option<Change> {
+    let mut wholes = lines.iter().filter(|line| line.series.service.is_none());
+    let (levels, point) = wholes.find_map(|line| line.drift(threshold))?;
+    let shifts = lines.iter().filter_map(|line| line.across(&levels));
+    let shifts = ranked(shifts.filter(|shift| shift.slowing() >= 1.0 + threshold).collect());
+    Some(Change {
+        point,
+        commit: trend.points[point].commit.clone(),
+        since: Some(levels[0].end - 1),
+        regression: true,
+        stands: true,
+        confirmed: true,
+        service: shifts.iter().find_map(|shift| shift.service.clone()),
+        chance: 0.0,
+        alternatives: Vec::new(),
+        unmeasured: 0,
+        shifts,
+    })
+}
+
+fn change(trend: &Trend, steps: &[Step<'_>], points: &Range<usize>, threshold: f64) -> Change {
+    let (chances, regression) = (located(steps, points), steps[0].is_slower());
+    let (point, chance) = chances[0];
+    let shifts = ranked(steps.iter().map(Step::shift).collect());
     let position = |point: usize| trend.points[point].position;
     let gap =
         position(point).zip(position(point - 1)).map(|(at, last)| at.saturating_sub(last + 1));
@@ -182,6 +244,7 @@ fn change(trend: &Trend, steps: &[Step<'_>], points: &Range<usize>, threshold: f
     Change {
         point,
         commit: trend.points[point].commit.clone(),
+        since: None,
         regression,
         stands: regression
             && points.end == trend.points.len()
@@ -219,6 +282,9 @@ pub(crate) fn find(trend: &Trend, threshold: f64) -> Vec<Change> {
         let steps = lines.iter().flat_map(Line::steps);
         let groups = gathered(steps.filter(|step| matters(step, &lines, threshold)).collect());
         changes.extend(groups.iter().map(|steps| change(trend, steps, &points, threshold)));
+        if points.end == trend.points.len() && !changes.iter().any(|one| one.stands) {
+            changes.extend(drift(trend, &lines, threshold));
+        }
     }
     // While one service holds the others up, they have less to do. That is no change of theirs.
     changes.sort_by_key(|one| (one.point, one.shifts[0].service.is_some(), !one.regression));

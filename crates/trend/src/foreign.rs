@@ -12,6 +12,8 @@ use soapstone_template::{Spelling, Table, Usage};
 use crate::{FORMAT, Measurement, Recording};
 
 const MOST_ROWS: usize = 5_000_000;
+/// How JMH heads a column whose values tell benchmarks of one name apart.
+const PARAMETER: &str = "Param: ";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Column {
@@ -36,8 +38,12 @@ enum Column {
 
 /// Each column's names, the likeliest first, without case and punctuation.
 const NAMES: &[(Column, &str)] = &[
-    (Column::Commit, "commit commitid commithash commitsha sha hash revision rev"),
-    (Column::Name, "name benchmark test project command"),
+    (
+        Column::Commit,
+        "commit commitid commithash commitsha gitcommit gitsha githash gitrev shortsha sha sha1 hash \
+         revision rev changeset build buildnumber buildid release tag",
+    ),
+    (Column::Name, "name benchmark benchmarkname test testname scenario label project command"),
     (Column::Service, "service component"),
     (Column::Host, "host hostname machine"),
     (Column::Branch, "branch"),
@@ -46,11 +52,12 @@ const NAMES: &[(Column, &str)] = &[
     (Column::Version, "version benchmarkversion"),
     (Column::Unit, "unit"),
     (Column::TimeUnit, "timeunit"),
-    (Column::Date, "committed date datetime timestamp"),
+    (Column::Date, "committed commitdate date datetime timestamp"),
     (Column::Position, "position"),
     (
         Column::TestTime,
-        "testtime seconds duration elapsed realtime runtime latency median mean time",
+        "testtime seconds duration elapsed realtime runtime walltime executiontime responsetime \
+         latency median p50 mean average avg time p95",
     ),
     (Column::TotalTime, "totaltime total"),
     (Column::Throughput, "throughput rps opspersec opss"),
@@ -64,6 +71,11 @@ const UNITS: &[(&str, f64)] = &[
     ("ns nanos nanoseconds", 1e-9),
     ("min minutes", 60.0),
 ];
+
+/// How tools and spreadsheets write that there is no figure.
+const BLANKS: &str = "- – — n/a na nan null none #n/a #div/0!";
+/// JMeter's files have one of these columns, and do not say that their times are milliseconds.
+const OF_JMETER: [&str; 2] = ["responseCode", "# Samples"];
 
 /// How many seconds a unit such as `ms` or `ns/op` is.
 fn seconds_in(unit: &str) -> Option<f64> {
@@ -97,18 +109,34 @@ pub(crate) fn csv(text: &str, file: Arc<str>) -> Result<Vec<Recording>, Problems
 
 type Row = BTreeMap<String, String>;
 
-/// Each innermost object is a row, with what the objects around it say.
-fn flatten(value: &Value, mut row: Row, rows: &mut Vec<Row>) {
-    let text = |value: &Value| match value {
+/// Where pytest-benchmark, Google Benchmark, JMH and k6 keep a column.
+const NESTED: &[(&str, &str)] = &[
+    ("commit", "/commit_info/id"),
+    ("commit", "/commit/id"),
+    ("median", "/stats/median"),
+    ("mean", "/stats/mean"),
+    ("date", "/context/date"),
+    ("score", "/primaryMetric/score"),
+    ("unit", "/primaryMetric/scoreUnit"),
+    ("median (ms)", "/metrics/http_req_duration/med"),
+    ("median (ms)", "/metrics/http_req_duration/values/med"),
+    ("rps", "/metrics/http_reqs/rate"),
+    ("rps", "/metrics/http_reqs/values/rate"),
+];
+
+fn text(value: &Value) -> Option<String> {
+    match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
-    };
+    }
+}
+
+/// Each innermost object is a row, with what the objects around it say.
+fn flatten(value: &Value, mut row: Row, rows: &mut Vec<Row>) {
     let list = ["measurements", "results", "benchmarks", "benches"].map(|key| &value[key]);
     let list = list.into_iter().find_map(Value::as_array);
-    // pytest-benchmark keeps its figures in `stats`.
-    let members = [value, &value["stats"]].into_iter().filter_map(Value::as_object).flatten();
-    for (key, member) in members {
+    for (key, member) in value.as_object().into_iter().flatten() {
         let is_own = |column: Column| {
             list.is_none() || column < Column::TestTime && column != Column::Version
         };
@@ -116,8 +144,13 @@ fn flatten(value: &Value, mut row: Row, rows: &mut Vec<Row>) {
             row.extend(text(member).map(|text| (key.clone(), text)));
         }
     }
-    let commit = [&value["commit_info"]["id"], &value["commit"]["id"]].into_iter().find_map(text);
-    row.extend(commit.map(|commit| ("commit".into(), commit)));
+    let nested =
+        |(name, path): &(&str, &str)| Some((name.to_string(), text(value.pointer(path)?)?));
+    row.extend(NESTED.iter().filter_map(nested));
+    let parameters = value["params"].as_object().filter(|_| value["primaryMetric"].is_object());
+    for (name, own) in parameters.into_iter().flatten() {
+        row.extend(text(own).map(|own| (format!("{PARAMETER}{name}"), own)));
+    }
     if let Some(counts) = value["counts"].as_object().filter(|_| list.is_none()) {
         // A report of `run`. With other samples, it is another benchmark.
         let ran = counts.iter().filter(|(verdict, _)| *verdict != "skipped");
@@ -170,7 +203,8 @@ impl Sheet {
 
     /// A figure, and the unit in its cell or its heading.
     fn figure(&self, row: usize, column: Column) -> Result<Option<(f64, Option<String>)>, Problem> {
-        let Some(cell) = self.text(row, column) else { return Ok(None) };
+        let is_given = |cell: &String| !BLANKS.split(' ').any(|one| one.eq_ignore_ascii_case(cell));
+        let Some(cell) = self.text(row, column).filter(is_given) else { return Ok(None) };
         let end = cell.find(|c: char| !"0123456789.eE+-".contains(c)).unwrap_or(cell.len());
         let (number, unit) = (cell[..end].parse::<f64>().ok(), cell[end..].trim());
         let is_unit = unit.is_empty() || unit.starts_with(char::is_alphabetic);
@@ -190,7 +224,9 @@ impl Sheet {
 
     fn date(&self, row: usize) -> Result<Option<u64>, Problem> {
         let Some(cell) = self.text(row, Column::Date) else { return Ok(None) };
-        let zoned = DateTime::parse_from_rfc3339(&cell).map(|time| time.timestamp());
+        let of_git = |_| DateTime::parse_from_str(&cell, "%a %b %e %T %Y %z");
+        let zoned =
+            DateTime::parse_from_rfc3339(&cell).or_else(of_git).map(|time| time.timestamp());
         let plain = || cell.parse::<NaiveDateTime>().map(|time| time.and_utc().timestamp());
         let time = zoned.or_else(|_| plain()).ok().and_then(|time| time.try_into().ok());
         // A count this large is of milliseconds.
@@ -198,11 +234,43 @@ impl Sheet {
         time.or(count).map(Some).ok_or_else(|| self.wrong(row, Column::Date, "a date"))
     }
 
+    fn name(&self, row: usize) -> String {
+        let parameters = self.table.columns.iter().enumerate().filter_map(|(at, heading)| {
+            let (name, cell) = (heading.strip_prefix(PARAMETER)?, self.table.written(row, at));
+            (!cell.is_empty()).then(|| format!(" {name}={cell}"))
+        });
+        let name = self.text(row, Column::Name).unwrap_or_else(|| "benchmark".into());
+        [name].into_iter().chain(parameters).collect()
+    }
+
+    /// A file that names no commit may still be a history: of versions, or of days.
+    fn find_commits(&mut self) {
+        const DAY: u64 = 24 * 3600;
+        if self.columns.contains_key(&Column::Commit) {
+            return;
+        }
+        let rows = || 0..self.table.rows();
+        let versions =
+            rows().filter_map(|row| Some((self.name(row), self.text(row, Column::Version)?)));
+        let versions = Vec::from_iter(versions.collect::<BTreeSet<_>>());
+        let dates = || rows().filter_map(|row| self.date(row).ok()?);
+        let found = if versions.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+            self.columns.remove(&Column::Version)
+        } else {
+            let spans_days = dates().max() > dates().min().map(|first| first.saturating_add(DAY));
+            self.columns.get(&Column::Date).filter(|_| spans_days).cloned()
+        };
+        self.columns.extend(found.map(|found| (Column::Commit, found)));
+    }
+
     fn measurement(&self, row: usize) -> Result<Measurement, Problem> {
         let (mut test_time, mut rate) =
             (self.seconds(row, Column::TestTime)?, self.figure(row, Column::Throughput)?);
         let shared = self.text(row, Column::Unit);
-        if let Some((number, unit)) = self.figure(row, Column::Value)? {
+        // Beside other figures, a `result` is often a verdict.
+        let value = self.figure(row, Column::Value);
+        let has_others = self.columns.range(Column::TestTime..Column::Value).next().is_some();
+        if let Some((number, unit)) = if has_others { value.unwrap_or(None) } else { value? } {
             let unit = unit.or(shared.clone()).unwrap_or_default();
             let per = unit.rsplit_once('/').or(unit.rsplit_once(" per "));
             match seconds_in(&unit) {
@@ -219,7 +287,7 @@ impl Sheet {
         }
         let shared = shared.filter(|unit| seconds_in(unit).is_none());
         Ok(Measurement {
-            name: self.text(row, Column::Name).unwrap_or_else(|| "benchmark".into()),
+            name: self.name(row),
             service: self.text(row, Column::Service),
             version: self.text(row, Column::Version),
             test_time,
@@ -254,6 +322,7 @@ impl Sheet {
 
 fn read(mut table: Table) -> Result<Vec<Recording>, Problems> {
     let whole = Place::new(table.place(0).file, 0);
+    let is_jmeter = table.columns.iter().any(|heading| OF_JMETER.contains(&&**heading));
     let meant = table.columns.iter().enumerate().filter_map(|(at, heading)| {
         let (column, rank, unit) = meaning(heading)?;
         let cells = || (0..table.rows()).map(|row| table.cell(row, at));
@@ -261,6 +330,7 @@ fn read(mut table: Table) -> Result<Vec<Recording>, Problems> {
             cell.contains(':') || unit.is_none() && cell.parse::<f64>().is_ok_and(|n| n > 1e9)
         };
         let is_when = heading.eq_ignore_ascii_case("time") && cells().all(is_date);
+        let unit = unit.or((is_jmeter && column == Column::TestTime).then_some("ms"));
         Some((rank, if is_when { Column::Date } else { column }, at, unit.map(String::from)))
     });
     // The likeliest name of a column comes last, and stays.
@@ -279,7 +349,8 @@ fn read(mut table: Table) -> Result<Vec<Recording>, Problems> {
     let usage = |column: &Column| Usage { spelling: spelling(*column), ..Usage::default() };
     table.respell(&columns.iter().map(|(column, (at, _))| (*at, usage(column))).collect())?;
     let stem = Path::new(&*whole.file).file_stem().unwrap_or_default().to_string_lossy();
-    let sheet = Sheet { table, columns };
+    let mut sheet = Sheet { table, columns };
+    sheet.find_commits();
     let rows = (0..sheet.table.rows()).map(|row| sheet.recording(row, &stem));
     Ok(rows.collect::<Result<_, _>>()?)
 }

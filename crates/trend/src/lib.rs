@@ -5,6 +5,7 @@
 
 mod changes;
 mod chart;
+mod files;
 mod foreign;
 mod raw;
 mod series;
@@ -12,6 +13,7 @@ mod steps;
 mod views;
 
 pub use changes::Change;
+pub use files::{joined, natural};
 pub use raw::{FORMAT, Measurement, Recording, measurements, merge, recordings};
 pub use series::{Options, Trend, trends};
-pub use views::{headline, html, write_json, write_terminal};
+pub use views::{headline, html, is_incomparable, write_json, write_terminal};

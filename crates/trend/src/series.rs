@@ -124,13 +124,21 @@ fn by_commit(all: Vec<Measured<'_>>) -> Vec<Vec<Measured<'_>>> {
         commits.reverse();
         commits.dedup_by_key(|own| own[0].0.position);
         commits.reverse();
-    } else if commits.iter().all(|own| own[0].0.committed.is_some()) {
+    } else {
         // Commits of one day stay in the order of their file, which may have the newest first.
         let date = |own: &Vec<Measured<'_>>| own[0].0.committed;
-        if commits.first().map(date) > commits.last().map(date) {
+        if commits.iter().find_map(date) > commits.iter().rev().find_map(date) {
             commits.reverse();
         }
-        commits.sort_by_key(date);
+        // One with no date stays after its neighbour.
+        let mut last = None;
+        let dated = commits.into_iter().map(|own| {
+            last = date(&own).or(last);
+            (last, own)
+        });
+        let mut dated = Vec::from_iter(dated);
+        dated.sort_by_key(|(date, _)| *date);
+        commits = dated.into_iter().map(|(_, own)| own).collect();
     }
     commits
 }

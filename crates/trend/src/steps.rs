@@ -30,6 +30,15 @@ pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
+/// The noise of figures that are rounded so coarsely that most neighbours are equal: half of their
+/// least move. Lone values between equal ones tell them from figures that have no noise.
+fn grain(values: &[f64]) -> f64 {
+    let moves = || values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|one| *one > 0.0);
+    let lone = values.windows(3).filter(|three| three[0] == three[2] && three[0] != three[1]);
+    let is_coarse = 2 * moves().count() < values.len() && lone.count() >= 3;
+    moves().reduce(f64::min).filter(|_| is_coarse).unwrap_or_default() / 2.0
+}
+
 impl Steps {
     /// `spread` is the standard deviation of repeats at one commit, if there are any.
     pub(crate) fn find(values: &[f64], spread: Option<f64>) -> Self {
@@ -37,7 +46,8 @@ impl Steps {
         let moves = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
         // The median move between neighbours is 0.954 standard deviations, whatever the levels.
         let rough = median(moves).unwrap_or_default() / 0.954;
-        let rough = if values.len() < 8 { rough.min(usual) } else { rough }.max(1e-4);
+        let least = grain(values).max(1e-4);
+        let rough = if values.len() < 8 { rough.min(usual) } else { rough }.max(least);
         let mut sums = vec![(0.0, 0.0)];
         for (at, &value) in values.iter().enumerate() {
             let value = match (at.checked_sub(1).map(|at| values[at]), values.get(at + 1)) {
@@ -56,7 +66,7 @@ impl Steps {
             let levels = steps.cuts.windows(2).map(|level| steps.squares(level[0]..level[1]));
             let squares: f64 = levels.sum();
             steps.freedom = worth + (values.len() + 1 - steps.cuts.len()) as f64;
-            steps.variance = (worth * usual * usual + squares) / steps.freedom;
+            steps.variance = ((worth * usual * usual + squares) / steps.freedom).max(least * least);
             if !steps.prune() {
                 return steps;
             }

@@ -1,5 +1,6 @@
 //! Trends for the terminal, in JSON and as a page.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use chrono::DateTime;
@@ -56,7 +57,12 @@ impl Change {
             false => format!("{times:.1} times as {way}"),
         };
         let service = self.service.as_ref().map_or(String::new(), |name| format!(", in {name}"));
-        format!("{size} at {}{service}", trend.points[self.point].short())
+        match self.since {
+            Some(since) => {
+                format!("{size} by small steps since {}{service}", trend.points[since].short())
+            }
+            None => format!("{size} at {}{service}", trend.points[self.point].short()),
+        }
     }
 
     /// Its figures, and then what is uncertain of it.
@@ -131,9 +137,23 @@ impl Trend {
     }
 }
 
+fn compares(trends: &[Trend]) -> bool {
+    trends.iter().flat_map(Trend::versions).any(|points| points.len() > 1)
+}
+
+/// Whether there is a history of commits, and yet no two of them can be compared.
+pub fn is_incomparable(trends: &[Trend]) -> bool {
+    let commits = || trends.iter().flat_map(|trend| &trend.points).map(|point| &point.commit);
+    !compares(trends) && commits().collect::<HashSet<_>>().len() > 2
+}
+
 pub fn headline(trends: &[Trend]) -> String {
     let benchmarks = counted(trends.len(), "benchmark");
     match trends.iter().flat_map(Trend::standing).count() {
+        0 if !trends.is_empty() && !compares(trends) => {
+            "Nothing to compare: that takes two commits with the same benchmark, host and version"
+                .into()
+        }
         0 => format!("No regression stands in {benchmarks}"),
         1 => format!("1 regression stands in {benchmarks}"),
         count => format!("{count} regressions stand in {benchmarks}"),
