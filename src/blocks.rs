@@ -1,4 +1,4 @@
-//! `run --dict` and `check --dict`: a project, once for each configuration of a dictionary.
+//! A project with a dictionary: once for each configuration in `run` and `check`, or with one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
@@ -7,7 +7,7 @@ use serde_json::json;
 use soapstone_project::{Offered, Options, Selection};
 use soapstone_report::{Comparison, Summary, printable};
 use soapstone_source::{Location, Problem, Problems};
-use soapstone_template::{CONFIGURATION, Configuration};
+use soapstone_template::{CONFIGURATION, Configuration, Dictionary};
 
 use crate::dict::{Configurations, DictArgs, Manner, within};
 use crate::exit::{Done, Exit, Trouble, say};
@@ -71,10 +71,10 @@ impl ProjectArgs {
     async fn check_each(
         &self,
         dict: &DictArgs,
-        selection: Selection,
+        dictionary: &Dictionary,
+        options: Options,
         is_run: bool,
     ) -> Result<Checked, Trouble> {
-        let (dictionary, options) = (dict.read()?, self.options(selection));
         let used: BTreeSet<&str> = dictionary.mentions().collect();
         let check = async |all: Configurations<'_, '_>, is_batch: bool| {
             let (mut checked, mut names) =
@@ -122,20 +122,47 @@ impl ProjectArgs {
             Ok(checked)
         };
         dict.expand(
-            &dictionary,
+            dictionary,
             Manner { defines: &options.defines, runs_commands: is_run, ..Manner::default() },
             check,
         )
         .await
     }
 
+    /// Takes the one configuration that `load` or `mock` is to use. Gives the files that were read.
+    pub(crate) async fn configure(
+        &mut self,
+        dict: &DictArgs,
+        options: Options,
+    ) -> Result<Vec<Location>, Trouble> {
+        if !dict.is_given() {
+            return Ok(Vec::new());
+        }
+        let (dictionary, defines) = (dict.read()?, &options.defines);
+        let only_one = async |all: Configurations<'_, '_>, _: bool| match (all.next(), all.next()) {
+            (Some(first), Some(_)) => Err(Trouble::Usage(format!(
+                "there are several configurations, so choose one with --config, such as `{}`",
+                printable(&first?.name)
+            ))),
+            _ => Ok(()),
+        };
+        dict.expand(&dictionary, Manner { defines, ..Manner::default() }, only_one).await?;
+        let mut checked = self.check_each(dict, &dictionary, options, true).await?;
+        if checked.problems.errors() > 0 {
+            return Err(checked.problems.into());
+        }
+        self.configured = checked.all.pop();
+        Ok(checked.files)
+    }
+
     /// `check --dict`.
     pub(crate) async fn check_all(&self, dict: &DictArgs, as_json: bool) -> Done {
-        let Checked { all, problems, .. } =
-            match self.check_each(dict, Selection::default(), false).await {
-                Err(Trouble::Input(problems)) => Checked { problems, ..Checked::default() },
-                checked => checked?,
-            };
+        let options = self.options(Selection::default());
+        let checked = async { self.check_each(dict, &dict.read()?, options, false).await };
+        let Checked { all, problems, .. } = match checked.await {
+            Err(Trouble::Input(problems)) => Checked { problems, ..Checked::default() },
+            checked => checked?,
+        };
         if as_json {
             let names: Vec<&String> = all.iter().map(|one| &one.name).collect();
             writeln!(io::stdout(), "{:#}", json!({"problems": problems, "configurations": names}))?;
@@ -153,8 +180,9 @@ impl ProjectArgs {
 impl Run {
     /// Nothing is sent unless every configuration is right.
     pub(crate) async fn execute_each(mut self) -> Done {
-        let mut checked =
-            self.project.check_each(&self.dict, self.session.selection(), true).await?;
+        let (dictionary, options) =
+            (self.dict.read()?, self.project.options(self.session.selection()));
+        let mut checked = self.project.check_each(&self.dict, &dictionary, options, true).await?;
         if checked.problems.errors() > 0 {
             return Err(checked.problems.into());
         }

@@ -12,8 +12,9 @@ use soapstone_source::{Location, Problem, did_you_mean};
 use soapstone_template::{Batch, Configuration, Dictionary, Moment, Surroundings, Text};
 use soapstone_transport::Reader;
 
-use crate::exit::Trouble;
+use crate::exit::{Trouble, say};
 use crate::shared::process_variables;
+use crate::signals::Signals;
 
 pub(crate) const FILES: Reader = Reader { offline: true, guard: None };
 
@@ -44,6 +45,8 @@ pub(crate) struct Manner<'a> {
     pub(crate) unnamed: &'a str,
     pub(crate) runs_commands: bool,
     pub(crate) keeps_unknown: bool,
+    /// It listens for Ctrl-C, which then does not end the process.
+    pub(crate) heeds_signals: bool,
     pub(crate) seed: Option<u64>,
 }
 
@@ -51,11 +54,26 @@ pub(crate) type Configurations<'c, 'a> =
     &'c mut dyn Iterator<Item = Result<Configuration<'a>, Problem>>;
 
 /// The caller may itself be on a runtime's thread, which cannot start another.
-fn output(line: &Text, folder: &Path, timeout: Duration) -> Result<String, String> {
+fn output(
+    line: &Text,
+    folder: &Path,
+    timeout: Duration,
+    heeds_signals: bool,
+) -> Result<String, String> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| format!("could not be started: {error}"))?;
-        runtime.block_on(soapstone_engine::output(line, folder, timeout))
+        runtime.block_on(async {
+            let mut signals = heeds_signals.then(Signals::listen).and_then(Result::ok);
+            let interrupt = async {
+                signals.as_mut()?.next().await;
+                Some(())
+            };
+            tokio::select! {
+                output = soapstone_engine::output(line, folder, timeout) => output,
+                Some(()) = interrupt => Err("was interrupted".into()),
+            }
+        })
     };
     std::thread::scope(|scope| {
         scope.spawn(run).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -83,6 +101,7 @@ impl DictArgs {
         let files: Vec<_> =
             self.dict.iter().map(|path| Location::parse(&path.to_string_lossy())).collect();
         let mut dictionary = Dictionary::read(&files, &FILES)?;
+        dictionary.warnings.iter().for_each(|warning| say(&warning.to_string()));
         if self.pairwise {
             dictionary.pair();
         }
@@ -107,7 +126,9 @@ impl DictArgs {
         manner: Manner<'_>,
         take: impl AsyncFnOnce(Configurations<'_, '_>, bool) -> Result<T, Trouble>,
     ) -> Result<T, Trouble> {
-        let shell = |line: &Text, folder: &Path| output(line, folder, self.command_timeout.into());
+        let shell = |line: &Text, folder: &Path| {
+            output(line, folder, self.command_timeout.into(), manner.heeds_signals)
+        };
         let seed = manner.seed.unwrap_or_else(|| Uuid::new_v4().as_u64_pair().1);
         let around = Surroundings {
             defines: manner.defines,

@@ -13,6 +13,7 @@ use soapstone_project::Project;
 use soapstone_report::load::Gauge;
 use soapstone_store::Claim;
 
+use crate::dict::DictArgs;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::run::SelectionArgs;
 use crate::shared::{ProjectArgs, ReportFiles};
@@ -27,6 +28,8 @@ const RETRY: Duration = Duration::from_millis(50);
 pub(crate) struct Load {
     #[command(flatten)]
     project: ProjectArgs,
+    #[command(flatten)]
+    dict: DictArgs,
     /// Start this many samples a second, whether or not earlier ones have ended; or 30/m, 500/h
     #[arg(long, value_name = "N", value_parser = per_second)]
     rate: Option<f64>,
@@ -62,15 +65,18 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(crate) async fn execute(self) -> Done {
-        let (plan, project) = (self.plan()?, self.project.load(self.selection.selection())?);
+    pub(crate) async fn execute(mut self) -> Done {
+        let (plan, options) = (self.plan()?, self.project.options(self.selection.selection()));
+        let mut inputs = self.project.configure(&self.dict, options).await?;
+        let project = self.project.load(self.selection.selection())?;
+        inputs.extend(project.files.iter().cloned());
         say(&project.warnings.to_string());
         let project = Arc::new(project);
         let load = soapstone_load::Load::new(project.clone(), plan, &self.threshold)
             .map_err(Trouble::Usage)?;
         let results = std::env::var_os("SOAPSTONE_RESULTS").filter(|path| !path.is_empty());
         let results = results.map(PathBuf::from).filter(|path| Some(path) != self.json.as_ref());
-        let mut files = ReportFiles::beside(&project.files);
+        let mut files = ReportFiles::beside(&inputs);
         let mut create = |path: &Option<PathBuf>| {
             path.as_ref().map(|path| Ok((path.clone(), files.create(path)?))).transpose()
         };

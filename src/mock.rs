@@ -11,6 +11,7 @@ use soapstone_soap::{Tree, decode};
 use soapstone_source::{Accessed, Limits, Location};
 
 use crate::access::AccessArgs;
+use crate::dict::DictArgs;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::ProjectArgs;
 use crate::signals::Signals;
@@ -22,6 +23,8 @@ use crate::signals::Signals;
 pub(crate) struct Mock {
     #[command(flatten)]
     project: ProjectArgs,
+    #[command(flatten)]
+    dict: DictArgs,
     /// Serve everything here; port 0 picks a free one [default: the wires' addresses, or 127.0.0.1:8088]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     listen: Option<String>,
@@ -73,7 +76,7 @@ fn is_contract(location: &Location) -> bool {
 }
 
 impl Mock {
-    pub(crate) async fn execute(self) -> Done {
+    pub(crate) async fn execute(mut self) -> Done {
         let (home, reader) = (self.project.location(), self.project.reader());
         let selection = Selection { only: self.only, tags: self.tag, ..Selection::default() };
         let selects = !self.component.is_empty() || selection != Selection::default();
@@ -87,7 +90,9 @@ impl Mock {
             log: say,
         };
         let mock = match is_contract(&home) {
-            true if selects => Err("--component, --only and --tag are for a project".into()),
+            true if selects || self.dict.is_given() => {
+                Err("--dict, --component, --only and --tag are for a project".into())
+            }
             true => {
                 let access = &self.access.load()?;
                 let documents = Accessed { documents: &reader, access, home: &home };
@@ -96,8 +101,12 @@ impl Mock {
                 soapstone_mock::Mock::of_contract(Arc::new(contract), settings)
             }
             false => {
-                let options = Options { may_be_empty: true, ..self.project.options(selection) };
-                let project = soapstone_project::load(&home, &reader, &options)?;
+                let options = |project: &ProjectArgs| Options {
+                    may_be_empty: true,
+                    ..project.options(selection.clone())
+                };
+                self.project.configure(&self.dict, options(&self.project)).await?;
+                let project = soapstone_project::load(&home, &reader, &options(&self.project))?;
                 say(&project.warnings.to_string());
                 soapstone_mock::Mock::of_project(project, settings)
             }

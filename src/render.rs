@@ -76,6 +76,7 @@ impl Render {
             unnamed,
             runs_commands: !self.list,
             keeps_unknown: self.keep_unknown,
+            heeds_signals: true,
             seed: self.seed,
         };
         let target =

@@ -462,3 +462,12 @@ fn text_that_a_scenario_captures_from_an_answer_is_not_empty() {
     let mock = Mock::with(&lab, &["--listen", "0", "--component", "shop"]);
     assert_eq!(mock.send(shop("order", "")).field("note"), "text");
 }
+
+#[test]
+fn a_mock_takes_one_configuration_of_a_dictionary() {
+    let lab = stubbed("- {call: ask, response: {total: '${sum}'}}");
+    lab.write("d", "config (a) { sum=1 }\nconfig (b) { sum=2 }");
+    lab.soapstone(&["mock", "--dict", "d"]).exits(2).says("choose one with --config");
+    let mock = Mock::with(&lab, &["--listen", "0", "--dict", "d", "--config", "b"]);
+    assert_eq!(mock.says(ask("a")), "2");
+}

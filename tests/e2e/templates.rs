@@ -382,3 +382,10 @@ fn a_template_keeps_its_encoding_and_line_ends_however_its_dictionary_is_saved()
     lab.write("t", b"<?xml version='1.0' encoding='ISO-8859-1'?><a>\xFC${a}</a>");
     assert!(rendered(&[]).ends_with(b"<a>\xFC&#233;&#8364;</a>"));
 }
+
+#[test]
+fn a_command_in_a_printed_listings_quotes_is_text_with_a_warning() {
+    let done = text("${a} ${b}", "; as printed\na='/usr/bin/whoami'\nexport b=\"/bin/sh\"", &[]);
+    assert_eq!(done.passes().says("d:2: warning").says("backticks").out, "/usr/bin/whoami /bin/sh");
+    assert!(!done.err.contains("d:3"));
+}

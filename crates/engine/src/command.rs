@@ -10,6 +10,8 @@ use soapstone_project::Command;
 use soapstone_template::{Piece, Text, Values};
 use tokio::process;
 
+use crate::Group;
+
 /// How much of a failed command's output is shown.
 const TAIL: u64 = 2000;
 /// The most that a command may give as a value.
@@ -141,11 +143,17 @@ async fn finish(
     let started = tempfile::tempfile().and_then(|output| {
         process.current_dir(Path::new(".").join(folder)).kill_on_drop(true).stdin(Stdio::null());
         process.stdout(printed.unwrap_or(&output).try_clone()?).stderr(output.try_clone()?);
+        Group::prepare(process.as_std_mut());
         Ok((process.spawn()?, output))
     });
     let (mut child, mut output) =
         started.map_err(|error| format!("could not be started: {error}"))?;
-    let how = match tokio::time::timeout(timeout, child.wait()).await {
+    let group = child.id().map(Group::of);
+    let ended = tokio::time::timeout(timeout, child.wait()).await;
+    if let Some(group) = group.filter(|_| ended.is_ok()) {
+        group.release();
+    }
+    let how = match ended {
         Ok(Ok(status)) if status.success() => return Ok(()),
         Ok(Ok(status)) => format!("ended with {status}"),
         Ok(Err(error)) => format!("was lost: {error}"),

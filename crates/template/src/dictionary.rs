@@ -52,6 +52,7 @@ pub struct Dictionary {
     pub(crate) shared: Block,
     pub(crate) blocks: Vec<Block>,
     pub files: Vec<Location>,
+    pub warnings: Problems,
 }
 
 struct Reader<'a> {
@@ -152,6 +153,13 @@ fn range(text: &str, levels: &mut Levels, place: &Place) -> Result<(), Problem> 
     levels.push_range(text).map_err(|cause| place.error(cause).help(AS_TEXT))
 }
 
+/// Print turns the backticks around a command into quotes.
+fn is_quoted_program(written: &str) -> bool {
+    let inner = written.trim_start().strip_prefix(['\'', '‘', '’', '´']);
+    let program = inner.and_then(|inner| inner.split(' ').next()).unwrap_or_default();
+    program.starts_with('/') && (program.contains("/bin/") || program.contains("/sbin/"))
+}
+
 fn is_address(text: &str) -> bool {
     let inner = text.strip_prefix('[').and_then(|rest| rest.split_once(']'));
     inner.is_some_and(|(inner, _)| inner.parse::<Ipv6Addr>().is_ok())
@@ -235,7 +243,7 @@ impl Reader<'_> {
             let location = self.open[self.open.len() - 1].join(&path);
             return self.file(location.map_err(|cause| place.error(cause))?, place);
         }
-        if is_comment(line) {
+        if is_comment(line) || line.starts_with(';') {
             return Ok(());
         }
         if std::mem::take(&mut file.awaits_brace) {
@@ -257,7 +265,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let marked = after("secret", line);
-        let assignment = marked.unwrap_or(line).split_once('=');
+        let assignment = marked.or(after("export", line)).unwrap_or(line).split_once('=');
         let Some((name, written)) = assignment.filter(|(name, _)| is_name(name.trim())) else {
             let problem =
                 place.error("this line is not `name=value`, `config (NAME) {` or `include FILE`");
@@ -269,6 +277,12 @@ impl Reader<'_> {
         let (name, earlier) = (name.trim().to_owned(), block.entries.get(name.trim()));
         if let Some(first) = earlier.filter(|first| first.reading == file.reading) {
             return Err(place.error(format!("`{name}` is also given at {}", first.place)));
+        }
+        if is_quoted_program(written) {
+            let warning = place.warning(format!("`{name}` is the path of a program, as text"));
+            let help =
+                "put it in backticks for the program's output, or in double quotes to keep it";
+            self.dictionary.warnings.push(warning.help(help));
         }
         self.entries += 1;
         let entry = Entry {

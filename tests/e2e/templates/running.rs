@@ -214,3 +214,47 @@ fn samples_are_the_product_of_lists_or_a_pairwise_part_of_it() {
         .exits(2)
         .says("soapstone.yaml:2: error: `a` has no value");
 }
+
+#[test]
+fn load_takes_one_configuration() {
+    let (lab, server) = lab(
+        "spare = `echo x > ran`\nconfig (a) { id=fine }\nsecret code = bad-sesame\nconfig (b) { id=${code} }",
+    );
+    let load = |more: &[&str]| {
+        lab.soapstone(&[&["load", "--users", "1", "--samples", "1", "--dict", "d"], more].concat())
+    };
+    load(&[]).exits(2).says("choose one with --config, such as `a`");
+    assert!(!lab.path("ran").exists());
+    load(&["--config", "a", "--json", "d"]).exits(2);
+    load(&["--config", "a"]).passes();
+    assert!(!load(&["--config", "b"]).exits(1).says("--config=b").out.contains("sesame"));
+    assert_eq!(ids(&server), ["fine", "bad-sesame"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_that_is_cut_short_takes_its_children_with_it() {
+    const LINE: &str = "sleep 600 & echo $! > new; mv new pid; wait";
+    let (lab, _server) = lab(&format!("id = `{LINE}`"));
+    let child_ends = || {
+        let status = format!("/proc/{}/status", lab.read("pid").trim());
+        eventually(|| {
+            std::fs::read_to_string(&status).map_or(true, |text| text.contains("zombie"))
+        });
+        std::fs::remove_file(lab.path("pid")).unwrap();
+    };
+    lab.run_with(&["--dict", "d", "--command-timeout", "2s"]).exits(2).says("did not end");
+    child_ends();
+    let interrupt = |words: &[&str]| {
+        let mut child = lab.spawn(words);
+        eventually(|| lab.path("pid").exists());
+        signal(&child, "-TERM");
+        assert!(!child.wait().unwrap().success());
+        child_ends();
+    };
+    lab.write("t.txt", "${id}");
+    interrupt(&["run", "--dict", "d", "--command-timeout", "10m"]);
+    interrupt(&["render", "t.txt", "--out", "out", "--dict", "d", "--command-timeout", "10m"]);
+    lab.steps(&format!("{{run: '{LINE}'}}, {ASK}"));
+    interrupt(&["run", "-D", "id=a"]);
+}
