@@ -464,6 +464,17 @@ fn a_secret_that_is_empty_or_does_not_fit_is_a_mistake_that_hides_it() {
 }
 
 #[test]
+fn a_secret_is_masked_in_a_mistake_that_quotes_its_address() {
+    let lab = Lab::new();
+    lab.write("key.txt", "hidden\"one two");
+    let component = "{endpoint: 'http://127.0.0.1:1/${key}?k=${key}'}";
+    let project = format!("vars: {{key: {{file: key.txt}}}}\ncomponents: {{a: {component}}}");
+    lab.write("soapstone.yaml", project);
+    let done = lab.soapstone(&["check"]);
+    assert!(!done.exits(2).says("is no endpoint").err.contains("hidden"), "{}", done.err);
+}
+
+#[test]
 fn a_demand_on_requests_that_no_wire_shows_is_a_mistake() {
     let (lab, _shop) = shop_with("security: {request: {users: {ada: open-sesame}}}", |_| total(1));
     lab.run().exits(2).says("no request to it is verified");

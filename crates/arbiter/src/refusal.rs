@@ -7,6 +7,8 @@ use crate::differ::Differ;
 use crate::judge::conclude;
 use crate::{Judgement, Opened, Packet, Spec};
 
+const ALLOWED: &str = "was a refusal for some valid requests, which `mayRefuse` allows";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
     /// A client fault or a declared one passes, beside what would pass anyway.
@@ -40,10 +42,11 @@ impl Spec {
             (Refusal::Allowed, Some(fault)) if fault.has_code("Client") || self.declares(fault) => {
                 let found =
                     self.validate.then(|| self.contract.validate_fault(&self.messages, fault).ok());
-                let note = "was a refusal for some valid requests, which `mayRefuse` allows";
-                (found.flatten().unwrap_or_default(), Some(note.into()))
+                (found.flatten().unwrap_or_default(), Some(ALLOWED.into()))
             }
-            (Refusal::Allowed, _) if is_client && self.rest.is_some() => Default::default(),
+            (Refusal::Allowed, _) if is_client && self.rest.is_some() => {
+                (Vec::new(), Some(ALLOWED.into()))
+            }
             (Refusal::Allowed, _) => return None,
             (Refusal::Required, _) if fault.is_some() || is_client => Default::default(),
             (Refusal::Required, _) if packet.status.is_some_and(|status| !status.is_success()) => {

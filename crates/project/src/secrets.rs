@@ -87,11 +87,17 @@ fn is_telling(secret: &str) -> bool {
     !matches!(secret.trim(), "" | "true" | "false")
 }
 
-fn masking(secrets: Vec<String>) -> impl Fn(String) -> String {
-    move |text| {
-        let long = secrets.iter().filter(|secret| secret.len() >= 4);
-        long.fold(text, |text, secret| text.replace(secret, "***"))
-    }
+/// Also masks a secret as a URL spells it, in each of its parts.
+fn masking(mut secrets: Vec<String>) -> impl Fn(String) -> String {
+    secrets.retain(|secret| secret.len() >= 4);
+    let spelt = |start: &str, secret: &str| {
+        let url = Location::parse(&format!("{start}{secret}")).key();
+        url.strip_prefix(start).filter(|own| own.len() >= secret.len()).map(String::from)
+    };
+    let starts = ["http://host/", "http://host/?", "http://host/#"];
+    let in_urls = secrets.iter().flat_map(|one| starts.map(|start| spelt(start, one))).flatten();
+    let in_urls: Vec<String> = in_urls.collect();
+    move |text| secrets.iter().chain(&in_urls).fold(text, |text, one| text.replace(one, "***"))
 }
 
 impl Project {
