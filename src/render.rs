@@ -68,6 +68,10 @@ impl Render {
             let problem = whole.error(format!("-D sets `{name}`, which nothing uses"));
             return Err(problem.help(did_you_mean(name, known())).into());
         }
+        match dictionary.misspelt(template.mentions()) {
+            problems if problems.errors() > 0 => return Err(problems.into()),
+            warnings => say(&warnings.to_string()),
+        }
         let file = self.template.file_name().unwrap_or_default().to_string_lossy();
         let bare = SUFFIXES.iter().find_map(|suffix| file.strip_suffix(suffix));
         let unnamed = bare.filter(|name| !name.is_empty()).unwrap_or(&file);

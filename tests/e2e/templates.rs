@@ -389,3 +389,12 @@ fn a_command_in_a_printed_listings_quotes_is_text_with_a_warning() {
     assert_eq!(done.passes().says("d:2: warning").says("backticks").out, "/usr/bin/whoami /bin/sh");
     assert!(!done.err.contains("d:3"));
 }
+
+#[test]
+fn a_misspelt_variable_does_not_quietly_leave_the_shared_value() {
+    let with =
+        |name: &str| text("${cpuTime}", &format!("cpuTime=1\nconfig (a) {{\n{name}=2\n}}"), &[]);
+    with("cpu_time").exits(2).says("d:3: error: nothing uses `cpu_time`");
+    with("cpuTme").exits(0).says("d:3: warning: nothing uses `cpuTme`");
+    assert_eq!(with("owner").exits(0).err, "");
+}

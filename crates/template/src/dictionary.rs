@@ -2,12 +2,13 @@
 //!
 //! No mistake quotes a value, since it may be a secret.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv6Addr;
 use std::path::{Path, PathBuf};
 
-use soapstone_source::{Documents, Location, Place, Problem, Problems};
+use soapstone_source::{Documents, Location, Place, Problem, Problems, closest};
 
+use crate::rows::loosely;
 use crate::scope::lines;
 use crate::{Levels, is_range, marker};
 
@@ -412,5 +413,28 @@ impl Dictionary {
             Value::List(levels) => levels.texts().collect(),
         });
         texts.chain(self.blocks.iter().map(|block| block.name.as_str())).flat_map(crate::mentions)
+    }
+
+    /// The blocks' variables that nothing uses, and that look like a shared one which is `used`.
+    /// Another template may use them, so only one that differs in its case or punctuation is an error.
+    pub fn misspelt<'u>(&'u self, used: impl Iterator<Item = &'u str>) -> Problems {
+        let (used, mut problems) =
+            (used.chain(self.mentions()).collect::<BTreeSet<_>>(), Problems::default());
+        let shared = self.shared.entries.keys().filter(|name| used.contains(name.as_str()));
+        let shared: Vec<&str> = shared.map(String::as_str).collect();
+        for Block { entries, .. } in &self.blocks {
+            for Entry { name, place, .. } in entries.values() {
+                let left = shared.iter().copied().filter(|own| !entries.contains_key(*own));
+                let is_idle =
+                    !used.contains(name.as_str()) && !self.shared.entries.contains_key(name);
+                let Some(meant) = is_idle.then(|| closest(name, left)).flatten() else { continue };
+                let message =
+                    format!("nothing uses `{name}`, and `{meant}` keeps its shared value");
+                let is_sure = loosely(name) == loosely(meant);
+                let problem = if is_sure { place.error(message) } else { place.warning(message) };
+                problems.push(problem.help(format!("did you mean `{meant}`?")));
+            }
+        }
+        problems
     }
 }
