@@ -10,6 +10,7 @@ use soapstone_source::{Place, Problem};
 use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process_loaded_schemas};
 
+use super::known::Known;
 use crate::schema::encoded::subtype;
 use crate::schema::{Declaration, Kind, Schemas, Site, Slice, TypeRef};
 
@@ -20,11 +21,13 @@ const SLICES: usize = 16;
 /// The validator remembers every name that it meets, so it is built anew past this many.
 const MOST_NAMES: usize = 500_000;
 
+type Validator<'s> = (SchemaValidator<'s>, RefCell<Known>);
+
 self_cell::self_cell!(
     pub(super) struct Compiled {
         owner: SchemaSet,
         #[not_covariant]
-        dependent: SchemaValidator,
+        dependent: Validator,
     }
 );
 
@@ -139,5 +142,6 @@ fn compile(
         site.map_or_else(whole, |&site| schemas.at(site).place()).error(cause)
     })?;
     let flags = ValidationFlags::default() & !ValidationFlags::BUILD_PSVI_TYPED_VALUES;
-    Ok((slice.members, Compiled::new(set, |set| SchemaValidator::new(set, flags))))
+    let known = Known::new(&set, slice.documents.iter().map(|(text, _)| &**text));
+    Ok((slice.members, Compiled::new(set, |set| (SchemaValidator::new(set, flags), known.into()))))
 }

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod encoded;
+mod known;
 mod walk;
 
 use soapstone_soap::{Element, Envelope, Fault, Name, ns};

@@ -9,6 +9,7 @@ use xsd_schema::validation::{
 use xsd_schema::{NameId, SchemaSet};
 
 use super::compiled::Compiled;
+use super::known::{Lesson, is_validated};
 use super::{MOST_VIOLATIONS, Violation};
 use crate::schema::{Declaration, Schemas, TypeRef};
 
@@ -31,6 +32,7 @@ struct Walk<'a, 't> {
     /// Asks at each step what may come next, to say so if something else does. That is slow, so
     /// it is only done on a second walk, over a message that is known to be invalid.
     explains: bool,
+    lesson: Option<Lesson>,
 }
 
 pub(super) fn validate(
@@ -42,40 +44,44 @@ pub(super) fn validate(
     found: &mut Vec<Violation>,
 ) {
     let before = found.len();
-    compiled.with_dependent(|set, validator| {
+    compiled.with_dependent(|set, (validator, known)| {
+        let named = |namespace: &str, local: &str| (id(set, namespace), set.name_table.add(local));
+        let kind = match declaration.kind {
+            _ if declaration.global.is_some() => None,
+            TypeRef::Defined(site) => {
+                let name = schemas.at(site).name();
+                let (namespace, local) = named(&name.namespace, &name.local);
+                set.lookup_type(namespace, local)
+            }
+            ref other => {
+                let name =
+                    if let TypeRef::Builtin(builtin) = other { builtin.name } else { "anyType" };
+                let (namespace, local) = named(ns::XSD, name);
+                set.get_built_in_type_by_qname(namespace, local)
+            }
+        };
+        let mut known = known.borrow_mut();
+        if known.accepts(set, kind, element) {
+            return;
+        }
         for explains in [false, true] {
             found.truncate(before);
             let mut runtime = validator.start_run(Complaints::default());
-            let named =
-                |namespace: &str, local: &str| (id(set, namespace), set.name_table.add(local));
-            let kind = match declaration.kind {
-                _ if declaration.global.is_some() => None,
-                TypeRef::Defined(site) => {
-                    let name = schemas.at(site).name();
-                    let (namespace, local) = named(&name.namespace, &name.local);
-                    set.lookup_type(namespace, local)
-                }
-                ref other => {
-                    let name = if let TypeRef::Builtin(builtin) = other {
-                        builtin.name
-                    } else {
-                        "anyType"
-                    };
-                    let (namespace, local) = named(ns::XSD, name);
-                    set.get_built_in_type_by_qname(namespace, local)
-                }
-            };
             runtime.set_validation_root(
                 kind.map_or(ValidationRoot::Declaration, ValidationRoot::Type),
             );
-            let mut walk = Walk { set, runtime, top, found, explains };
+            // A complaint may be dropped as the twin of an earlier one, or past the most.
+            let wants_lesson = !explains && before == 0 && known.wants_lesson(set, element);
+            let lesson = wants_lesson.then(Lesson::new);
+            let mut walk = Walk { set, runtime, top, found, explains, lesson };
             walk.element(element, None, true);
             if walk.found.len() < MOST_VIOLATIONS {
                 let ended = walk.runtime.end_validation();
                 walk.runtime.sink.0.extend(ended.err());
                 walk.report(element, "", || None);
             }
-            if found.len() == before {
+            if walk.found.len() == before {
+                walk.lesson.iter().for_each(|lesson| known.learn(set, kind, element, lesson));
                 break;
             }
         }
@@ -121,28 +127,23 @@ impl<'t> Walk<'_, 't> {
             attributes.iter().find(|a| a.local == local && a.namespace == ns::XSI).map(|a| a.value)
         };
         let (local, namespace) = (element.local(), element.namespace());
-        self.explained(Some(element), |runtime| {
-            runtime.validate_element_novalue(
-                local,
-                namespace,
-                instance("type"),
-                instance("nil"),
-                scope,
-            );
+        let (kind, nil, mut lesson) = (instance("type"), instance("nil"), self.lesson.take());
+        self.explained(Some(element), |runtime| match &mut lesson {
+            None => runtime.validate_element_novalue(local, namespace, kind, nil, scope),
+            Some(lesson) => {
+                lesson.push(runtime.validate_element(local, namespace, kind, nil, scope).into())
+            }
         });
+        self.lesson = lesson;
         let placed = !self.runtime.sink.0.iter().any(is_about_order);
         self.runtime.sink.0.retain(|error| in_step || !is_about_order(error));
         self.report(element, "", || None);
-        for attribute in &attributes {
-            // SOAP puts these on header entries and bodies, whatever their schemas say.
-            if outer.is_some() || !matches!(attribute.namespace, ns::SOAP_11 | ns::SOAP_12) {
-                self.runtime.validate_attribute(
-                    attribute.local,
-                    attribute.namespace,
-                    attribute.value,
-                );
-                self.report(element, attribute.local, || Some(attribute.value.into()));
+        for one in attributes.iter().filter(|one| is_validated(one, outer.is_none())) {
+            let said = self.runtime.validate_attribute(one.local, one.namespace, one.value);
+            if let Some(lesson) = &mut self.lesson {
+                lesson.push(said.into());
             }
+            self.report(element, one.local, || Some(one.value.into()));
         }
         self.runtime.validate_end_of_attributes_novalue();
         self.runtime.take_deferred_attribute_results();
