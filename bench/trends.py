@@ -81,11 +81,11 @@ def judged(soapstone: str, folder: Path, kind: str, seeds: range) -> list[str]:
     slowed = [history(rng, kind, COMMITS, at) for rng, at in zip(rngs, planted, strict=True)]
     found = regressions(soapstone, folder, slowed)
     right = [one for one in found if int(one["commit"]) == planted[int(one["benchmark"])]]
-    named = [
-        one
+    named = {
+        one["benchmark"]
         for one in found
         if str(planted[int(one["benchmark"])]) in [one["commit"], *one["alternatives"]]
-    ]
+    }
     steady = regressions(soapstone, folder, [history(rng, kind, COMMITS, COMMITS) for rng in rngs])
     false = (len(found) - len(right) + len(steady)) / (2 * len(seeds) * COMMITS)
     if KINDS[kind] == (normal, 1, ["testTime"]):
