@@ -58,6 +58,10 @@ fn document(name: PathBuf, bytes: Vec<u8>) -> Document {
     Document { location: Location::File(name), bytes, content_type: None }
 }
 
+fn kept_results(repository: &Path) -> Option<PathBuf> {
+    soapstone_hooks::results_folder(repository).filter(|own| own.is_dir())
+}
+
 /// The files of a folder come in the order of their names, and of the numbers in them.
 fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> {
     let unreadable = |error| Trouble::Usage(format!("cannot read {}: {error}", source.display()));
@@ -66,14 +70,16 @@ fn collect(source: &Path, documents: &mut Vec<Document>) -> Result<(), Trouble> 
         return Ok(());
     }
     if source.join(".git").exists() || source.join("HEAD").is_file() {
-        let files = soapstone_hooks::read_results(source)?;
+        let mut files = soapstone_hooks::read_results(source)?;
+        // A repository of code may have results of its own.
+        if files.is_empty()
+            && let Some(own) = kept_results(source)
+        {
+            files = soapstone_hooks::read_results(&own)?;
+        }
         if !files.is_empty() {
             documents.extend(files.into_iter().map(|(name, bytes)| document(name.into(), bytes)));
             return Ok(());
-        }
-        // A repository of code may have results of its own.
-        if let Some(own) = soapstone_hooks::results_folder(source).filter(|own| own.is_dir()) {
-            return collect(&own, documents);
         }
     }
     let entries = fs::read_dir(source).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -93,7 +99,7 @@ impl Trend {
     fn read(&self) -> Result<(Vec<Recording>, Vec<Location>), Trouble> {
         let (mut documents, mut files, mut problems) =
             <(Vec<Document>, Vec<_>, Problems)>::default();
-        let own = || soapstone_hooks::results_folder(Path::new(".")).filter(|own| own.is_dir());
+        let own = || kept_results(Path::new("."));
         let sources = match &self.sources[..] {
             [] => vec![own().ok_or_else(|| Trouble::Usage(NO_RESULTS.into()))?],
             given => given.to_vec(),

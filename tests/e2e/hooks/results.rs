@@ -78,7 +78,10 @@ fn trend_names_the_commit_from_what_the_hooks_kept() {
         repository.commit(seconds, &format!("step-{at}")).passes();
     }
     let slow = repository.sh("git rev-parse --short=8 HEAD~1");
-    for command in ["soapstone trend", "cd ..; soapstone trend code/.git/soapstone/results.git"] {
+    let sources = ["", ".", ".git/soapstone/results.git"];
+    for command in sources.map(|source| format!("soapstone trend {source}")).iter() {
         repository.attempt(command).exits(1).says(&format!("slower at {slow}  step-3"));
     }
+    repository.set("results", ".");
+    repository.attempt("soapstone trend .").exits(2);
 }
