@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use soapstone_soap::{Element, Envelope, escaped};
+use soapstone_soap::{Element, Envelope, escaped, standalone};
 
 const NAMESPACES: [&str; 2] =
     ["http://www.w3.org/2005/08/addressing", "http://schemas.xmlsoap.org/ws/2004/08/addressing"];
@@ -63,27 +63,6 @@ impl Addressing {
     }
 }
 
-/// An element, with every namespace that is in scope there declared on it.
-fn alone(element: Element<'_>, text: &str) -> String {
-    let (own, source) = (element.declarations(), &text[element.range()]);
-    let inherited = element
-        .scope()
-        .into_iter()
-        .filter(|(prefix, _)| *prefix != "xml" && own.iter().all(|known| known.0 != *prefix));
-    let declared: String = inherited
-        .map(|(prefix, namespace)| {
-            format!(
-                " xmlns{}{prefix}=\"{}\"",
-                if prefix.is_empty() { "" } else { ":" },
-                escaped(namespace)
-            )
-        })
-        .collect();
-    let (start, rest) = source
-        .split_at(source.find(|c: char| c.is_whitespace() || c == '>' || c == '/').unwrap_or(0));
-    [start, &declared, rest].concat()
-}
-
 impl Addressed {
     /// `text` is that of the envelope.
     pub fn of(envelope: Envelope<'_>, text: &str) -> Option<Self> {
@@ -116,7 +95,7 @@ impl Addressed {
             to: entry("To").map(Element::range),
             references: references
                 .flat_map(Element::children)
-                .map(|one| alone(one, text))
+                .map(|one| standalone(one, text))
                 .collect(),
         })
     }

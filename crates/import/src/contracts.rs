@@ -181,7 +181,7 @@ impl<'t> Importer<'t> {
             let content = part.one("content");
             // Old projects hold the document as XML, and new ones as text.
             let text = match content.and_then(|content| content.children().next()) {
-                Some(top) => crate::xpath::standalone(top, self.text),
+                Some(top) => soapstone_soap::standalone(top, self.text),
                 None => part.word("content"),
             };
             (

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use soapstone_contract::{Prefixes, XPath};
-use soapstone_soap::{Element, Envelope, Tree, escaped, ns};
+use soapstone_soap::{Element, Envelope, Tree, ns};
 
 use crate::config::{DEPTH, pattern};
 use crate::properties::{pieces, rewritten};
@@ -12,27 +12,6 @@ use crate::{Converted, Importer};
 /// A template as an XPath string.
 pub(crate) fn quoted(template: &str) -> String {
     format!("'{}'", rewritten(template, |text| text.replace('\'', "''")))
-}
-
-/// An element's text, with the namespaces that it has from those around it.
-pub(crate) fn standalone(element: Element<'_>, source: &str) -> String {
-    let (text, own) = (&source[element.range()], element.declarations());
-    let inherited = element
-        .scope()
-        .into_iter()
-        .filter(|(prefix, _)| *prefix != "xml" && own.iter().all(|(known, _)| known != prefix));
-    let declared: String = inherited
-        .map(|(prefix, namespace)| {
-            format!(
-                " xmlns{}{prefix}=\"{}\"",
-                if prefix.is_empty() { "" } else { ":" },
-                escaped(namespace)
-            )
-        })
-        .collect();
-    let (name, rest) =
-        text.split_at(text.find(|c: char| c.is_whitespace() || "/>".contains(c)).unwrap_or(0));
-    format!("{name}{declared}{rest}")
 }
 
 /// An expression in which `*` stands for any text. Both our regular expressions and XPath's read it.

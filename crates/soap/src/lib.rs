@@ -14,7 +14,7 @@ pub use envelope::{Envelope, NotSoap, Version};
 pub use fault::{Fault, same_code, write_fault};
 pub use name::Name;
 pub use tree::{Attribute, Element, Lines, Node, NodeKind, Tree, XmlError};
-pub use write::{escape_into, escaped, forbidden_character, indented};
+pub use write::{escape_into, escaped, forbidden_character, indented, standalone};
 
 /// Namespaces that the standards fix.
 pub mod ns {

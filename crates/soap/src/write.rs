@@ -35,6 +35,27 @@ pub fn forbidden_character(text: &str) -> Option<char> {
     )
 }
 
+/// An element's text, with the namespaces that it has from those around it.
+pub fn standalone(element: Element<'_>, source: &str) -> String {
+    let (text, own) = (&source[element.range()], element.declarations());
+    let inherited = element
+        .scope()
+        .into_iter()
+        .filter(|(prefix, _)| *prefix != "xml" && own.iter().all(|(known, _)| known != prefix));
+    let declared: String = inherited
+        .map(|(prefix, namespace)| {
+            format!(
+                " xmlns{}{prefix}=\"{}\"",
+                if prefix.is_empty() { "" } else { ":" },
+                escaped(namespace)
+            )
+        })
+        .collect();
+    let (name, rest) =
+        text.split_at(text.find(|c: char| c.is_whitespace() || "/>".contains(c)).unwrap_or(0));
+    format!("{name}{declared}{rest}")
+}
+
 /// The document laid out for reading. Only the space between elements changes.
 pub fn indented(tree: &Tree<'_>) -> String {
     let mut out = String::new();
