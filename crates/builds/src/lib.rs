@@ -1,0 +1,1 @@
+//! Carries out a matrix's plan on workers, with caches of finished prefixes.

@@ -1,0 +1,1 @@
+//! Components, their versions and constraints, and the plan that covers them.

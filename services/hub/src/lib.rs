@@ -1,0 +1,1 @@
+//! The hub: versions, results and environments that teams share.
