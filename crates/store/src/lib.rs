@@ -7,6 +7,7 @@ mod images;
 mod journal;
 mod records;
 mod run;
+mod snapshots;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -18,6 +19,7 @@ pub use images::content_key;
 pub use journal::{Journal, Mirror};
 pub use records::is_tenant_name;
 pub use run::{Run, locator_of};
+pub use snapshots::Snapshots;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]

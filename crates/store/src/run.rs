@@ -75,6 +75,10 @@ impl Write for Hashing {
 }
 
 impl Run {
+    pub(crate) fn at(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
     pub(crate) fn journal_path(&self) -> PathBuf {
         self.folder.join("journal.jsonl")
     }
@@ -112,7 +116,7 @@ impl Run {
         read_part(&self.blob_path(locator)?, 0, u64::MAX)
     }
 
-    fn blob_path(&self, locator: &Locator) -> Stored<PathBuf> {
+    pub(crate) fn blob_path(&self, locator: &Locator) -> Stored<PathBuf> {
         let is_hash =
             !locator.0.is_empty() && locator.0.bytes().all(|byte| byte.is_ascii_hexdigit());
         let path = is_hash.then(|| self.folder.join(&locator.0));
