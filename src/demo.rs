@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::ArgPredicate;
-use soapstone_bank::{Bank, FAULTS, FILES, Fault, Ports};
+use soapstone_bank::{Bank, FAULTS, Fault, Ports, Releases};
 use soapstone_project::Options;
 use soapstone_source::{Location, Memory, did_you_mean};
 use soapstone_store::Store;
@@ -19,18 +19,30 @@ use crate::signals::Signals;
 
 #[derive(Args)]
 pub(crate) struct Demo {
-    /// The fault to plant, or `none`, which is the default with --slow
-    #[arg(long, value_name = "NAME", default_value = FAULTS[0].name, default_value_if("slow", ArgPredicate::IsPresent, "none"))]
+    /// The fault to plant, or `none`, which is the default with --slow, --release or --service
+    #[arg(long, value_name = "NAME", default_value = FAULTS[0].name, default_value_ifs(["slow", "release", "service"].map(|given| (given, ArgPredicate::IsPresent, "none"))))]
     fault: String,
     /// With --serve: delay each answer of atm, gate or accounts, for `load` to find
     #[arg(long, value_name = "SERVICE=TIME", value_parser = delay, requires = "serve")]
     slow: Vec<(String, Duration)>,
+    /// Run another version of a service: atm 1.1, gate 2.0, or accounts 1.1 or 2.0
+    #[arg(long, value_name = "SERVICE=VERSION", value_parser = assignment)]
+    release: Vec<(String, String)>,
+    /// With --serve: serve only the services that are named so, each on its port
+    #[arg(long, value_name = "SERVICE=PORT", value_parser = port, requires = "serve")]
+    service: Vec<(String, u16)>,
+    /// With --serve: where gate, accounts or swift is reached, if not at its wire
+    #[arg(long, value_name = "SERVICE=HOST:PORT", value_parser = assignment, requires = "serve")]
+    provider: Vec<(String, String)>,
     /// List the faults that can be planted
     #[arg(long)]
     list: bool,
     /// Write the bank's project into this folder, to read or to change
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// With --out: run nothing
+    #[arg(long, requires = "out", conflicts_with = "serve")]
+    write_only: bool,
     /// Only serve the bank, on the ports that its project names, until Ctrl-C
     #[arg(long)]
     serve: bool,
@@ -54,10 +66,24 @@ impl Demo {
             return Ok(Exit::Passed);
         }
         let fault = self.fault()?;
-        self.out.iter().try_for_each(|folder| write_project(folder))?;
+        let mut chosen = self.release.iter();
+        let releases = chosen
+            .try_fold(Releases::default(), |all, (service, version)| all.with(service, version))
+            .map_err(Trouble::Usage)?;
+        let files = releases.files();
+        self.out.iter().try_for_each(|folder| write_project(folder, &files))?;
+        if self.write_only {
+            return Ok(Exit::Passed);
+        }
         let mut ports = if self.serve { Ports::usual() } else { Ports::free()? };
         ports.hosts = [self.listen.clone(), self.wires.clone()];
-        let bank = Bank::start(ports, fault)?;
+        for (service, port) in &self.service {
+            ports.choose(service, *port).map_err(Trouble::Usage)?;
+        }
+        for (provider, address) in &self.provider {
+            ports.reach(provider, address).map_err(Trouble::Usage)?;
+        }
+        let bank = Bank::start_releases(ports, fault, releases)?;
         for (service, delay) in &self.slow {
             bank.slow_down(service, *delay).map_err(Trouble::Usage)?;
             writeln!(out, "Each answer of {service} is delayed by {delay:?}.")?;
@@ -77,7 +103,7 @@ impl Demo {
         };
         let project = soapstone_project::load(
             &Location::parse("soapstone.yaml"),
-            &Memory::from_iter(FILES.iter().copied()),
+            &Memory::from_iter(files.iter().map(|(path, text)| (*path, text.as_str()))),
             &options,
         )?;
         let state = tempfile::tempdir()?;
@@ -90,7 +116,8 @@ impl Demo {
             }
         };
         self.session.reports.html = Some(page.clone());
-        let command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
+        let mut command = ["soapstone", "demo", "--fault", &self.fault].map(String::from).to_vec();
+        command.extend(self.release.iter().map(|(name, to)| format!("--release={name}={to}")));
         let (summary, exit) = self
             .session
             .run(
@@ -133,9 +160,15 @@ fn delay(text: &str) -> Result<(String, Duration), String> {
     Ok((service, humantime::parse_duration(&time).map_err(|error| error.to_string())?))
 }
 
+fn port(text: &str) -> Result<(String, u16), String> {
+    let (service, port) = assignment(text)?;
+    let number = port.parse().ok().filter(|number| *number > 0);
+    Ok((service, number.ok_or_else(|| format!("`{port}` is not a port"))?))
+}
+
 /// Writes the files that are not there yet. One that is may hold a user's changes.
-fn write_project(folder: &Path) -> std::io::Result<()> {
-    for (path, text) in FILES
+fn write_project(folder: &Path, files: &[(&str, String)]) -> std::io::Result<()> {
+    for (path, text) in files
         .iter()
         .map(|(name, text)| (folder.join(name), text))
         .filter(|(path, _)| !path.exists())

@@ -94,3 +94,17 @@ fn the_project_that_the_demo_writes_out_checks_and_keeps_a_users_changes() {
         .says("--only wire-ok/12");
     lab.soapstone(&["check", "bank"]).passes().says("samples: 271");
 }
+
+#[test]
+fn only_the_old_gate_fails_with_the_new_accounts() {
+    let demo = |releases: [&str; 3]| {
+        let mut words = vec!["demo", "--only", "withdraw-ok", "--html", "report.html"];
+        words.extend(releases.iter().flat_map(|release| ["--release", release]));
+        Lab::new().soapstone(&words)
+    };
+    demo(["atm=1.1", "gate=1.0", "accounts=1.1"]).passes();
+    demo(["atm=1.0", "gate=2.0", "accounts=1.0"]).passes();
+    demo(["atm=1.1", "gate=2.0", "accounts=2.0"]).passes();
+    demo(["atm=1.0", "gate=1.0", "accounts=2.0"]).exits(1).says("ok is missing");
+    demo(["atm=1.0", "gate=3", "accounts=2.0"]).exits(2).says("gate has no version `3`");
+}

@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::faults::{Bug, LARGE, Planted, UNLUCKY, is_savings};
+use crate::releases::Releases;
 use crate::soap::{Fields, Message, Refusal, money};
 
 pub(crate) struct Accounts {
     planted: Planted,
+    releases: Releases,
     balances: Mutex<HashMap<String, i64>>,
 }
 
 impl Accounts {
-    pub(crate) fn new(planted: Planted) -> Self {
-        Self { planted, balances: Mutex::default() }
+    pub(crate) fn new(planted: Planted, releases: Releases) -> Self {
+        Self { planted, releases, balances: Mutex::default() }
     }
 
     pub(crate) async fn serve(&self, request: &Message) -> Result<Fields, Refusal> {
@@ -26,6 +28,10 @@ impl Accounts {
         let mut balances = self.balances.lock().unwrap_or_else(PoisonError::into_inner);
         match &*request.operation {
             "resetState" => balances.clear(),
+            "hasAccount" if self.releases.knows_has_account() => {
+                let is_known = balances.contains_key(request.text("account")?);
+                return Ok(vec![("known", is_known.to_string())]);
+            }
             "setState" => drop(
                 balances.insert(request.text("account")?.to_owned(), request.cents("balance")?),
             ),
@@ -74,7 +80,8 @@ impl Accounts {
                 if has(Bug::CutConnection) && left == Some(0) {
                     return Err(Refusal::Cut);
                 }
-                return Ok(vec![("ok", left.is_some().to_string()), ("balance", money(reported))]);
+                let made = (self.releases.debit_flag(), left.is_some().to_string());
+                return Ok(vec![made, ("balance", money(reported))]);
             }
             _ => return Err(request.unknown()),
         };

@@ -1,6 +1,7 @@
 //! The cash machine. It refuses large withdrawals itself, and passes all else to the gate.
 
 use crate::faults::{Bug, Planted, is_swiss};
+use crate::releases::Releases;
 use crate::soap::{Fields, Message, Peer, Refusal, element, money};
 
 /// The most that may be withdrawn at once.
@@ -8,6 +9,7 @@ pub(crate) const LIMIT: i64 = 50_000;
 
 pub(crate) struct Atm {
     pub(crate) planted: Planted,
+    pub(crate) releases: Releases,
     pub(crate) gate: Peer,
 }
 
@@ -21,6 +23,9 @@ impl Atm {
             }
             "withdraw" => {
                 let amount = request.cents("amount")?;
+                if amount == 0 && self.releases.refuses_nothing() {
+                    return Err(Refusal::client("the amount is zero"));
+                }
                 let counted =
                     if self.planted.has(Bug::LooseLimit) { amount - amount % 100 } else { amount };
                 if counted > LIMIT {

@@ -2,10 +2,12 @@
 
 use crate::atm::LIMIT;
 use crate::faults::{Bug, LARGE, Planted, UNLUCKY, is_savings, is_swiss};
+use crate::releases::Releases;
 use crate::soap::{Fields, Message, Peer, Refusal, money};
 
 pub(crate) struct Gate {
     pub(crate) planted: Planted,
+    pub(crate) releases: Releases,
     pub(crate) accounts: Peer,
     pub(crate) swift: Peer,
 }
@@ -37,6 +39,13 @@ impl Gate {
             .await
     }
 
+    fn is_made(&self, debit: &Message) -> Result<bool, Refusal> {
+        match debit.flag("debited") {
+            Ok(is_made) if self.releases.reads_debited() => Ok(is_made),
+            _ => debit.flag("ok"),
+        }
+    }
+
     async fn transfer(&self, iban: &str, amount: i64) -> Result<bool, Refusal> {
         self.swift
             .call("transfer", &vec![("iban", iban.to_owned()), ("amount", money(amount))])
@@ -52,7 +61,7 @@ impl Gate {
         if self.planted.has(Bug::GateHang) && amount == UNLUCKY {
             std::future::pending::<()>().await;
         }
-        Ok(match (debit.flag("ok")?, debit.cents("balance")?) {
+        Ok(match (self.is_made(&debit)?, debit.cents("balance")?) {
             (true, balance) => ("OK", balance),
             (false, 0) if self.planted.has(Bug::UnknownStatus) => ("EMPTY", 0),
             (false, balance) => ("NO_FUNDS", balance),
@@ -77,7 +86,7 @@ impl Gate {
             .book("debit", account, amount + if is_swiss_bug(Bug::HiddenFee) { 200 } else { 0 })
             .await?;
         let left = debit.cents("balance")?;
-        if !debit.flag("ok")? {
+        if !self.is_made(&debit)? {
             return Ok(("NO_FUNDS", left));
         }
         if is_swiss_bug(Bug::SentTwice) {

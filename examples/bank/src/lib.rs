@@ -8,6 +8,7 @@ mod atm;
 mod faults;
 mod gate;
 mod ports;
+mod releases;
 mod soap;
 
 use std::io;
@@ -16,10 +17,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
+use actix_web::http::Method;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 
 pub use faults::{FAULTS, Fault};
 pub use ports::{Ports, Reserved};
+pub use releases::Releases;
 
 use accounts::Accounts;
 use atm::Atm;
@@ -53,6 +56,15 @@ pub const FILES: &[(&str, &str)] = embedded![
 
 /// In the order of their ports.
 const SERVICES: [&str; 3] = ["atm", "gate", "accounts"];
+/// In the order of their wires.
+const PROVIDERS: [&str; 3] = ["gate", "accounts", "swift"];
+
+fn position(among: &[&str], service: &str) -> Result<usize, String> {
+    among
+        .iter()
+        .position(|name| *name == service)
+        .ok_or_else(|| format!("the bank has no service `{service}`; it has {}", among.join(", ")))
+}
 
 /// The running services. They stop when this is dropped.
 pub struct Bank {
@@ -65,17 +77,22 @@ pub struct Bank {
 impl Bank {
     /// Needs a Tokio runtime.
     pub fn start(ports: Ports, fault: Option<&'static Fault>) -> io::Result<Self> {
-        let [atm, gate, accounts, to_gate, to_accounts, to_swift] = ports.numbers;
-        let [own, wires] = &ports.hosts;
+        Self::start_releases(ports, fault, Releases::default())
+    }
+
+    pub fn start_releases(
+        ports: Ports,
+        fault: Option<&'static Fault>,
+        releases: Releases,
+    ) -> io::Result<Self> {
+        let served = ports.served();
+        let [gate, accounts, swift] =
+            [0, 1, 2].map(|at| Peer::new(PROVIDERS[at], &ports.provider(at)));
         let planted = Planted(fault.map(|fault| fault.bug));
         let services = Arc::new((
-            Atm { planted, gate: Peer::new("gate", wires, to_gate) },
-            Gate {
-                planted,
-                accounts: Peer::new("accounts", wires, to_accounts),
-                swift: Peer::new("swift", wires, to_swift),
-            },
-            Accounts::new(planted),
+            Atm { planted, releases, gate },
+            Gate { planted, releases, accounts, swift },
+            Accounts::new(planted, releases),
         ));
         let delays: Arc<[OnceLock<Duration>; 3]> = Arc::default();
         let shared = (services, delays.clone());
@@ -83,25 +100,24 @@ impl Bank {
             let (services, delays) = shared.clone();
             async move {
                 let port = request.app_config().local_addr().port();
-                let service = [atm, gate, accounts].iter().position(|own| *own == port);
-                if let Some(delay) = service.and_then(|service| delays[service].get()) {
+                let service = served.iter().position(|own| *own == Some(port)).unwrap_or_default();
+                if let Some(delay) = delays[service].get() {
                     tokio::time::sleep(*delay).await;
                 }
-                match port {
+                let name = SERVICES[service];
+                match service {
                     _ if request.path() == "/healthz" => HttpResponse::Ok().finish(),
-                    port if port == atm => {
-                        soap::serve("atm", &body, async |m| services.0.serve(m).await).await
-                    }
-                    port if port == gate => {
-                        soap::serve("gate", &body, async |m| services.1.serve(m).await).await
-                    }
-                    _ => soap::serve("accounts", &body, async |m| services.2.serve(m).await).await,
+                    _ if request.method() == Method::GET => contract(releases, name, &request),
+                    0 => soap::serve(name, &body, async |m| services.0.serve(m).await).await,
+                    1 => soap::serve(name, &body, async |m| services.1.serve(m).await).await,
+                    _ => soap::serve(name, &body, async |m| services.2.serve(m).await).await,
                 }
             }
         };
         let mut server =
             HttpServer::new(move || App::new().default_service(web::to(handle.clone())));
-        for &port in &ports.numbers[..3] {
+        let own = &ports.hosts[0];
+        for port in served.into_iter().flatten() {
             let named =
                 |error: io::Error| io::Error::new(error.kind(), format!("port {port}: {error}"));
             server = server.listen(TcpListener::bind((own.as_str(), port)).map_err(named)?)?;
@@ -114,10 +130,7 @@ impl Bank {
 
     /// Makes one service wait before it does anything about a request.
     pub fn slow_down(&self, service: &str, delay: Duration) -> Result<(), String> {
-        let known = SERVICES.iter().position(|name| *name == service);
-        let at = known.ok_or_else(|| {
-            format!("the bank has no service `{service}`; it has {}", SERVICES.join(", "))
-        })?;
+        let at = position(&SERVICES, service)?;
         self.delays[at].set(delay).map_err(|_| format!("{service} is slowed down twice"))
     }
 
@@ -129,6 +142,18 @@ impl Bank {
             .zip(self.ports.numbers)
             .map(|(name, port)| (name.into(), format!("127.0.0.1:{port}")))
             .collect()
+    }
+}
+
+/// A service's contract at `?wsdl`, and the schema that it imports.
+fn contract(releases: Releases, service: &str, request: &HttpRequest) -> HttpResponse {
+    let wanted = match request.query_string().eq_ignore_ascii_case("wsdl") {
+        true => format!("wsdl/{service}.wsdl"),
+        false => format!("wsdl{}", request.path()),
+    };
+    match releases.files().into_iter().find(|(path, _)| *path == wanted) {
+        Some((_, text)) => HttpResponse::Ok().content_type("text/xml; charset=utf-8").body(text),
+        None => HttpResponse::NotFound().finish(),
     }
 }
 

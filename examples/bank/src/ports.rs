@@ -3,10 +3,16 @@
 use std::io;
 use std::net::{TcpListener, UdpSocket};
 
+use crate::{PROVIDERS, SERVICES, position};
+
 pub struct Ports {
     pub(crate) numbers: [u16; 6],
     /// The address that the services listen on, and the host that has the wires.
     pub hosts: [String; 2],
+    /// The ports of the services that were chosen. With none, all are served.
+    chosen: [Option<u16>; 3],
+    /// Where a provider is reached, if not at its wire.
+    providers: [Option<String>; 3],
     _reserved: Vec<Reserved>,
 }
 
@@ -40,6 +46,8 @@ impl Ports {
         Self {
             numbers: [8101, 8102, 8103, 9102, 9103, 9104],
             hosts: loopback(),
+            chosen: Default::default(),
+            providers: Default::default(),
             _reserved: Vec::new(),
         }
     }
@@ -48,8 +56,30 @@ impl Ports {
         let reserved: Vec<Reserved> = (0..6).map(|_| Reserved::any()).collect::<io::Result<_>>()?;
         Ok(Self {
             numbers: std::array::from_fn(|at| reserved[at].port),
-            hosts: loopback(),
             _reserved: reserved,
+            ..Self::usual()
         })
+    }
+
+    /// Serves a service on this port. Those that are never chosen so are then left out.
+    pub fn choose(&mut self, service: &str, port: u16) -> Result<(), String> {
+        position(&SERVICES, service).map(|at| self.chosen[at] = Some(port))
+    }
+
+    /// Has a provider's caller reach it at `HOST:PORT`.
+    pub fn reach(&mut self, provider: &str, address: &str) -> Result<(), String> {
+        position(&PROVIDERS, provider).map(|at| self.providers[at] = Some(address.to_owned()))
+    }
+
+    pub(crate) fn served(&self) -> [Option<u16>; 3] {
+        match self.chosen {
+            [None, None, None] => std::array::from_fn(|at| Some(self.numbers[at])),
+            chosen => chosen,
+        }
+    }
+
+    pub(crate) fn provider(&self, at: usize) -> String {
+        let wire = || format!("{}:{}", self.hosts[1], self.numbers[3 + at]);
+        self.providers[at].clone().unwrap_or_else(wire)
     }
 }

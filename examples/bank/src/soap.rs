@@ -130,8 +130,8 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub(crate) fn new(service: &'static str, host: &str, port: u16) -> Self {
-        Self { service, url: format!("http://{host}:{port}/"), client: Client::default() }
+    pub(crate) fn new(service: &'static str, address: &str) -> Self {
+        Self { service, url: format!("http://{address}/"), client: Client::default() }
     }
 
     pub(crate) async fn call(&self, operation: &str, fields: &Fields) -> Result<Message, Refusal> {
