@@ -16,6 +16,7 @@ mod generate;
 mod generated;
 mod health;
 mod hooks;
+mod hub;
 mod import;
 mod init;
 mod keys;
@@ -83,6 +84,8 @@ enum Command {
     Trend(Box<trend::Trend>),
     /// Build, test and measure each commit, with Git's hooks
     Hooks(hooks::Hooks),
+    /// Share versions, tests and results between teams, and ask whether a release may be deployed
+    Hub(Box<hub::Hub>),
     /// List a contract's services and operations
     Describe(describe::Describe),
     /// Print a valid request for an operation
@@ -120,6 +123,7 @@ impl Command {
             Self::Export(export) => export.execute(),
             Self::Report(report) => on_runtime(report.execute()),
             Self::Hooks(hooks) => on_runtime(hooks.execute()),
+            Self::Hub(hub) => on_runtime(hub.execute()),
             Self::Trend(trend) => on_runtime(trend.execute()),
             Self::Describe(describe) => describe.execute(),
             Self::Sample(sample) => sample.execute(),

@@ -5,6 +5,7 @@
 //! one thread, inside a `LocalSet`.
 
 mod access;
+pub mod api;
 mod contracts;
 mod files;
 mod host;

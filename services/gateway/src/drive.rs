@@ -10,6 +10,7 @@ use opentelemetry::Context;
 use opentelemetry::context::FutureExt;
 use opentelemetry::trace::SpanKind;
 use serde_json::json;
+use soapstone_host::api::element;
 use soapstone_host::{Peer, count, decode, encode, extract, span_below};
 use soapstone_protocol::wire::{AbortRun, Head, Nothing, RequestRun, RunIn, RunOut, carriable};
 use soapstone_protocol::{Ending, Event, Locator, Outcome, ServiceError, Uuid};
@@ -17,7 +18,7 @@ use soapstone_store::{Mirror, Run};
 use tokio::sync::Mutex;
 
 use crate::Served;
-use crate::messages::{self, element};
+use crate::messages;
 use crate::tasks::{Input, Progress, Record, State, Task, Tenant};
 
 /// The Gateway's copy of a journal, and what it says so far.
@@ -165,7 +166,7 @@ impl Served {
                 );
             }
             if let Some((reply_to, content)) =
-                record.reply_to.zip(element("notifyTestTaskOutcome", &answer).ok())
+                record.reply_to.zip(element("gateway", "notifyTestTaskOutcome", &answer).ok())
             {
                 gateway.station.notify(&tenant.name, reply_to, content).await;
             }

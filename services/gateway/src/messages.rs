@@ -1,29 +1,9 @@
 //! The messages of `schemas/gateway.xsd`. Each is the same in JSON.
 
 use serde::{Deserialize, Serialize};
-use soapstone_protocol::wire::{Counts, Method, RunInput, Suspect, from_xml, to_xml};
+use soapstone_protocol::wire::{Counts, Method, RunInput, Suspect};
 use utoipa::ToSchema;
 use yaserde::{YaDeserialize, YaSerialize};
-
-const NAMESPACE: &str = "urn:soapstone:gateway:1";
-
-/// A message as the top element of this name.
-pub(crate) fn element(
-    name: &str,
-    message: &impl YaSerialize,
-) -> soapstone_protocol::Outcome<String> {
-    let xml = to_xml(message)?;
-    let content = xml
-        .split_once('>')
-        .and_then(|(_, rest)| rest.rsplit_once("</"))
-        .map_or("", |(content, _)| content);
-    Ok(format!(r#"<t:{name} xmlns:t="{NAMESPACE}">{content}</t:{name}>"#))
-}
-
-/// Reads a valid top element. Several share one type, which therefore has no name of its own.
-pub(crate) fn from_element<T: YaDeserialize>(xml: &str) -> soapstone_protocol::Outcome<T> {
-    from_xml(&xml.replacen(NAMESPACE, "", 1))
-}
 
 #[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

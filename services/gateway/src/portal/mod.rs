@@ -19,13 +19,13 @@ use http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH, SET_COOKIE};
 use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::json;
+use soapstone_host::api::read;
 use soapstone_host::{Caller, Request, Response, json, whole, with_status};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use soapstone_report::html::{self, Html};
 use soapstone_store::locator_of;
 
 use crate::Served;
-use crate::api::read;
 use crate::tasks::Tenant;
 use shell::{Frame, Page};
 

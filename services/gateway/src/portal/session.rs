@@ -5,6 +5,7 @@ use std::io;
 use http::HeaderValue;
 use http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY};
 use serde_json::json;
+use soapstone_host::api::call;
 use soapstone_host::{Response, blocking, json, whole, with_status};
 use soapstone_protocol::wire::RUN_METHOD;
 use soapstone_protocol::{Locator, Outcome, ServiceError};
@@ -14,7 +15,6 @@ use soapstone_store::Run;
 
 use super::words::{counted, duration, sentence, time};
 use super::{Answer, Page, Visit};
-use crate::api::call;
 use crate::messages::TaskQuery;
 use crate::tasks::{Record, State};
 
@@ -208,7 +208,8 @@ impl Visit<'_> {
 
     pub(super) async fn abort(&self, id: &str) -> Outcome<Response> {
         let query = TaskQuery { task_id: id.into(), wait: None };
-        let call = call("abortTestTask", &query, self.caller.clone(), self.request).await?;
+        let call =
+            call("gateway", "abortTestTask", &query, self.caller.clone(), self.request).await?;
         self.gateway.abort(query, &call).await.map(|_| json(&json!({})))
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
+use soapstone_host::api::{call, read};
 use soapstone_host::{Opened, Rehearsal, Response, blocking, decode, json};
 use soapstone_project::Project;
 use soapstone_protocol::wire::{File, Head, ProjectSource, RunInput};
@@ -17,7 +18,6 @@ use soapstone_source::{Location, Problem, Problems, Severity};
 
 use super::Visit;
 use super::words::{counted, number};
-use crate::api::{call, read};
 use crate::messages::Invocation;
 
 /// How many mistakes, scenarios or files are listed.
@@ -206,7 +206,9 @@ impl Visit<'_> {
 
     async fn invoke(&self, run: RunInput, checked: Option<Opened>) -> Outcome<Response> {
         let invocation = Invocation { run: Some(run), ..Invocation::default() };
-        let call = call("invokeTestTask", &invocation, self.caller.clone(), self.request).await?;
+        let call =
+            call("gateway", "invokeTestTask", &invocation, self.caller.clone(), self.request)
+                .await?;
         let id = self.gateway.take(invocation, checked, &call).await?.task_id.unwrap_or_default();
         Ok(json(&json!({"next": format!("sessions/{}", Head::session(&id))})))
     }
