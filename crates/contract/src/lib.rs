@@ -26,7 +26,10 @@ pub use operation::{
     Style,
 };
 pub use publish::{file_name, readdress};
-pub use schema::{Declaration, Family, Member, Particle, Probe, Rule, Simple, Term, Type};
+pub use schema::{
+    Bound, Constraint, Declaration, Family, Member, Particle, Probe, Process, Rule, Simple, Term,
+    Type, Variety, Wildcard,
+};
 pub use validate::{MOST_VIOLATIONS, Violation};
 pub use xpath::{Outcome, Survey, XPath};
 

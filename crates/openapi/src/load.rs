@@ -95,8 +95,43 @@ impl Reader {
                 .or_else(|| self.resolved(schema?).get("example"))
                 .cloned(),
             schema: self.schema(schema, is_request),
+            layouts: media
+                .iter()
+                .filter_map(|(kind, own)| {
+                    Some(((*kind).to_owned(), self.schema(own.get("schema"), is_request)?))
+                })
+                .collect(),
             is_required: node["required"] == true,
         })
+    }
+
+    fn parameter(&self, name: &str, own: &Value) -> Parameter {
+        let schema = own.get("schema").or(own.get("type").and(Some(own)));
+        Parameter {
+            name: name.into(),
+            documentation: own["description"].as_str().map(Into::into),
+            is_required: own["required"] == true,
+            schema: self.schema(schema, true),
+            is_joined: own["explode"] == false
+                || own["type"] == "array" && own["collectionFormat"] != "multi",
+        }
+    }
+
+    /// What one way to log in needs, by what each scheme is and not by its name.
+    fn needs(&self, way: &Value) -> Vec<String> {
+        let (root, mut needs) = (&self.document[0], Vec::new());
+        let schemes = root.get("securityDefinitions");
+        let schemes = schemes.unwrap_or(&root["components"]["securitySchemes"]);
+        for (name, scopes) in way.as_object().into_iter().flatten() {
+            let scheme = self.resolved(&schemes[name]);
+            let words =
+                ["type", "scheme", "in", "name"].iter().filter_map(|key| scheme[key].as_str());
+            let words = words.collect::<Vec<_>>().join(" ").to_lowercase();
+            needs.push(if words.is_empty() { name.clone() } else { words });
+            let scopes = scopes.as_array().into_iter().flatten().filter_map(Value::as_str);
+            needs.extend(scopes.map(|scope| format!("scope {scope}")));
+        }
+        needs
     }
 
     fn route(&self, path: &str, item: &Value, method: &str) -> Option<Route> {
@@ -114,23 +149,24 @@ impl Reader {
             let name = one["name"]
                 .as_str()
                 .filter(|name| parameters.iter().all(|known| known.name != *name));
-            parameters.extend(name.map(|name| Parameter {
-                name: name.into(),
-                documentation: one["description"].as_str().map(Into::into),
-                is_required: one["required"] == true,
-                schema: self.schema(one.get("schema").or(one.get("type").and(Some(one))), true),
-                is_joined: one["explode"] == false
-                    || one["type"] == "array" && one["collectionFormat"] != "multi",
-            }));
+            parameters.extend(name.map(|name| self.parameter(name, one)));
         }
+        let others = given.clone().filter_map(|one| {
+            let place =
+                one["in"].as_str().filter(|at| !matches!(*at, "path" | "query" | "body"))?;
+            Some((place.to_owned(), self.parameter(one["name"].as_str()?, one)))
+        });
         let listed = |key: &str| own.get(key).unwrap_or(&self.document[0][key]);
         let request = own.get("requestBody").or(given.clone().find(|one| one["in"] == "body"));
+        let ways = listed("security").as_array().into_iter().flatten();
         let responses = own["responses"].as_object().into_iter().flatten();
         Some(Route {
             name: own["operationId"].as_str().map_or(plain.name.clone(), Into::into),
             is_described: true,
             documentation: own["summary"].as_str().or(own["description"].as_str()).map(Into::into),
             parameters,
+            others: others.collect(),
+            security: ways.map(|way| self.needs(way)).collect(),
             request: request.and_then(|request| self.body(request, listed("consumes"), true)),
             responses: responses
                 .map(|(status, one)| (status.clone(), self.body(one, listed("produces"), false)))

@@ -19,6 +19,10 @@ pub struct Route {
     pub documentation: Option<String>,
     /// Those of its path and its query.
     pub parameters: Vec<Parameter>,
+    /// Those that are elsewhere, each with where: `header`, `cookie` or `formData`.
+    pub others: Vec<(String, Parameter)>,
+    /// The ways to log in, each with all that it needs. With none, anyone may call.
+    pub security: Vec<Vec<String>>,
     pub request: Option<Body>,
     /// By status: `200`, `4XX` or `default`.
     pub responses: Vec<(String, Option<Body>)>,
@@ -39,6 +43,8 @@ pub struct Body {
     /// Its media types, JSON first.
     pub media: Vec<String>,
     pub schema: Option<Schema>,
+    /// The schema of each media type that has one, be it JSON or not.
+    pub layouts: Vec<(String, Schema)>,
     pub is_required: bool,
     pub example: Option<serde_json::Value>,
 }
@@ -64,6 +70,8 @@ impl Route {
             is_described: false,
             documentation: None,
             parameters: Vec::new(),
+            others: Vec::new(),
+            security: Vec::new(),
             request: None,
             responses: Vec::new(),
         }

@@ -198,6 +198,16 @@ impl<'d> Copier<'d> {
 }
 
 impl Schema {
+    /// The schema as it is written.
+    pub fn written(&self) -> &Value {
+        &self.own
+    }
+
+    /// What a `$ref` of this schema's contract leads to.
+    pub fn target(&self, node: &Value) -> Option<&Value> {
+        target(&self.document, node)
+    }
+
     pub fn part(&self) -> Part<'_> {
         Part::of(Some(&self.document), vec![&self.own])
     }

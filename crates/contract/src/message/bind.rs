@@ -181,7 +181,7 @@ impl<'a> Binder<'a> {
                 let kind = self.schemas.resolve(&member.declaration.kind)?.text.clone();
                 (member.name().clone(), kind, member.optional, member.declaration.default.clone())
             }
-            None if shape.kind.any_attribute
+            None if shape.kind.any_attribute.is_some()
                 || matches!(key.0, Some(ns::SOAP_11 | ns::SOAP_12)) =>
             {
                 (undeclared(key, &place)?, None, true, None)

@@ -8,7 +8,7 @@ use soapstone_source::{Place, Problem};
 use super::{Field, Property, Role, Shape};
 use crate::schema::encoded::Form;
 use crate::schema::{Declaration, Definition, Kind, Particle, Schemas, Site, Term, TypeRef};
-use crate::{Contract, Family, Prefixes, Simple, Type};
+use crate::{Contract, Family, Prefixes, Process, Simple, Type, Wildcard};
 
 /// Optional content is added until a message has this many elements.
 const FULL: usize = 2_000;
@@ -251,16 +251,16 @@ impl Sampler<'_> {
             Term::Element(declaration) => self.element(declaration).map(|shape| out.push(shape)),
             Term::Sequence(parts) => parts.iter().try_for_each(|part| self.particle(part, out)),
             Term::Choice(parts) => self.first_of(parts.iter().cloned(), out),
-            Term::Any { namespaces, except, strict: true } => {
+            Term::Any(wildcard) if wildcard.process == Process::Strict => {
                 let globals = self.schemas.all().into_iter().map(|site| self.schemas.at(site));
                 let fitting = globals.filter(|global| {
                     Kind::of(global.element) == Some(Kind::Element)
                         && !global.flag("abstract")
-                        && namespaces.contains(&global.unit().namespace) != *except
+                        && wildcard.allows(&global.unit().namespace)
                 });
                 self.first_of(fitting.map(|g| Particle::once(Term::Element(g.declaration()))), out)
             }
-            Term::Any { namespaces, except, strict: false } => {
+            Term::Any(Wildcard { namespaces, except, .. }) => {
                 let namespace = namespaces.first().filter(|_| !except).cloned();
                 let other = if namespaces.iter().any(|n| &**n == "urn:example") {
                     "urn:other"

@@ -7,7 +7,7 @@ use soapstone_source::{Problem, did_you_mean};
 
 use super::builtin::{ANY_SIMPLE, Builtin};
 use super::{
-    Declaration, Definition, Kind, Member, Particle, Schemas, Simple, Term, Type, TypeRef,
+    Declaration, Definition, Kind, Member, Particle, Schemas, Simple, Term, Type, TypeRef, Wildcard,
 };
 
 /// How long a chain of derivations or nested groups may be. A cycle ends here too.
@@ -170,9 +170,15 @@ impl<'s> Builder<'s> {
         let extended = base.as_ref().filter(|_| body.tag() == "extension");
 
         let own = body.child(GROUPS).filter(|group| group.attribute("maxOccurs") != Some("0"));
+        let is_all = |group: Definition<'_>| match group.reference("ref") {
+            Some(named) => named.is_ok_and(|named| named.child(&["all"]).is_some()),
+            None => group.tag() == "all",
+        };
+        let is_unordered = own.is_some_and(is_all) || extended.is_some_and(|b| b.is_unordered);
         let own = own.map(|group| self.particle(group)).transpose()?;
         let parts = extended.map(|base| base.particle.clone()).into_iter().chain(own);
         let mut built = Type::holding(Particle::once(Term::Sequence(parts.collect())));
+        built.is_unordered = is_unordered;
 
         let inherited = base.as_ref().and_then(|base| base.text.clone());
         built.text = match content.filter(|content| content.tag() == "simpleContent") {
@@ -184,8 +190,11 @@ impl<'s> Builder<'s> {
             None => inherited.filter(|_| extended.is_some()),
         };
         built.attributes = base.as_ref().map(|base| base.attributes.clone()).unwrap_or_default();
-        built.any_attribute = extended.is_some_and(|base| base.any_attribute);
         self.attributes(body, &mut built)?;
+        if let Some(inherited) = extended.and_then(|base| base.any_attribute.as_ref()) {
+            let own = built.any_attribute.take().unwrap_or_else(|| inherited.clone());
+            built.any_attribute = Some(own.joined(inherited, |own, other| own || other));
+        }
         Ok(built)
     }
 
@@ -193,7 +202,14 @@ impl<'s> Builder<'s> {
         for child in holder.children() {
             let target = || child.reference("ref").unwrap_or(Ok(child));
             match child.tag() {
-                "anyAttribute" => built.any_attribute = true,
+                "anyAttribute" => {
+                    // A type's own comes last, and says how all of them validate.
+                    let own = Wildcard::of(child);
+                    built.any_attribute = Some(match &built.any_attribute {
+                        Some(earlier) => own.joined(earlier, |own, other| own && other),
+                        None => own,
+                    });
+                }
                 "attributeGroup" => {
                     let group = target()?;
                     self.nested(group, |builder| builder.attributes(group, built))?;
@@ -242,7 +258,7 @@ impl<'s> Builder<'s> {
                     |member: Definition<'_>| Particle::once(Term::Element(member.declaration()));
                 Term::Choice(concrete.map(particle).collect())
             }
-            ("any", _) => wildcard(definition),
+            ("any", _) => Term::Any(Wildcard::of(definition)),
             (tag, _) => {
                 let children = target.unwrap_or(definition).children();
                 let present = children.filter(|child| child.attribute("maxOccurs") != Some("0"));
@@ -251,22 +267,4 @@ impl<'s> Builder<'s> {
             }
         })
     }
-}
-
-fn wildcard(definition: Definition<'_>) -> Term {
-    let own = &definition.unit().namespace;
-    let (namespaces, except) = match definition.attribute("namespace").unwrap_or("##any") {
-        "##any" => (Vec::new(), true),
-        "##other" => (vec![own.clone(), Arc::default()], true),
-        listed => {
-            let namespace = |word: &str| match word {
-                "##targetNamespace" => own.clone(),
-                "##local" => Arc::default(),
-                _ => word.into(),
-            };
-            (listed.split_whitespace().map(namespace).collect(), false)
-        }
-    };
-    let strict = matches!(definition.attribute("processContents"), None | Some("strict"));
-    Term::Any { namespaces, except, strict }
 }

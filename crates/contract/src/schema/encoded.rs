@@ -140,6 +140,25 @@ impl Type {
         matches!(self.form(), Some(Form::Array { .. }))
     }
 
+    /// The number of its dimensions, if it is an array.
+    pub fn dimensions(&self) -> Option<usize> {
+        if let Some(Form::Array { dimensions, .. }) = self.form() {
+            Some(*dimensions)
+        } else {
+            None
+        }
+    }
+
+    /// The member that may come under any name: an array's item, or a return value.
+    pub fn nameless_member(&self) -> Option<&Member> {
+        let has_one = matches!(self.form(), Some(Form::Array { .. } | Form::Map | Form::Result));
+        self.elements.first().filter(|_| has_one)
+    }
+
+    pub fn encoding_version(&self) -> Option<Version> {
+        self.encoding.as_ref().map(|encoding| encoding.version)
+    }
+
     pub(crate) fn form(&self) -> Option<&Form> {
         self.encoding.as_ref().map(|encoding| &encoding.form)
     }

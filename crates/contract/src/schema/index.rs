@@ -295,6 +295,10 @@ impl<'s> Definition<'s> {
         self.element.children().filter(meaningful).map(move |element| Self { element, ..self })
     }
 
+    pub(crate) fn descendants(self) -> impl Iterator<Item = Self> {
+        self.element.descendants().map(move |element| Self { element, ..self })
+    }
+
     pub(crate) fn child(self, tags: &[&str]) -> Option<Self> {
         self.children().find(|child| tags.contains(&child.tag()))
     }

@@ -7,7 +7,7 @@ use soapstone_source::{Place, Problem};
 
 use super::builtin::{ANY_SIMPLE, Builtin};
 use super::encoded::Encoding;
-use super::{Simple, Site};
+use super::{Simple, Site, Wildcard};
 
 /// A type that is not worked out until it is needed, since types refer to each other in cycles.
 #[derive(Debug, Clone)]
@@ -51,6 +51,22 @@ impl Declaration {
             part: None,
         }
     }
+
+    /// An element or attribute that may hold anything.
+    pub fn untyped(name: Name) -> Self {
+        Self::local(name, TypeRef::Any)
+    }
+
+    /// The same with a type that no schema defines, such as a narrower one for a sample.
+    #[must_use]
+    pub fn with_type(self, kind: Type) -> Self {
+        Self { kind: TypeRef::Made(Arc::new(Type { site: None, ..kind })), ..self }
+    }
+
+    /// What tells it from the others that its contract's schemas declare.
+    pub fn id(&self) -> Option<(usize, usize)> {
+        self.site.map(|site| (site.unit, site.node))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -63,19 +79,14 @@ pub struct Particle {
 #[derive(Debug, Clone)]
 pub enum Term {
     Element(Declaration),
-    /// A wildcard. `namespaces` are those that it allows, or with `except` those that it refuses.
-    Any {
-        namespaces: Vec<Arc<str>>,
-        except: bool,
-        strict: bool,
-    },
+    Any(Wildcard),
     /// A sequence, or an `xs:all`, for which the declared order is as good as any.
     Sequence(Vec<Particle>),
     Choice(Vec<Particle>),
 }
 
 impl Particle {
-    pub(crate) fn once(term: Term) -> Self {
+    pub fn once(term: Term) -> Self {
         Self { min: 1, max: 1, term }
     }
 
@@ -84,8 +95,7 @@ impl Particle {
     }
 
     pub(crate) fn anything() -> Self {
-        let term = Term::Any { namespaces: Vec::new(), except: true, strict: false };
-        Self { min: 0, max: usize::MAX, term }
+        Self { min: 0, max: usize::MAX, term: Term::Any(Wildcard::ANYTHING) }
     }
 }
 
@@ -120,16 +130,18 @@ pub struct Type {
     /// The type of its text, for simple and mixed content.
     pub text: Option<Arc<Simple>>,
     pub particle: Particle,
+    /// Its particle is an `xs:all`.
+    pub is_unordered: bool,
     pub elements: Vec<Member>,
     pub(crate) openness: Openness,
     pub attributes: Vec<Member>,
-    pub(crate) any_attribute: bool,
+    pub any_attribute: Option<Wildcard>,
     pub(crate) encoding: Option<Encoding>,
 }
 
 impl Type {
     /// A type with these children and nothing else.
-    pub(crate) fn holding(particle: Particle) -> Self {
+    pub fn holding(particle: Particle) -> Self {
         let (mut elements, mut open) = (Vec::new(), false);
         flatten(&particle, (false, false), &mut elements, &mut open);
         let elements = merged(elements);
@@ -144,10 +156,11 @@ impl Type {
             is_abstract: false,
             text: None,
             particle,
+            is_unordered: false,
             elements,
             openness,
             attributes: Vec::new(),
-            any_attribute: false,
+            any_attribute: None,
             encoding: None,
         }
     }
@@ -161,11 +174,16 @@ impl Type {
         static ANY: LazyLock<Arc<Type>> = LazyLock::new(|| {
             Arc::new(Type {
                 text: Some(Arc::new(Simple::of(&ANY_SIMPLE))),
-                any_attribute: true,
+                any_attribute: Some(Wildcard::ANYTHING),
                 ..Type::holding(Particle::anything())
             })
         });
         ANY.clone()
+    }
+
+    /// What tells it from the others that its contract's schemas define.
+    pub fn id(&self) -> Option<(usize, usize)> {
+        self.site.map(|site| (site.unit, site.node))
     }
 
     /// Whether it holds a value and never any children.

@@ -11,37 +11,39 @@ use super::{Definition, Family, TypeRef};
 use crate::Prefixes;
 
 #[derive(Debug, Clone)]
-pub(super) enum Variety {
+pub enum Variety {
     Atomic,
     List(Arc<Simple>),
     Union(Vec<Arc<Simple>>),
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Bound {
-    pub(super) value: String,
-    pub(super) inclusive: bool,
+pub struct Bound {
+    pub value: String,
+    pub inclusive: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Simple {
     pub(super) builtin: &'static Builtin,
-    pub(super) variety: Variety,
+    pub variety: Variety,
     /// Runs of white space count as one space.
-    pub(super) collapses: bool,
+    pub collapses: bool,
+    /// Tabs and the ends of lines count as spaces.
+    pub replaces: bool,
     pub enumeration: Vec<String>,
     /// The prefixes in an enumeration of names.
-    pub(crate) prefixes: Arc<Prefixes>,
+    pub prefixes: Arc<Prefixes>,
     /// A value matches every one. Each joins the alternatives of one restriction.
-    pub(super) patterns: Vec<String>,
+    pub patterns: Vec<String>,
     /// The patterns that could be compiled, once they are needed.
     pub(super) expressions: OnceLock<Vec<Regex>>,
-    pub(super) min: Option<Bound>,
-    pub(super) max: Option<Bound>,
-    pub(super) min_length: usize,
-    pub(super) max_length: usize,
-    pub(super) total_digits: Option<u64>,
-    pub(super) fraction_digits: Option<i64>,
+    pub min: Option<Bound>,
+    pub max: Option<Bound>,
+    pub min_length: usize,
+    pub max_length: usize,
+    pub total_digits: Option<u64>,
+    pub fraction_digits: Option<i64>,
 }
 
 impl Simple {
@@ -50,6 +52,7 @@ impl Simple {
             builtin,
             variety: Variety::Atomic,
             collapses: builtin.family != Family::Text,
+            replaces: builtin.name == "normalizedString",
             enumeration: Vec::new(),
             prefixes: Arc::default(),
             patterns: Vec::new(),
@@ -95,6 +98,17 @@ impl Simple {
             Variety::List(_) => "list",
             Variety::Union(_) => "union",
         }
+    }
+
+    /// The least and the greatest value of its built-in type, if that is one of integers.
+    pub fn builtin_range(&self) -> [Option<i128>; 2] {
+        super::awkward::range(self.builtin)
+    }
+
+    /// Its patterns in the dialect of the `regex` crate, unless one cannot be compiled.
+    pub fn translated_patterns(&self) -> Option<Vec<&str>> {
+        let all = self.expressions();
+        (all.len() == self.patterns.len()).then(|| all.iter().map(Regex::as_str).collect())
     }
 
     /// Whether an empty text is one of its values, as far as anything but a pattern says.
@@ -172,7 +186,8 @@ impl<'s> Builder<'s> {
                 }
                 "enumeration" => enumeration.push(raw.to_owned()),
                 "pattern" => patterns.push(format!("({raw})")),
-                "whiteSpace" => simple.collapses |= value == "collapse",
+                "whiteSpace" if value == "collapse" => simple.collapses = true,
+                "whiteSpace" => simple.replaces |= value == "replace",
                 "minInclusive" | "minExclusive" => simple.min = bound(),
                 "maxInclusive" | "maxExclusive" => simple.max = bound(),
                 "length" => (simple.min_length, simple.max_length) = (length, length),

@@ -6,7 +6,7 @@ use soapstone_soap::Name;
 use soapstone_source::{Place, Problem};
 
 use super::encoded::Form;
-use super::{Declaration, Kind, Term, Type, TypeRef};
+use super::{Declaration, Definition, Kind, Process, Term, Type, TypeRef};
 use crate::Contract;
 
 impl Type {
@@ -53,18 +53,33 @@ impl Contract {
 
     /// Some elements that a wildcard allows.
     pub fn fillers(&self, wildcard: &Term) -> Vec<Declaration> {
-        let Term::Any { namespaces, except, strict } = wildcard else { return Vec::new() };
-        if !strict {
-            let listed = namespaces.first().filter(|_| !except).cloned();
+        let Term::Any(wildcard) = wildcard else { return Vec::new() };
+        if wildcard.process != Process::Strict {
+            let listed = wildcard.namespaces.first().filter(|_| !wildcard.except).cloned();
             let name = Name::new(listed.unwrap_or_else(|| "urn:example:any".into()), "any");
             return vec![Declaration::local(name, TypeRef::Any)];
         }
-        let globals = self.schemas.all().into_iter().map(|site| self.schemas.at(site));
-        let fitting = globals.filter(|global| {
-            Kind::of(global.element) == Some(Kind::Element)
-                && !global.flag("abstract")
-                && namespaces.contains(&global.unit().namespace) != *except
-        });
-        fitting.take(8).map(|global| global.declaration()).collect()
+        let fitting = self.global_elements().filter(|one| wildcard.allows(&one.name.namespace));
+        fitting.take(8).collect()
+    }
+
+    fn globals(&self, kind: Kind) -> impl Iterator<Item = Definition<'_>> {
+        let all = self.schemas.all().into_iter().map(|site| self.schemas.at(site));
+        all.filter(move |global| Kind::of(global.element) == Some(kind) && !global.flag("abstract"))
+    }
+
+    /// Those that are not abstract, in document order.
+    pub fn global_elements(&self) -> impl Iterator<Item = Declaration> {
+        self.globals(Kind::Element).map(Definition::declaration)
+    }
+
+    pub fn global_attributes(&self) -> impl Iterator<Item = Declaration> {
+        self.globals(Kind::Attribute).map(Definition::declaration)
+    }
+
+    /// The types that `xsi:type` may give an untyped element, each as an element of the same name.
+    pub fn global_types(&self) -> impl Iterator<Item = Declaration> {
+        let named = self.globals(Kind::Type);
+        named.map(|own| Declaration::local(own.name(), TypeRef::Defined(own.site())))
     }
 }

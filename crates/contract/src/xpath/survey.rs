@@ -262,7 +262,9 @@ impl Surveyor<'_> {
             {
                 let kind = kind.ok()?;
                 let (declared, is_open) = match axis {
-                    Axis::Attribute => (&kind.attributes, kind.any_attribute || kind.is_encoded()),
+                    Axis::Attribute => {
+                        (&kind.attributes, kind.any_attribute.is_some() || kind.is_encoded())
+                    }
                     _ => (&kind.elements, kind.openness != Openness::Closed),
                 };
                 members.extend((!is_open).then_some(declared)?.iter().cloned());
