@@ -22,6 +22,8 @@ mod init;
 mod keys;
 mod load;
 mod lsp;
+mod matrix;
+mod matrix_plan;
 mod mock;
 mod record;
 mod remote;
@@ -84,6 +86,9 @@ enum Command {
     Trend(Box<trend::Trend>),
     /// Build, test and measure each commit, with Git's hooks
     Hooks(hooks::Hooks),
+    /// Test which versions of components work together
+    #[command(subcommand)]
+    Matrix(Box<matrix::Matrix>),
     /// Share versions, tests and results between teams, and ask whether a release may be deployed
     Hub(Box<hub::Hub>),
     /// List a contract's services and operations
@@ -125,6 +130,7 @@ impl Command {
             Self::Hooks(hooks) => on_runtime(hooks.execute()),
             Self::Hub(hub) => on_runtime(hub.execute()),
             Self::Trend(trend) => on_runtime(trend.execute()),
+            Self::Matrix(matrix) => matrix.execute(),
             Self::Describe(describe) => describe.execute(),
             Self::Sample(sample) => sample.execute(),
             Self::Call(call) => on_runtime(call.execute()),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hasher;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
@@ -14,15 +15,17 @@ use crate::grammar::Section;
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
 const MOST_NODES: usize = 1_000_000;
+/// Longer than this is surely a slip, and would overflow a clock.
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Yaml {
-    pub(crate) place: Place,
-    pub(crate) data: Data,
+pub struct Yaml {
+    pub place: Place,
+    pub data: Data,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Data {
+pub enum Data {
     Null,
     Text(Rc<str>),
     List(Rc<[Yaml]>),
@@ -34,7 +37,7 @@ pub(crate) enum Data {
 
 /// A message of a test suite. As text, it is its XML.
 #[derive(Debug)]
-pub(crate) struct Payload {
+pub struct Payload {
     /// Empty where there are only fragments.
     pub(crate) xml: String,
     pub(crate) exact: bool,
@@ -46,18 +49,18 @@ pub(crate) struct Payload {
 
 /// Those samples of a class that have the same skeleton.
 #[derive(Debug)]
-pub(crate) struct Rows {
+pub struct Rows {
     pub(crate) table: Table,
     /// Each row's number in its class.
     pub(crate) numbers: Vec<usize>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Entry {
-    pub(crate) key: Rc<str>,
+pub struct Entry {
+    pub key: Rc<str>,
     /// The key's line. A value that is a block starts on a later one.
-    pub(crate) place: Place,
-    pub(crate) value: Yaml,
+    pub place: Place,
+    pub value: Yaml,
 }
 
 /// A list or a map that is still being read.
@@ -72,7 +75,7 @@ struct Open {
     height: usize,
 }
 
-pub(crate) fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml, Problem> {
+pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml, Problem> {
     let mut anchors: HashMap<usize, (Yaml, usize, usize)> = HashMap::new();
     let (mut open, mut count, mut document) = (Vec::<Open>::new(), 0, None);
     for event in Parser::new_from_str(text) {
@@ -195,7 +198,7 @@ impl Yaml {
         self.place.error(format!("{what} must be {shape}, but it is {found}"))
     }
 
-    pub(crate) fn text(&self, what: &str) -> Result<&str, Problem> {
+    pub fn text(&self, what: &str) -> Result<&str, Problem> {
         match &self.data {
             Data::Text(text) => Ok(text),
             Data::Payload(payload) => Ok(&payload.xml),
@@ -203,7 +206,7 @@ impl Yaml {
         }
     }
 
-    pub(crate) fn list(&self, what: &str) -> Result<&[Self], Problem> {
+    pub fn list(&self, what: &str) -> Result<&[Self], Problem> {
         match &self.data {
             Data::List(items) => Ok(items),
             _ => Err(self.expected(what, "a list")),
@@ -211,7 +214,7 @@ impl Yaml {
     }
 
     /// A map. Nothing at all is an empty one.
-    pub(crate) fn map(&self, what: &str) -> Result<&[Entry], Problem> {
+    pub fn map(&self, what: &str) -> Result<&[Entry], Problem> {
         match &self.data {
             Data::Map(entries) => Ok(entries),
             Data::Null => Ok(&[]),
@@ -244,7 +247,7 @@ impl Yaml {
         hasher.write_u8(0);
     }
 
-    pub(crate) fn one_or_many(&self) -> &[Self] {
+    pub fn one_or_many(&self) -> &[Self] {
         match &self.data {
             Data::List(items) => items,
             _ => std::slice::from_ref(self),
@@ -252,7 +255,7 @@ impl Yaml {
     }
 
     /// A map with these keys only. Keys that start with `x-` are for users, to hold anchors.
-    pub(crate) fn keys(&self, what: &str, known: &Section, problems: &mut Problems) -> Keys<'_> {
+    pub fn keys(&self, what: &str, known: &Section, problems: &mut Problems) -> Keys<'_> {
         let entries = problems.keep(self.map(what)).unwrap_or_default();
         for entry in
             entries.iter().filter(|e| known.get(&e.key).is_none() && !e.key.starts_with("x-"))
@@ -285,34 +288,56 @@ impl Yaml {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Keys<'y>(pub(crate) &'y [Entry]);
+pub struct Keys<'y>(pub &'y [Entry]);
 
 impl<'y> Keys<'y> {
-    pub(crate) fn get(self, key: &str) -> Option<&'y Entry> {
+    pub fn get(self, key: &str) -> Option<&'y Entry> {
         self.0.iter().find(|entry| &*entry.key == key)
     }
 
     /// The entries of the map under a key, if there is one.
-    pub(crate) fn map(self, key: &str, problems: &mut Problems) -> &'y [Entry] {
+    pub fn map(self, key: &str, problems: &mut Problems) -> &'y [Entry] {
         self.get(key).and_then(|entry| problems.keep(entry.map())).unwrap_or_default()
     }
 
-    pub(crate) fn list(self, key: &str, problems: &mut Problems) -> &'y [Yaml] {
+    pub fn list(self, key: &str, problems: &mut Problems) -> &'y [Yaml] {
         let entry = self.get(key);
         entry.and_then(|entry| problems.keep(entry.value.list(&entry.what()))).unwrap_or_default()
     }
 }
 
 impl Entry {
-    pub(crate) fn what(&self) -> String {
+    pub fn what(&self) -> String {
         format!("`{}`", self.key)
     }
 
-    pub(crate) fn text(&self) -> Result<&str, Problem> {
+    pub fn text(&self) -> Result<&str, Problem> {
         self.value.text(&self.what())
     }
 
-    pub(crate) fn map(&self) -> Result<&[Self], Problem> {
+    pub fn map(&self) -> Result<&[Self], Problem> {
         self.value.map(&self.what())
+    }
+
+    /// `text` is its value, with any variables filled in. So it is for the next two.
+    pub fn duration(&self, text: &str) -> Result<Duration, Problem> {
+        let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
+        duration.ok_or_else(|| {
+            let message = format!("`{text}` is not a duration of up to a year");
+            self.place.error(message).help("write it with a unit: 250ms, 10s or 2m")
+        })
+    }
+
+    pub fn timeout(&self, text: &str) -> Result<Duration, Problem> {
+        let duration = Some(self.duration(text)?).filter(|duration| !duration.is_zero());
+        duration.ok_or_else(|| self.place.error(format!("`{}` must be longer than 0", self.key)))
+    }
+
+    pub fn size(&self, text: &str) -> Result<usize, Problem> {
+        soapstone_source::size(text).ok_or_else(|| {
+            self.place
+                .error(format!("`{text}` is not a size"))
+                .help("write a number above 0, such as 500 or 64MiB")
+        })
     }
 }

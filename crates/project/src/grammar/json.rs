@@ -8,19 +8,13 @@ use super::{FILE_OF_PROJECT, Form, Key, MATCHERS, SCENARIOS, Section};
 
 /// The schema of a project's own file, and of the files that it includes.
 pub fn json_schema() -> Value {
-    let mut writer = Writer::default();
+    let mut writer = Writer::new();
     let (project, scenarios) = (writer.form(&FILE_OF_PROJECT), writer.form(&SCENARIOS));
     let scenarios = json!({"type": "object", "patternProperties": {"^x-": {}}, "additionalProperties": scenarios["additionalProperties"]});
     let (matchers, message) = (writer.properties(&MATCHERS), reference("message"));
-    let scalars = ["string", "number", "boolean"];
     let variable = json!({"type": "string", "pattern": r"\$\{"});
-    let flag = words(&["true", "false", "yes", "no", "on", "off"]);
     let fields = json!({r"^([^$]|$)": message});
     writer.definitions.extend([
-        ("text", json!({"type": scalars})),
-        ("flag", json!({"anyOf": [{"type": "boolean"}, flag]})),
-        ("duration", json!({"anyOf": [{"type": "string", "pattern": r"^\s*[0-9].*[A-Za-z]\s*$|^0$|\$\{"}, {"const": 0}]})),
-        ("size", json!({"type": ["integer", "string"], "minimum": 1, "pattern": r"^[0-9_ ]+([KMGkmg][Ii]?)?[Bb]?$|\$\{"})),
         ("empty", json!({"anyOf": [{"enum": [null, "", {}]}, variable]})),
         ("matcher", json!({"type": ["string", "number", "boolean", "object"], "properties": matchers, "additionalProperties": false})),
         ("message", json!({"items": message, "properties": matchers, "patternProperties": fields, "additionalProperties": false})),
@@ -32,6 +26,17 @@ pub fn json_schema() -> Value {
         "if": {"anyOf": [{"required": ["components"]}, {"required": ["scenarios"]}]},
         "then": project,
         "else": {"anyOf": [scenarios, project]},
+        "definitions": writer.definitions,
+    })
+}
+
+/// The schema of another kind of file, which holds no messages.
+pub fn schema_of(title: &str, file: &Form) -> Value {
+    let mut writer = Writer::new();
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": title,
+        "allOf": [writer.form(file)],
         "definitions": writer.definitions,
     })
 }
@@ -50,12 +55,23 @@ fn words(all: &[&str]) -> Value {
     json!({"type": "string", "pattern": format!(r"^({})$|\$\{{", all.join("|"))})
 }
 
-#[derive(Default)]
 struct Writer {
     definitions: BTreeMap<&'static str, Value>,
 }
 
 impl Writer {
+    fn new() -> Self {
+        let scalars = ["string", "number", "boolean"];
+        let flag = words(&["true", "false", "yes", "no", "on", "off"]);
+        let definitions = BTreeMap::from([
+            ("text", json!({"type": scalars})),
+            ("flag", json!({"anyOf": [{"type": "boolean"}, flag]})),
+            ("duration", json!({"anyOf": [{"type": "string", "pattern": r"^\s*[0-9].*[A-Za-z]\s*$|^0$|\$\{"}, {"const": 0}]})),
+            ("size", json!({"type": ["integer", "string"], "minimum": 1, "pattern": r"^[0-9_ ]+([KMGkmg][Ii]?)?[Bb]?$|\$\{"})),
+        ]);
+        Self { definitions }
+    }
+
     fn form(&mut self, form: &Form) -> Value {
         match *form {
             Form::Text | Form::Name(_) => reference("text"),

@@ -7,7 +7,7 @@ pub(crate) mod components;
 mod json;
 pub(crate) mod scenarios;
 
-pub use json::json_schema;
+pub use json::{json_schema, schema_of};
 pub use scenarios::{FAULT_CODES, MATCHERS, OF_OCCURRENCES, OF_STIMULI, SCENARIOS};
 
 use Form::{Duration, Either, Empty, List, Map, Named, OneOrMany, Size, Text};
@@ -94,15 +94,15 @@ pub struct Section {
     is_switchable: bool,
 }
 
-const fn key(name: &'static str, form: Form, about: &'static str) -> Key {
+pub const fn key(name: &'static str, form: Form, about: &'static str) -> Key {
     Key { name, form, about, is_required: false }
 }
 
-const fn required(name: &'static str, form: Form, about: &'static str) -> Key {
+pub const fn required(name: &'static str, form: Form, about: &'static str) -> Key {
     Key { name, form, about, is_required: true }
 }
 
-const fn section(name: &'static str, groups: &'static [&'static [Key]]) -> Section {
+pub const fn section(name: &'static str, groups: &'static [&'static [Key]]) -> Section {
     Section { name, groups, is_switchable: false }
 }
 
@@ -145,6 +145,8 @@ pub(crate) static PROJECT: Section = section("project", &[
         DESCRIPTION,
         key("vars", VARIABLES, "Variables, which are used as `${name}`."),
         key("environments", Named(Name::Free, &VARIABLES), "Named sets of variables, of which `--env` picks one."),
+        key("pool", Text, "On a server, the pool of Executors that runs it. An environment may give another."),
+        key("executor", Text, "On a server, the host of the Executor whose wires the callers reach, or `any`. An environment may give another."),
         key("namespaces", Named(Name::Free, &Text), "Prefixes for messages and XPath, beside those on the WSDL's root element."),
         key("timeout", Duration, "How long a step's answer may take. The default is `10s`."),
         key("settle", Duration, "How long an expected call may come after its caller has answered. The default is `250ms`."),

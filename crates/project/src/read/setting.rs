@@ -8,9 +8,6 @@ use soapstone_source::Problem;
 use super::Reader;
 use crate::yaml::{Entry, Keys};
 
-/// Longer than this is surely a slip, and would overflow a clock.
-const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
-
 impl Reader<'_> {
     /// Keeps the error of a step, so that reading can go on.
     pub(super) fn keep<T>(
@@ -46,28 +43,15 @@ impl Reader<'_> {
     }
 
     pub(super) fn duration(&self, entry: &Entry) -> Result<Duration, Problem> {
-        let text = self.setting(entry)?;
-        let duration =
-            humantime::parse_duration(&text).ok().filter(|duration| *duration <= LONGEST);
-        duration.ok_or_else(|| {
-            let message = format!("`{text}` is not a duration of up to a year");
-            entry.place.error(message).help("write it with a unit: 250ms, 10s or 2m")
-        })
+        entry.duration(&self.setting(entry)?)
     }
 
     pub(super) fn timeout(&self, entry: &Entry) -> Result<Duration, Problem> {
-        let duration = Some(self.duration(entry)?).filter(|duration| !duration.is_zero());
-        duration.ok_or_else(|| entry.place.error(format!("`{}` must be longer than 0", entry.key)))
+        entry.timeout(&self.setting(entry)?)
     }
 
     pub(super) fn size(&self, entry: &Entry) -> Result<usize, Problem> {
-        let text = self.setting(entry)?;
-        soapstone_source::size(&text).ok_or_else(|| {
-            entry
-                .place
-                .error(format!("`{text}` is not a size"))
-                .help("write a number above 0, such as 500 or 64MiB")
-        })
+        entry.size(&self.setting(entry)?)
     }
 }
 
