@@ -1,0 +1,178 @@
+//! [`Ledger`]: the results of one matrix file's runs on this machine, a line of JSON each, and their logs.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use soapstone_matrix::{Model, Outcome, Record};
+
+use crate::backend::about;
+use crate::inputs::Inputs;
+
+const FORMAT: u32 = 1;
+const RESULTS: &str = "results.jsonl";
+/// Results that do not count now may count again, on another branch. So many are kept at least.
+const STALE_KEPT: usize = 1000;
+
+/// A result as it is stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    format: u32,
+    stamp: String,
+    /// The base image that it was built on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    pub record: Record,
+}
+
+/// Which of the earlier results a run does not take over.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Again {
+    /// Only what could not be judged.
+    #[default]
+    Errors,
+    Failed,
+    All,
+}
+
+impl std::str::FromStr for Again {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "failed" => Ok(Self::Failed),
+            "all" => Ok(Self::All),
+            _ => Err("write `failed` or `all`".into()),
+        }
+    }
+}
+
+impl Entry {
+    pub(crate) fn new(record: Record, model: &Model, inputs: &Inputs) -> Self {
+        let stamp = inputs.stamp_of(model, &record).unwrap_or_default();
+        Self { format: FORMAT, stamp, image: inputs.image.clone(), record }
+    }
+
+    /// `None` for one that a crash has cut short, whose step is then run again.
+    pub fn read(bytes: &[u8]) -> Result<Option<Self>, &'static str> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        match serde_json::from_slice(bytes) {
+            Ok(entry @ Self { format: ..=FORMAT, .. }) => Ok(Some(entry)),
+            _ if serde_json::from_slice(bytes).is_ok_and(|Head { format }| format > FORMAT) => {
+                Err("these results are in a format that needs a newer Soapstone")
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether its commands and inputs are still the same.
+    pub fn counts(&self, model: &Model, inputs: &Inputs) -> bool {
+        inputs.stamp_of(model, &self.record).is_some_and(|stamp| stamp == self.stamp)
+    }
+}
+
+/// Such as `fail  gate 1.0 on accounts 2.0 (local-1, 0.4 s)`.
+impl fmt::Display for Entry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Record { component, version, needs, worker, built, .. } = &self.record;
+        let word = match built.outcome {
+            Outcome::Passed => "pass",
+            Outcome::Failed => "fail",
+            Outcome::Error => "error",
+        };
+        write!(out, "{word:<5} {component} {version}")?;
+        for (at, (component, version)) in needs.iter().enumerate() {
+            write!(out, "{} {component} {version}", if at == 0 { " on" } else { "," })?;
+        }
+        write!(out, " ({worker}, {:.1} s)", built.seconds())
+    }
+}
+
+impl Again {
+    /// Gives the results that a run starts from, and leaves all that are to stay stored.
+    pub fn sift(self, entries: &mut Vec<Entry>, model: &Model, inputs: &Inputs) -> Vec<Record> {
+        let (mut records, mut stale) = (Vec::new(), 0);
+        let room = (entries.len() / 2).max(STALE_KEPT);
+        entries.reverse();
+        entries.retain(|entry| match (entry.record.built.outcome, self) {
+            (Outcome::Error, _) | (Outcome::Failed, Self::Failed) | (_, Self::All) => false,
+            _ if entry.counts(model, inputs) => {
+                records.push(entry.record.clone());
+                true
+            }
+            _ => {
+                stale += 1;
+                stale <= room
+            }
+        });
+        entries.reverse();
+        records.reverse();
+        records
+    }
+}
+
+pub struct Ledger {
+    folder: PathBuf,
+    results: File,
+}
+
+impl Ledger {
+    /// Where a matrix file's results are, in a folder of state.
+    pub fn folder(state: &Path, file: &Path) -> PathBuf {
+        state.join("matrix/results").join(file.file_name().unwrap_or_default())
+    }
+
+    /// It may be read while a run is going.
+    pub fn read(folder: &Path) -> io::Result<Vec<Entry>> {
+        let path = folder.join(RESULTS);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(about(&path))?,
+        };
+        let entries = bytes.split(|&byte| byte == b'\n').map(Entry::read);
+        entries.filter_map(Result::transpose).collect::<Result<_, _>>().map_err(about(&path))
+    }
+
+    /// Starts again from these entries, and removes the logs of all others. Only one run at a time
+    /// may have a folder's ledger.
+    pub fn open(folder: PathBuf, entries: &[Entry]) -> io::Result<Self> {
+        let (path, logs) = (folder.join(RESULTS), folder.join("logs"));
+        let (partial, mut lines) = (path.with_extension("partial"), Vec::new());
+        entries.iter().try_for_each(|entry| line(entry, &mut lines))?;
+        let written = fs::create_dir_all(&logs).and_then(|()| {
+            let mut results = File::create(&partial)?;
+            results.write_all(&lines)?;
+            results.sync_data()?;
+            fs::rename(partial, &path).map(|()| results)
+        });
+        let results = written.map_err(about(&path))?;
+        let named = entries.iter().filter_map(|entry| entry.record.built.log.as_ref());
+        let named: HashSet<_> = named.filter_map(|log| Path::new(log).file_name()).collect();
+        for log in fs::read_dir(&logs)?.flatten().filter(|log| !named.contains(&*log.file_name())) {
+            fs::remove_file(log.path()).ok();
+        }
+        Ok(Self { folder, results })
+    }
+
+    pub fn append(&self, entry: &Entry) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        line(entry, &mut bytes)?;
+        (&self.results).write_all(&bytes).map_err(about(&self.folder.join(RESULTS)))
+    }
+
+    pub fn log(&self, name: &str, text: &[u8]) -> io::Result<PathBuf> {
+        let path = self.folder.join("logs").join(name);
+        fs::write(&path, text).map_err(about(&path)).map(|()| path)
+    }
+}
+
+fn line(entry: &Entry, bytes: &mut Vec<u8>) -> io::Result<()> {
+    serde_json::to_writer(&mut *bytes, entry)?;
+    bytes.write_all(b"\n")
+}
