@@ -400,7 +400,7 @@ pub(crate) fn columns(verdicts: &BTreeMap<Verdict, Vec<String>>) -> [String; 3] 
     })
 }
 
-fn more(count: usize, shown: usize, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn more(count: usize, shown: usize, out: &mut dyn Write) -> io::Result<()> {
     match count > shown {
         true => writeln!(out, "  and {} more; --json lists them all", count - shown),
         false => Ok(()),

@@ -16,6 +16,7 @@ mod json;
 mod junit;
 pub mod load;
 mod markdown;
+pub mod matrix;
 mod progress;
 mod refusals;
 mod summary;

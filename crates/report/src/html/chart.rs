@@ -19,7 +19,8 @@ fn across(judged: usize, last: usize) -> f64 {
     100.0 * scale(judged) / scale(last)
 }
 
-fn axes(last: usize) -> Html {
+/// The lines and labels of an axis from 0% to 100%.
+pub(crate) fn levels() -> Html {
     let level = |chance: usize| {
         markup!(
             "<line x2='100%' y1='{0}%' y2='{0}%'/><text class='level' x='-8' y='{0}%'>{1}%</text>",
@@ -27,6 +28,10 @@ fn axes(last: usize) -> Html {
             chance
         )
     };
+    [0, 25, 50, 75, 100].into_iter().map(level).collect()
+}
+
+fn axes(last: usize) -> Html {
     let inner: Vec<usize> = match last > LINEAR {
         true => (0..last.ilog10() + 1).map(|power| 10usize.pow(power)).collect(),
         false => (0..last).step_by(last.div_ceil(5)).skip(1).collect(),
@@ -36,7 +41,7 @@ fn axes(last: usize) -> Html {
         markup!("<text x='{:.1}%' y='100%' dy='20'>{}</text>", across(judged, last), number(judged))
     };
     let ticks = [0].into_iter().chain(inner).chain([last]).map(tick);
-    [0, 25, 50, 75, 100].into_iter().map(level).chain(ticks).collect()
+    [levels()].into_iter().chain(ticks).collect()
 }
 
 fn figure(summary: &Summary) -> Option<Html> {

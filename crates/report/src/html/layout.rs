@@ -45,12 +45,12 @@ fn back_edges(count: usize, edges: &[Edge]) -> Vec<bool> {
 }
 
 /// Each node's row: the first with room below all that lead to it.
-fn rows(count: usize, downward: &[(usize, usize)]) -> Vec<usize> {
+fn rows(count: usize, downward: &[(usize, usize)], has_head: bool) -> Vec<usize> {
     let widest = if count <= 12 { 4 } else { 6 };
     let (mut row_of, mut filled) = (vec![0; count], vec![0; 2 * count + 1]);
     for node in in_order(count, downward).unwrap_or_default() {
         let above = downward.iter().filter(|edge| edge.1 == node).map(|edge| row_of[edge.0] + 1);
-        let highest = above.max().unwrap_or(usize::from(node > 0));
+        let highest = above.max().unwrap_or(usize::from(has_head && node > 0));
         row_of[node] = (highest..filled.len()).find(|&row| filled[row] < widest).unwrap_or(highest);
         filled[row_of[node]] += 1;
     }
@@ -78,8 +78,8 @@ fn spread(wanted: &[f64], widths: &[f64], room: f64) -> Vec<f64> {
 }
 
 impl Layout {
-    /// The first node has the top row to itself. No edge leads from a node to itself.
-    pub(super) fn of(count: usize, edges: &[Edge], box_width: f64) -> Self {
+    /// With `has_head` the first node has the top row to itself. No edge leads from a node to itself.
+    pub(super) fn of(count: usize, edges: &[Edge], box_width: f64, has_head: bool) -> Self {
         let is_back = back_edges(count, edges);
         let turned = |(&(from, to, _), &is_back): (&Edge, &bool)| {
             if is_back { (to, from) } else { (from, to) }
@@ -87,7 +87,7 @@ impl Layout {
         let downward: Vec<(usize, usize)> = edges.iter().zip(&is_back).map(turned).collect();
         // After the nodes come the lanes.
         let (mut row_of, mut lanes, mut paths) =
-            (rows(count, &downward), HashMap::new(), Vec::new());
+            (rows(count, &downward, has_head), HashMap::new(), Vec::new());
         for (at, &(top, bottom)) in downward.iter().enumerate() {
             let passed = (row_of[top] + 1..row_of[bottom]).map(|row| {
                 *lanes.entry((top, edges[at].2, is_back[at], row)).or_insert_with(|| {

@@ -5,19 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use soapstone_protocol::{ComponentOutline, Suspect, Verdict};
 
 use super::Html;
-use super::layout::{Edge, Layout, Spot};
-use super::markup::{columns, fitted, scrolling, section};
+use super::graph::{Arrow, Vertex, drawing};
+use super::layout::Edge;
+use super::markup::{scrolling, section};
 use crate::blame::{SURE, percent};
 use crate::course::Chances;
 use crate::{Summary, markup};
 
-const BOX_HEIGHT: f64 = 48.0;
-/// From one row to the next.
-const PITCH: f64 = 88.0;
-const MARGIN: f64 = 4.0;
-/// A name's most characters, and the width of one.
-const LONGEST: usize = 20;
-const CHARACTER: f64 = 8.0;
 /// A wider or a higher map does not stand beside the verdict.
 const SMALL: [f64; 2] = [520.0, 700.0];
 
@@ -69,42 +63,6 @@ fn standing(
     }
 }
 
-fn top(row: usize) -> f64 {
-    MARGIN + row as f64 * PITCH
-}
-
-fn wires(layout: &Layout, edges: &[Edge], names: &[&str], box_width: f64) -> Html {
-    let wire = |(&(from, to, observed), (spots, is_up)): (&Edge, &(Vec<Spot>, bool))| {
-        let (mut spots, last) = (spots.clone(), spots.len() - 1);
-        // A wire leaves a box on the side that it heads for, and beside any that runs the other way.
-        for (end, next) in [(0, spots[1].0), (last, spots[last - 1].0)] {
-            let lean = ((next - spots[end].0) / 6.0).clamp(-box_width / 3.0, box_width / 3.0);
-            spots[end].0 += lean + if *is_up { 14.0 } else { 0.0 };
-        }
-        let mut path = markup!("M{:.0} {}", spots[0].0, top(spots[0].1) + BOX_HEIGHT);
-        for (at, pair) in spots.windows(2).enumerate() {
-            let (y, ends) = (top(pair[1].1), [pair[0].0, pair[1].0]);
-            let bend = y - (PITCH - BOX_HEIGHT) / 2.0 - 3.0;
-            path += markup!("C{0:.0} {2} {1:.0} {2} {1:.0} {3}", ends[0], ends[1], bend, y - 6.0);
-            path += markup!("V{}", if at + 1 < last { y + BOX_HEIGHT } else { y - 2.0 });
-        }
-        let head = match is_up {
-            true => markup!("M{:.0} {}l4 7h-8z", spots[0].0, top(spots[0].1) + BOX_HEIGHT + 1.0),
-            false => markup!("M{:.0} {}l4-7h-8z", spots[last].0, top(spots[last].1) - 1.0),
-        };
-        markup!(
-            "<g class='wire{}'><title>{} calls {}{}</title><path d='{}'/><path class='head' d='{}'/></g>",
-            (!observed).then_some(" unobserved"),
-            names[from],
-            names[to],
-            (!observed).then_some(", unobserved"),
-            path,
-            head
-        )
-    };
-    edges.iter().zip(&layout.routes).map(wire).collect()
-}
-
 fn legend(has_virtual: bool, has_unobserved: bool) -> Html {
     markup!(
         "<ul class='legend'><li>Chance of a fault: low <span class='ramp' aria-hidden='true'>\
@@ -123,41 +81,26 @@ pub fn map(summary: &Summary) -> Html {
     }
     let names: Vec<&str> =
         ["Soapstone"].into_iter().chain(components.iter().map(|one| &*one.name)).collect();
-    let longest = names.iter().map(|name| columns(name).min(LONGEST)).max().unwrap_or_default();
-    let (box_width, edges) = ((longest as f64 * CHARACTER + 22.0).max(136.0), edges(summary));
-    let (layout, chances, accused) =
-        (Layout::of(names.len(), &edges, box_width), summary.chances(), summary.accused());
+    let (edges, chances, accused) = (edges(summary), summary.chances(), summary.accused());
     let standings = components.iter().map(|one| standing(summary, one, (&chances, &accused)));
     let standings = [("tester", "sends the samples".into())].into_iter().chain(standings);
-    let node = |(at, (class, words)): (usize, (&str, String))| {
-        let (name, (middle, row)) = (names[at], layout.nodes[at]);
-        markup!(
-            "<g class='node {0}' role='img' transform='translate({1:.0} {2})'><title>{3}: {4}</title>\
-             <rect x='{5}' width='{6}' height='{7}' rx='8'/><text class='name' y='21'>{8}</text>\
-             <text y='37'>{4}</text></g>",
-            class,
-            middle,
-            top(row),
-            name,
-            words,
-            -box_width / 2.0,
-            box_width,
-            BOX_HEIGHT,
-            fitted(name, LONGEST)
-        )
+    let vertex = |(&name, (class, words)): (&&str, _)| Vertex {
+        name: name.into(),
+        words,
+        class,
+        link: None,
     };
-    let height =
-        top(layout.nodes.iter().map(|spot| spot.1).max().unwrap_or_default()) + BOX_HEIGHT + MARGIN;
-    let figure = markup!(
-        "<svg class='map' width='{0:.0}' height='{1}' viewBox='0 0 {0:.0} {1}'>{2}{3}</svg>",
-        layout.width,
-        height,
-        wires(&layout, &edges, &names, box_width),
-        standings.enumerate().map(node).collect::<Html>()
-    );
+    let arrow = |&(from, to, observed): &Edge| {
+        let how = if observed { "" } else { ", unobserved" };
+        let title = format!("{} calls {}{how}", names[from], names[to]);
+        Arrow { from, to, is_dotted: !observed, title, class: "" }
+    };
+    let vertices: Vec<Vertex> = names.iter().zip(standings).map(vertex).collect();
+    let (figure, [width, height]) =
+        drawing(&vertices, &edges.iter().map(arrow).collect::<Vec<_>>(), true);
     let content = markup!(
         "<div class='card{}'>{}{}</div>",
-        (layout.width > SMALL[0] || height > SMALL[1]).then_some(" large"),
+        (width > SMALL[0] || height > SMALL[1]).then_some(" large"),
         scrolling("The components and their wires", figure),
         legend(
             components.iter().any(|one| one.endpoint.is_none()),

@@ -4,24 +4,28 @@
 //! None has inline script or a style attribute, so a page may forbid both.
 
 pub(crate) mod blocks;
-mod chart;
+pub(crate) mod chart;
 mod comparison;
 mod edits;
 mod failures;
+mod graph;
+mod grid;
 mod layout;
 mod map;
-mod markup;
+pub(crate) mod markup;
 pub(crate) mod page;
 mod samples;
 mod sequence;
 mod sides;
 mod steps;
-mod tables;
-mod verdict;
+pub(crate) mod tables;
+pub(crate) mod verdict;
 
 pub use chart::chart;
 pub use comparison::comparison;
 pub use failures::failures;
+pub use graph::{Arrow, Vertex, graph};
+pub use grid::{Cell, grid};
 pub use map::map;
 pub use markup::{Html, Show, Shown, prose, table};
 pub use page::{body, write_page};

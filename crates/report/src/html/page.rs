@@ -58,17 +58,28 @@ pub fn write_html(
 
 /// One file that works offline, with the style and the script of every view.
 pub fn write_page(title: &str, body: Html, out: &mut dyn Write) -> io::Result<()> {
-    let ((style, style_hash), (script, script_hash)) = (inline(STYLE), inline(SCRIPT));
+    write_document(title, body, Some(SCRIPT), out)
+}
+
+/// Without a script, its policy allows none.
+pub(crate) fn write_document(
+    title: &str,
+    body: Html,
+    script: Option<&str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let ((style, style_hash), script) = (inline(STYLE), script.map(inline));
     let head = markup!(
         "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'sha256-{}'; \
-         script-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'\">\n\
+         {}img-src data:; base-uri 'none'; form-action 'none'\">\n\
          <meta name='viewport' content='width=device-width, initial-scale=1'>\n\
          <link rel='icon' href='data:,'><title>{}</title>\n<style>{}</style></head><body>\n",
         style_hash,
-        script_hash,
+        script.as_ref().map(|(_, hash)| markup!("script-src 'sha256-{}'; ", hash)),
         title,
         style
     );
-    writeln!(out, "{head}{body}<script>{script}</script></body></html>")
+    let script = script.map(|(script, _)| markup!("<script>{}</script>", script));
+    writeln!(out, "{head}{body}{}</body></html>", script.unwrap_or_default())
 }

@@ -18,7 +18,7 @@ pub(super) const ROWS: usize = 2000;
 const MISSING: usize = 200;
 
 /// A table in a card. A long one is folded, and cut.
-pub(super) fn listing(
+pub(crate) fn listing(
     label: &str,
     head: &[&str],
     rows: impl ExactSizeIterator<Item = Html>,

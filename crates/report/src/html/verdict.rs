@@ -51,7 +51,7 @@ fn parts(counts: Counts) -> impl Iterator<Item = (Verdict, usize, &'static str)>
 }
 
 /// A bar of shares. Even the least can be seen.
-pub(super) fn meter(shares: impl Iterator<Item = (Verdict, usize)>) -> Html {
+pub(crate) fn meter(shares: impl Iterator<Item = (Verdict, usize)>) -> Html {
     let shares: Vec<_> = shares.filter(|share| share.1 > 0).collect();
     let total: usize = shares.iter().map(|share| share.1).sum();
     let widths = shares.iter().map(|&(verdict, count)| (verdict, (count * 1000 / total).max(8)));
