@@ -1,0 +1,93 @@
+//! The cases are written as in [`crate::xml::tests`].
+
+use crate::xml::tests::{check, verdicts};
+
+fn api(schema: &str) -> String {
+    let content = "content: {application/json: {schema: {$ref: '#/components/schemas/T'}}}";
+    format!(
+        "openapi: 3.0.0
+paths:
+  /things/{{id}}:
+    post:
+      operationId: put
+      parameters: [{{name: id, in: path, required: true, schema: {{type: integer}}}}]
+      requestBody: {{{content}}}
+      responses: {{'200': {{{content}}}}}
+components: {{schemas: {{T: {schema}, Text: {{type: string}}}}}}"
+    )
+}
+
+#[test]
+fn schemas_are_compared_by_the_values_that_they_allow() {
+    let object = |rest: &str| {
+        format!(
+            "{{type: object, properties: {{a: {{type: string}}, t: {{$ref: '#/components/schemas/T'}}}}, {rest}}}"
+        )
+    };
+    let closed = "{type: object, additionalProperties: false, properties: {a: {}";
+    check(
+        api,
+        &[
+            (
+                "{type: string, description: words}",
+                "{allOf: [{$ref: '#/components/schemas/Text'}]}",
+                "==",
+            ),
+            ("{enum: [a, b]}", "{enum: [b, a]}", "=="),
+            ("{type: integer}", "{type: number}", "sb"),
+            ("{type: integer}", "{type: string}", "bb"),
+            ("{type: string}", "{type: string, nullable: true}", "sb"),
+            ("{type: string, enum: [a]}", "{type: string, enum: [a, b]}", "sb"),
+            ("{type: string, enum: [a]}", "{type: string, pattern: '^[a-z]$'}", "sb"),
+            ("{type: string, maxLength: 3}", "{type: string, maxLength: 4}", "sb"),
+            ("{type: string, pattern: '^\\d{3}$'}", "{type: string, pattern: '^[0-9a-f]+$'}", "sb"),
+            ("{type: string, format: date}", "{type: string}", "sb"),
+            ("{type: number, exclusiveMinimum: 0}", "{type: number, minimum: 0}", "sb"),
+            ("{type: integer, multipleOf: 4}", "{type: integer, multipleOf: 2}", "sb"),
+            ("{type: array, items: {type: integer}}", "{type: array, items: {type: number}}", "sb"),
+            ("{type: array, maxItems: 2}", "{type: array}", "sb"),
+            ("{type: array, uniqueItems: true}", "{type: array}", "sb"),
+            (&object("required: [a]"), &object(""), "sb"),
+            (&object("additionalProperties: false"), &object(""), "sb"),
+            ("{type: object}", "{type: object, properties: {a: {type: string}}}", "ss"),
+            (&format!("{closed}}}}}"), &format!("{closed}, b: {{}}}}}}"), "sb"),
+            (
+                "{type: object, additionalProperties: {type: integer}}",
+                "{type: object, additionalProperties: {type: number}}",
+                "sb",
+            ),
+            ("{type: string}", "{oneOf: [{type: string}, {type: integer}]}", "sb"),
+            (
+                "{oneOf: [{type: string}, {type: integer}]}",
+                "{anyOf: [{type: integer}, {type: string}]}",
+                "==",
+            ),
+            ("{type: integer, not: {enum: [1]}}", "{type: integer}", "sb"),
+        ],
+    );
+}
+
+#[test]
+fn a_route_is_known_by_its_method_and_path() {
+    let text = api("{type: object}");
+    let parameter = |own: &str| format!("parameters: [{{name: q, {own}}}, ");
+    for (old, new, expected) in [
+        ("id", "key", "=="),
+        ("operationId: put", "operationId: set", "ss"),
+        ("post:", "put:", "Bs"),
+        ("type: integer", "type: integer, maximum: 9", "bs"),
+        ("parameters: [", &parameter("in: query"), "ss"),
+        ("parameters: [", &parameter("in: header, required: true"), "Bs"),
+        ("requestBody: {", "requestBody: {required: true, ", "Bs"),
+        ("requestBody: {content: {application/json", "requestBody: {content: {text/xml", "Bs"),
+        ("'200'", "'201'", "sB"),
+        ("paths:", "security: [{token: []}]\npaths:", "Bs"),
+        (
+            "{type: object}",
+            "{type: object, required: [a], properties: {a: {readOnly: true}}}",
+            "ss",
+        ),
+    ] {
+        assert_eq!(verdicts([&text, &text.replace(old, new)]), expected, "{old} -> {new}");
+    }
+}
