@@ -14,7 +14,7 @@ use crate::exit::{Done, Exit, Trouble};
 pub(crate) struct KeyArgs {
     /// The file with the API key to show; or put the key in SOAPSTONE_KEY
     #[arg(long, value_name = "FILE", env = "SOAPSTONE_KEY_FILE")]
-    key_file: Option<PathBuf>,
+    pub(crate) key_file: Option<PathBuf>,
 }
 
 impl KeyArgs {

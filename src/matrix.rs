@@ -14,12 +14,24 @@ use crate::exit::{Done, Trouble, say};
 pub(crate) enum Matrix {
     /// Choose the configurations that try each version with all that it directly needs
     Plan(crate::matrix_plan::MatrixPlan),
+    /// Build and test the plan on workers, and name the versions that are incompatible
+    Run(Box<crate::matrix_run::MatrixRun>),
+    /// Build and test for a `matrix run --listen`, or for your tasks on a Gateway
+    Worker(crate::matrix_worker::MatrixWorker),
+    /// Show the results of earlier runs again
+    Report(crate::matrix_report::MatrixReport),
+    /// Replay recorded durations and failures, for any number of workers and any window
+    Simulate(crate::matrix_simulate::MatrixSimulate),
 }
 
 impl Matrix {
     pub(crate) fn execute(self) -> Done {
         match self {
             Self::Plan(plan) => plan.execute(),
+            Self::Run(run) => crate::on_runtime(run.execute()),
+            Self::Worker(worker) => crate::on_runtime(worker.execute()),
+            Self::Report(report) => report.execute(),
+            Self::Simulate(simulate) => simulate.execute(),
         }
     }
 }

@@ -108,7 +108,8 @@ fn now() -> f64 {
 
 /// What reports call a matrix: its `name`, or else its file's.
 pub fn title(model: &Model, file: &str) -> String {
-    model.settings.name.clone().unwrap_or_else(|| file.rsplit('/').next().unwrap_or(file).into())
+    let stem = || std::path::Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
+    model.settings.name.clone().unwrap_or_else(|| stem().into())
 }
 
 /// The answer to a call that a coordinator took with it when it ended.

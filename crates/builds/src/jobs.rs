@@ -35,7 +35,7 @@ pub(crate) fn own_variables(model: &Model, release: Release) -> Variables {
 }
 
 /// The variables that get a free port when a version is tested, or one that is built on it.
-pub(crate) fn ports(component: &str, recipe: &Recipe) -> impl Iterator<Item = String> {
+pub fn ports(component: &str, recipe: &Recipe) -> impl Iterator<Item = String> {
     let named = recipe.ports.iter().map(|port| name(&["port", port]));
     named.chain(recipe.start.as_ref().map(|_| name(&[component, "port"])))
 }

@@ -101,14 +101,15 @@ impl Again {
         let room = (entries.len() / 2).max(STALE_KEPT);
         entries.reverse();
         entries.retain(|entry| match (entry.record.built.outcome, self) {
-            (Outcome::Error, _) | (Outcome::Failed, Self::Failed) | (_, Self::All) => false,
-            _ if entry.counts(model, inputs) => {
-                records.push(entry.record.clone());
-                true
-            }
-            _ => {
+            (Outcome::Error, _) => false,
+            _ if !entry.counts(model, inputs) => {
                 stale += 1;
                 stale <= room
+            }
+            (Outcome::Failed, Self::Failed) | (_, Self::All) => false,
+            _ => {
+                records.push(entry.record.clone());
+                true
             }
         });
         entries.reverse();

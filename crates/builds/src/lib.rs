@@ -35,6 +35,7 @@ pub mod running {
     pub use crate::backend::{Backend, Bench, Kept, empty, remove, script};
     pub use crate::cache::fits;
     pub use crate::folders::{Folders, shell};
+    pub use crate::jobs::ports;
     pub use crate::process::{Cancel, Process};
     pub use crate::protocol::{Service, Setting, Step, Suite, Trial, Variables};
     pub use crate::step::{Attempt, Site};
