@@ -1,6 +1,8 @@
 //! The `soapstone` executable. Each command has a file, which only joins the crates together.
 
 mod access;
+mod affected;
+mod backup;
 mod blocks;
 mod call;
 mod check;
@@ -8,6 +10,7 @@ mod demo;
 mod derive;
 mod describe;
 mod dict;
+mod diff;
 mod events;
 mod exit;
 mod explore;
@@ -24,7 +27,13 @@ mod load;
 mod lsp;
 mod matrix;
 mod matrix_plan;
+mod matrix_report;
+mod matrix_run;
+mod matrix_server;
+mod matrix_simulate;
+mod matrix_worker;
 mod mock;
+mod nats;
 mod record;
 mod remote;
 mod render;
@@ -39,6 +48,7 @@ mod shrink;
 mod signals;
 mod staging;
 mod trend;
+mod usage;
 mod validate;
 mod written;
 
@@ -99,6 +109,8 @@ enum Command {
     Call(Box<call::Call>),
     /// Check a document or an envelope against an XSD or a WSDL
     Validate(validate::Validate),
+    /// Say what changed between two contracts: exit 1 if it breaks clients
+    Diff(Box<diff::Compare>),
     /// Use the Scheduler alone: each line of JSON on standard input gets one back
     Schedule(schedule::Schedule),
     /// Serve an editor as the language server for project files
@@ -107,6 +119,10 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Make and remove API keys, and set quotas
     Keys(keys::Keys),
+    /// Save all that the services keep, in NATS or in their folder, to one file
+    Backup(backup::Backup),
+    /// Fill an empty NATS, or an empty folder, from such a file
+    Restore(backup::Backup),
     /// Ask a service whether it is up: exit 0 if so, and 1 if not
     Health(health::Health),
 }
@@ -135,10 +151,13 @@ impl Command {
             Self::Sample(sample) => sample.execute(),
             Self::Call(call) => on_runtime(call.execute()),
             Self::Validate(validate) => validate.execute(),
+            Self::Diff(diff) => diff.execute(),
             Self::Schedule(schedule) => schedule.execute(),
             Self::Lsp(lsp) => lsp.execute(),
             Self::Serve(serve) => on_runtime(serve.execute()),
             Self::Keys(keys) => keys.execute(),
+            Self::Backup(backup) => on_runtime(backup.execute(false)),
+            Self::Restore(backup) => on_runtime(backup.execute(true)),
             Self::Health(health) => on_runtime(health.execute()),
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -25,10 +25,12 @@ use crate::events::{EventArgs, EventLines};
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::explore::Explorer;
 use crate::keys::KeyArgs;
+use crate::remote::SpreadArgs;
 use crate::schedule::StrategyArgs;
 use crate::shared::{ProjectArgs, ReportArgs, ReportFiles, kept_run};
 use crate::shrink::{LONGEST_IN_ALL, Trials, is_shrinkable, way};
 use crate::signals::Signals;
+use crate::usage::Recorder;
 
 /// How many runs the store keeps.
 const RUNS_KEPT: usize = 20;
@@ -47,12 +49,17 @@ pub(crate) struct Run {
     server: Option<Uri>,
     #[command(flatten)]
     pub(crate) key: KeyArgs,
+    #[command(flatten)]
+    pub(crate) spread: SpreadArgs,
     /// Go on with the latest run, or with this one: its passes and failures stand
     #[arg(long, value_name = "UUID", require_equals = true)]
     resume: Option<Option<Uuid>>,
     /// Resume, but run again all that reaches this component
     #[arg(long, value_name = "COMPONENT", value_delimiter = ',')]
     fixed: Vec<String>,
+    /// Run only the scenarios that are affected by the changes since this earlier contract
+    #[arg(long, value_name = "[COMPONENT=]CONTRACT")]
+    affected_since: Vec<String>,
     /// Then try new samples of the generated operations for this long, and save those that fail
     #[arg(long, value_name = "BUDGET")]
     explore: Option<humantime::Duration>,
@@ -62,6 +69,9 @@ pub(crate) struct Run {
     /// Do not send a generated sample that fails again, with smaller requests
     #[arg(long, conflicts_with = "explore")]
     no_shrink: bool,
+    /// Write the operations and fields that each sample uses, for the hub
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "resume", "fixed"])]
+    coverage: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) session: SessionArgs,
 }
@@ -72,6 +82,7 @@ pub(crate) struct Afterwards<'a> {
     /// Loads the project again, for shrinking to change.
     shrink: Option<&'a ProjectArgs>,
     explorer: Option<Explorer<'a>>,
+    coverage: Option<&'a Path>,
 }
 
 #[derive(Args)]
@@ -106,7 +117,13 @@ pub(crate) struct SessionArgs {
 }
 
 impl Run {
-    pub(crate) async fn execute(self) -> Done {
+    pub(crate) async fn execute(mut self) -> Done {
+        self.spread.choose_environment(&mut self.project);
+        if !self.affected_since.is_empty() && !self.dict.is_given() {
+            let selection = self.session.selection();
+            self.session.selection.only =
+                crate::affected::only(&self.project, selection, &self.affected_since)?;
+        }
         match self.dict.is_given() {
             true => self.execute_each().await,
             false => Ok(self.execute_one().await?.1),
@@ -118,7 +135,9 @@ impl Run {
         let options = [
             ("--resume", self.resume.is_some()),
             ("--fixed", !self.fixed.is_empty()),
+            ("--affected-since", !self.affected_since.is_empty()),
             ("--explore", self.explore.is_some()),
+            ("--coverage", self.coverage.is_some()),
             ("--image", self.session.reports.image.is_some()),
             ("--events", self.session.events.events.is_some()),
         ];
@@ -145,6 +164,7 @@ impl Run {
         let afterwards = Afterwards {
             shrink: (!self.no_shrink).then_some(&self.project),
             explorer: explorer.transpose()?,
+            coverage: self.coverage.as_deref(),
         };
         self.session.run(project, store, input, afterwards).await
     }
@@ -181,6 +201,7 @@ impl Run {
             .chain(self.project.words(project))
             .chain(state)
             .chain(server)
+            .chain(self.spread.words())
             .collect()
     }
 }
@@ -215,7 +236,7 @@ impl SessionArgs {
         project: Project,
         store: Store,
         input: RunInput,
-        Afterwards { shrink, explorer }: Afterwards<'_>,
+        Afterwards { shrink, explorer, coverage }: Afterwards<'_>,
     ) -> Result<(Summary, Exit), Trouble> {
         let budget = input.strategy.as_ref().and_then(|strategy| strategy.budget.as_deref());
         let (budget, started) =
@@ -224,9 +245,12 @@ impl SessionArgs {
         task.wants_posteriors = explorer.is_some();
         let ((mut view, interrupt), shelf) =
             (View::open(&self.reports, &self.events, &project)?, Shelf(Arc::new(project)));
+        let recorder =
+            coverage.map(|path| view.reports.create(path)).transpose()?.map(Recorder::new);
         let runner = Runner {
             scheduler: SchedulerService::new(shelf.clone(), store.clone()),
-            executor: ExecutorService::new(shelf.clone(), store.clone()),
+            executor: ExecutorService::new(shelf.clone(), store.clone())
+                .watched(recorder.as_ref().map(|recorder| recorder.watcher(&shelf.0))),
             reporter: ReporterService { store: store.clone() },
             store: store.clone(),
         };
@@ -263,7 +287,9 @@ impl SessionArgs {
         };
         let journalled = runner.run_then(&task, interrupt, &mut watch, sequel).await;
         let report = async |format| runner.report(task.session, format).await;
-        Ok(view.close(journalled, &store, &store.run(task.session), report).await)
+        let closed = view.close(journalled, &store, &store.run(task.session), report).await;
+        recorder.map(Recorder::save).transpose()?;
+        Ok(closed)
     }
 }
 

@@ -116,7 +116,7 @@ pub(crate) struct ProjectArgs {
     pub(crate) path: ProjectPath,
     /// Use the variables of this environment
     #[arg(long, value_name = "NAME")]
-    env: Option<String>,
+    pub(crate) env: Option<String>,
     /// Set a variable
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = assignment)]
     defines: Vec<(String, String)>,
@@ -142,6 +142,16 @@ pub(crate) fn process_variables() -> BTreeMap<String, String> {
 }
 
 impl ProjectArgs {
+    /// For a command whose project is an option.
+    pub(crate) fn at(
+        project: PathBuf,
+        env: Option<String>,
+        defines: Vec<(String, String)>,
+        offline: bool,
+    ) -> Self {
+        Self { path: ProjectPath { project }, env, defines, offline, configured: None }
+    }
+
     pub(crate) fn options(&self, selection: Selection) -> Options {
         let (environment, defines) = (self.env.clone(), self.defines.clone());
         let process = process_variables();
@@ -212,19 +222,22 @@ impl ReportArgs {
     /// are files that may not be written over.
     pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
         self.image.as_deref().map(check_image_path).transpose()?;
-        let mut reports = ReportFiles { image: self.image.clone(), ..ReportFiles::beside(inputs) };
-        for (format, path) in
-            Format::ALL.into_iter().zip([&self.json, &self.junit, &self.html, &self.markdown])
-        {
-            let Some(path) = path else { continue };
-            let file = reports.create(path)?;
-            reports.files.push((format, path.clone(), file));
-        }
-        Ok(reports)
+        let reports = ReportFiles { image: self.image.clone(), ..ReportFiles::beside(inputs) };
+        reports.with([&self.json, &self.junit, &self.html, &self.markdown])
     }
 }
 
 impl ReportFiles {
+    /// Takes a path for each of [`Format::ALL`] that is wanted.
+    pub(crate) fn with(mut self, paths: [&Option<PathBuf>; 4]) -> Result<Self, Trouble> {
+        for (format, path) in Format::ALL.into_iter().zip(paths) {
+            let Some(path) = path else { continue };
+            let file = self.create(path)?;
+            self.files.push((format, path.clone(), file));
+        }
+        Ok(self)
+    }
+
     pub(crate) fn beside(inputs: &[Location]) -> Self {
         let taken = inputs.iter().filter_map(|input| fs::canonicalize(input.to_string()).ok());
         Self { files: Vec::new(), image: None, taken: taken.collect() }

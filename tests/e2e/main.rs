@@ -1,11 +1,14 @@
 //! The executable, as users run it, against real HTTP servers on loopback.
 
 mod access;
+mod backends;
 mod bank;
+mod cluster;
 mod contracts;
 mod coverage;
 mod crashes;
 mod data;
+mod diffing;
 mod encoded;
 mod events;
 mod generating;
@@ -18,11 +21,15 @@ mod learning;
 mod load;
 mod machines;
 mod matching;
+mod matrix;
+mod matrix_order;
+mod matrix_runs;
 mod messages;
 mod mistakes;
 mod mocking;
 mod models;
 mod packing;
+mod pools;
 mod portal;
 mod recording;
 mod reporting;
