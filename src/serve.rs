@@ -9,10 +9,12 @@ use clap::{Args, ValueEnum};
 use http::Uri;
 use soapstone_host::{Host, Peer, Service, Settings, Telemetry};
 use soapstone_protocol::Outcome;
+use soapstone_protocol::wire::{DEFAULT_POOL, is_pool_name};
 use soapstone_source::{Guard, Rule, endpoint};
 
 use crate::exit::{Done, Exit, Trouble};
 use crate::keys::{KeyArgs, size};
+use crate::nats::NatsArgs;
 use crate::signals::Signals;
 
 /// In the order of their ports.
@@ -49,10 +51,13 @@ pub(crate) struct Serve {
     /// Give a task up when another service has been out of reach for so long
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration, env = "SOAPSTONE_PATIENCE")]
     patience: Duration,
+    /// Take over the work of a replica that has been silent for so long
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration, env = "SOAPSTONE_LEASE")]
+    lease: Duration,
     /// Refuse larger requests
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size, env = "SOAPSTONE_MAX_REQUEST")]
     max_request: u64,
-    /// How many tasks run at once
+    /// How many tasks run at once, for each Gateway
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..), env = "SOAPSTONE_MAX_RUNNING")]
     max_running: u16,
     /// How many more may wait
@@ -61,11 +66,19 @@ pub(crate) struct Serve {
     /// An outside test method, by the address that takes its requests
     #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_METHODS")]
     method: Vec<Uri>,
+    /// The pool that the Executor belongs to
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_POOL, value_parser = pool, env = "SOAPSTONE_POOL")]
+    pool: String,
+    /// Only these tenants may use the Executor
+    #[arg(long, value_name = "TENANT", value_parser = tenant, value_delimiter = ',', env = "SOAPSTONE_POOL_TENANTS")]
+    pool_tenants: Vec<String>,
     #[command(
         flatten,
         next_help_heading = "The other services, if not at their usual ports or in this process"
     )]
     peers: PeerArgs,
+    #[command(flatten, next_help_heading = "Replicas")]
+    nats: NatsArgs,
     #[command(flatten, next_help_heading = "Security")]
     security: SecurityArgs,
 }
@@ -74,12 +87,13 @@ pub(crate) struct Serve {
 struct PeerArgs {
     #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_RUNNER")]
     runner: Option<Uri>,
-    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_SCHEDULER")]
-    scheduler: Option<Uri>,
-    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_EXECUTOR")]
-    executor: Option<Uri>,
-    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_REPORTER")]
-    reporter: Option<Uri>,
+    /// May be repeated, like the next two. When one is lost, another takes its place
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_SCHEDULER")]
+    scheduler: Vec<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_EXECUTOR")]
+    executor: Vec<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_REPORTER")]
+    reporter: Vec<Uri>,
 }
 
 #[derive(Args)]
@@ -103,11 +117,20 @@ struct SecurityArgs {
     tls_key: Option<PathBuf>,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     (duration >= Duration::from_secs(1))
         .then_some(duration)
         .ok_or_else(|| "it must be a second or more".into())
+}
+
+fn pool(name: &str) -> Result<String, String> {
+    is_pool_name(name).map(|()| name.into())
+}
+
+fn tenant(name: &str) -> Result<String, String> {
+    let help = "a tenant's name is up to 64 small letters, digits, `-` and `_`";
+    soapstone_store::is_tenant_name(name).then(|| name.into()).ok_or_else(|| help.into())
 }
 
 impl Kind {
@@ -127,6 +150,8 @@ impl Serve {
         let (mut signals, _telemetry) =
             (Signals::listen()?, Telemetry::start(&name).map_err(Trouble::Usage)?);
         let security = &self.security;
+        let keys = security.key.read()?.unwrap_or_default();
+        let mut keys = keys.split_whitespace().map(str::to_owned);
         let host = Host::new(Settings {
             listen: self
                 .listen
@@ -135,17 +160,24 @@ impl Serve {
             url: self.url.clone(),
             state: self.state.clone(),
             keys: security.keys.clone(),
-            key: security.key.read()?,
+            key: keys.next(),
+            other_keys: keys.collect(),
             tls: security.tls_cert.clone().zip(security.tls_key.clone()),
             guard: Guard { reach: security.allow.clone(), listen: security.allow_listen.clone() },
             keep: self.keep,
             patience: self.patience,
+            lease: self.lease,
+            nats: self.nats.open(Some(self.keep), self.lease).await?,
             max_request: self.max_request.try_into().unwrap_or(usize::MAX),
         })
         .map_err(Trouble::Usage)?;
+        if host.settings.nats.is_some() && !host.has_url() && self.service != Some(Kind::Gateway) {
+            let cause = "with --nats, a replica that listens on every address needs its own --url";
+            return Err(Trouble::Usage(cause.into()));
+        }
         let kinds = Kind::value_variants()
             .iter()
-            .filter(|&&kind| self.service.map_or(self.given(kind).is_none(), |only| only == kind));
+            .filter(|&&kind| self.service.map_or(self.given(kind).is_empty(), |only| only == kind));
         let services = kinds.map(|&kind| self.open(&host, kind)).collect::<Outcome<_>>()?;
         if matches!(self.service, None | Some(Kind::Gateway)) {
             // A server goes on when no one reads its output.
@@ -155,16 +187,21 @@ impl Serve {
         Ok(Exit::Passed)
     }
 
-    fn given(&self, kind: Kind) -> Option<Uri> {
+    fn given(&self, kind: Kind) -> &[Uri] {
         let PeerArgs { runner, scheduler, executor, reporter } = &self.peers;
-        [&None, runner, scheduler, executor, reporter][kind as usize].clone()
+        [&[], runner.as_slice(), scheduler, executor, reporter][kind as usize]
     }
 
     fn open(&self, host: &Rc<Host>, kind: Kind) -> Outcome<Rc<dyn Service>> {
         let peer = |kind: Kind| {
             let usual =
                 self.service.and_then(|_| format!("http://{}", kind.address()).parse().ok());
-            Peer::of(host, kind.name(), self.given(kind).or(usual).as_ref())
+            Peer::of(host, kind.name(), self.given(kind).first().or(usual.as_ref()))
+        };
+        let peers = |kind: Kind| match self.given(kind) {
+            [] if host.settings.nats.is_some() => Vec::new(),
+            [] => vec![peer(kind)],
+            given => given.iter().map(|url| Peer::of(host, kind.name(), Some(url))).collect(),
         };
         Ok(match kind {
             Kind::Gateway => {
@@ -174,14 +211,27 @@ impl Serve {
                     max_running,
                     max_queued,
                 };
-                soapstone_gateway::Served::open(host, peer(Kind::Runner), &settings)?
+                let is_known = host.settings.nats.is_none() || self.peers.runner.is_some();
+                let runner = is_known.then(|| peer(Kind::Runner));
+                soapstone_gateway::Served::open(
+                    host,
+                    runner,
+                    Peer::of(host, "hub", None),
+                    &settings,
+                )?
             }
             Kind::Runner => Rc::new(soapstone_runner::Served::open(
                 host,
-                [Kind::Scheduler, Kind::Executor, Kind::Reporter].map(peer),
+                [Kind::Scheduler, Kind::Executor, Kind::Reporter].map(peers),
             )?),
             Kind::Scheduler => Rc::new(soapstone_scheduler::Served::open(host)?),
-            Kind::Executor => Rc::new(soapstone_executor::Served::open(host)?),
+            Kind::Executor => {
+                let (name, tenants) = (self.pool.clone(), self.pool_tenants.clone());
+                Rc::new(soapstone_executor::Served::open(
+                    host,
+                    soapstone_executor::Pool { name, tenants },
+                )?)
+            }
             Kind::Reporter => Rc::new(soapstone_reporter::Served::open(host)?),
         })
     }

@@ -10,7 +10,7 @@ use soapstone_bank::{Bank, FAULTS, FILES, Ports, Reserved};
 
 use crate::support::services::{Process, SERVICES, apart, stored, together};
 use crate::support::{
-    Lab, Message, Server, ask, envelope, eventually, items, relay, send, signal, state, total,
+    Lab, Message, Server, ask, envelope, eventually, items, nats, relay, send, signal, state, total,
 };
 
 pub(crate) const THREE: &str =
@@ -313,7 +313,8 @@ fn old_tasks_expire_and_their_usage_stays() {
             && server.api("", "getUsage", json!({})).1["bytes"] == 0
     });
     assert_eq!(server.api("", "getUsage", json!({})).1["samples"], 3);
-    for service in ["gateway", "runner", "executor"] {
+    let cache = if nats::is_default() { "-cache" } else { "" };
+    for service in [&format!("gateway{cache}"), &format!("runner{cache}"), "executor"] {
         eventually(|| {
             std::fs::read_dir(
                 lab.path(&format!(".soapstone/services/{service}/tenants/local/runs")),

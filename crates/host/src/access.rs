@@ -10,6 +10,7 @@ use http::Uri;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use soapstone_store::is_tenant_name;
 
+use crate::Host;
 use crate::keys::{Holder, Keys, Quota};
 use crate::reply::Request;
 
@@ -82,6 +83,16 @@ fn is_from_another_site(request: &Request) -> bool {
     !is_for_loopback(request)
         || origin.is_some_and(|origin| Some(origin) != authority(request))
         || is_sent_by_another_site(request)
+}
+
+impl Host {
+    /// A tenant's limits, for what is done in its name with no request of its own.
+    pub fn quota(&self, tenant: &str) -> Outcome<Quota> {
+        match self.has_keys() {
+            true => self.access.with_keys(|keys| Ok(Caller::tenant(tenant, keys).quota)),
+            false => Ok(Quota::default()),
+        }
+    }
 }
 
 impl Access {

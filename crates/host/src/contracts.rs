@@ -12,14 +12,16 @@ macro_rules! embedded {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../", $name)))),*] };
 }
 
-pub const SERVICES: [&str; 5] = ["gateway", "runner", "scheduler", "executor", "reporter"];
+pub const SERVICES: [&str; 6] = ["gateway", "runner", "scheduler", "executor", "reporter", "hub"];
 /// Each with its path, which its imports are relative to.
-pub const DOCUMENTS: [(&str, &str); 16] = embedded![
+pub const DOCUMENTS: [(&str, &str); 19] = embedded![
     "schemas/addressing.xsd",
     "schemas/common.xsd",
     "schemas/executor-infosets.xsd",
     "schemas/executor.xsd",
     "schemas/gateway.xsd",
+    "schemas/hub.xsd",
+    "schemas/matrix-method.xsd",
     "schemas/reporter-infosets.xsd",
     "schemas/reporter.xsd",
     "schemas/runner-infosets.xsd",
@@ -28,6 +30,7 @@ pub const DOCUMENTS: [(&str, &str); 16] = embedded![
     "schemas/scheduler.xsd",
     "wsdl/executor.wsdl",
     "wsdl/gateway.wsdl",
+    "wsdl/hub.wsdl",
     "wsdl/reporter.wsdl",
     "wsdl/runner.wsdl",
     "wsdl/scheduler.wsdl",
@@ -45,7 +48,7 @@ pub fn run_method() -> Method {
 }
 
 pub fn contract(service: &str) -> Outcome<&'static Contract> {
-    static LOADED: [OnceLock<Result<Contract, String>>; 5] = [const { OnceLock::new() }; 5];
+    static LOADED: [OnceLock<Result<Contract, String>>; 6] = [const { OnceLock::new() }; 6];
     let at = SERVICES.iter().position(|known| *known == service);
     let loaded = LOADED
         [at.ok_or_else(|| ServiceError::of(format!("there is no service `{service}`")))?]

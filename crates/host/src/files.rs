@@ -1,13 +1,16 @@
 //! Blobs over plain HTTP: uploaded files, and those that a task has made. Each is a tenant's own.
 
+use std::time::SystemTime;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::Method;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use soapstone_protocol::wire::Head;
-use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
-use soapstone_store::{Run, locator_of};
+use soapstone_protocol::wire::{Head, ProjectSource};
+use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
+use soapstone_store::{Backend, locator_of};
 
 use crate::reply::{Request, Response, json, whole};
 use crate::{Caller, Station};
@@ -31,15 +34,76 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(ServiceError::of)?
 }
 
-fn present(run: Run, id: &str) -> Outcome<(Run, Locator)> {
-    let id = Locator(id.into());
-    match run.refresh(&id) {
-        true => Ok((run, id)),
+/// What replicas know of an uploaded file. It expires with the file.
+#[derive(Serialize, Deserialize)]
+struct Upload {
+    size: u64,
+    /// When it was last kept from expiring.
+    renewed: SystemTime,
+}
+
+fn key(id: &Locator) -> String {
+    format!("file/{id}")
+}
+
+fn present(is_there: bool, id: Locator) -> Outcome<Locator> {
+    match is_there {
+        true => Ok(id),
         false => Err(Trouble::NotFound.because(format!("there is no file {id}"))),
     }
 }
 
 impl Station {
+    /// What is uploaded to it is for all its replicas.
+    fn shares_files(&self) -> bool {
+        self.is_cache && self.is_public
+    }
+
+    async fn share(&self, backend: &Backend, id: &Locator, size: u64) -> Outcome<()> {
+        backend.share(&backend.store().files(), id).await?;
+        backend.put(&key(id), &Upload { size, renewed: SystemTime::now() }).await
+    }
+
+    /// Whether a tenant has uploaded a file. If so, it is in the store, and counts as new again.
+    pub async fn file(&self, tenant: &str, id: &Locator) -> Outcome<bool> {
+        let backend = self.backend(tenant)?;
+        let files = backend.store().files();
+        if !self.shares_files() {
+            return Ok(files.refresh(id));
+        }
+        let Some(Upload { size, renewed }) = backend.store().record(&key(id))? else {
+            return Ok(false);
+        };
+        let is_there = backend.fetch(&files, id).await?;
+        // Renewing it at each use would write it again for each task.
+        if is_there && renewed.elapsed().is_ok_and(|age| age > self.host.settings.keep / 100) {
+            self.share(&backend, id, size).await?;
+        }
+        Ok(is_there)
+    }
+
+    /// Brings a project's files into the store. Opening it names any that is missing.
+    pub async fn gather(&self, tenant: &str, project: &ProjectSource) -> Outcome<()> {
+        let backend = self.backend(tenant)?;
+        for id in project.uploads().filter(|_| self.is_cache) {
+            match self.is_public {
+                true => self.file(tenant, &id).await?,
+                false => backend.fetch(&backend.store().files(), &id).await?,
+            };
+        }
+        Ok(())
+    }
+
+    /// How much a tenant's uploaded files take.
+    pub async fn stored_bytes(&self, tenant: &str) -> Outcome<u64> {
+        let (store, shares_files) = (self.store(tenant)?, self.shares_files());
+        blocking(move || match shares_files {
+            true => Ok(store.load::<Upload>("file/")?.iter().map(|upload| upload.size).sum()),
+            false => Ok(store.files().size()),
+        })
+        .await
+    }
+
     /// Stores a tenant's file, if its quota has room. `expected` is the id that it must have.
     pub async fn upload(
         &self,
@@ -47,24 +111,40 @@ impl Station {
         content: Bytes,
         expected: Option<Locator>,
     ) -> Outcome<Locator> {
-        let (files, quota) = (self.store(&caller.tenant)?.files(), caller.quota.bytes);
+        let (tenant, quota, size) = (&caller.tenant, caller.quota.bytes, content.len() as u64);
         let _in_turn = match quota {
             Some(_) => Some(self.uploading.lock().await),
             None => None,
         };
-        blocking(move || {
-            let id = locator_of(&content);
-            if expected.is_some_and(|expected| expected != id) {
-                return Err(ServiceError::input(format!("this content has the id {id}")));
-            }
-            match quota.filter(|&most| files.size() + content.len() as u64 > most) {
-                _ if files.refresh(&id) => Ok(id),
-                Some(most) => Err(Trouble::TooLarge
-                    .because(format!("this file is past the quota of {most} stored bytes"))),
-                None => Ok(files.put_bytes(&content)?),
-            }
-        })
-        .await
+        let (id, content) = blocking(move || Ok((locator_of(&content), content))).await?;
+        if expected.is_some_and(|expected| expected != id) {
+            return Err(ServiceError::input(format!("this content has the id {id}")));
+        }
+        if self.file(tenant, &id).await? {
+            return Ok(id);
+        }
+        if let Some(most) = quota
+            && self.stored_bytes(tenant).await? + size > most
+        {
+            let cause = format!("this file is past the quota of {most} stored bytes");
+            return Err(Trouble::TooLarge.because(cause));
+        }
+        let backend = self.backend(tenant)?;
+        let files = backend.store().files();
+        blocking(move || Ok(files.put_bytes(&content)?)).await?;
+        if self.shares_files() {
+            self.share(&backend, &id, size).await?;
+        }
+        Ok(id)
+    }
+
+    /// A blob of a task.
+    pub async fn blob(&self, tenant: &str, session: Uuid, id: Locator) -> Outcome<Vec<u8>> {
+        let backend = self.backend(tenant)?;
+        let run = backend.store().run(session);
+        let is_there =
+            if self.is_cache { backend.fetch(&run, &id).await? } else { run.refresh(&id) };
+        blocking(move || Ok(run.read(&present(is_there, id)?)?)).await
     }
 
     /// Answers a request for a blob. `None` if it is no such request.
@@ -74,22 +154,26 @@ impl Station {
         path: &[&str],
         request: &Request,
     ) -> Option<Outcome<Response>> {
-        let store = self.store(&caller.tenant).ok()?;
-        let named = |id: Locator| json(&json!({"fileId": id}));
+        if path.first() == Some(&"files")
+            && let Err(error) = self.backend.catch_up().await
+        {
+            return Some(Err(error));
+        }
+        let (named, locator) =
+            (|id: Locator| json(&json!({"fileId": id})), |id: &str| Locator(id.into()));
         Some(match (request.method(), path) {
             (&Method::POST, ["files"]) => {
                 self.upload(caller, request.body().clone(), None).await.map(named)
             }
-            (&Method::PUT, ["files", id]) => self
-                .upload(caller, request.body().clone(), Some(Locator((*id).into())))
-                .await
-                .map(named),
+            (&Method::PUT, ["files", id]) => {
+                self.upload(caller, request.body().clone(), Some(locator(id))).await.map(named)
+            }
             (&Method::GET, ["files", id, "exists"]) => {
-                present(store.files(), id).map(|(_, id)| named(id))
+                let is_there = self.file(&caller.tenant, &locator(id)).await;
+                is_there.and_then(|is_there| present(is_there, locator(id))).map(named)
             }
             (&Method::GET, ["runs", task, id]) if *id != "journal" => {
-                let found = present(store.run(Head::session(task)), id);
-                let read = blocking(|| found.and_then(|(run, id)| Ok(run.read(&id)?))).await;
+                let read = self.blob(&caller.tenant, Head::session(task), locator(id)).await;
                 read.map(|bytes| whole("application/octet-stream", bytes))
             }
             _ => return None,

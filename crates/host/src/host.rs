@@ -12,6 +12,7 @@ use http::{Method, Uri};
 use serde_json::json;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use soapstone_source::{Guard, Rule, endpoint};
+use soapstone_store::Link;
 use soapstone_transport::Client;
 use tokio::task::spawn_local;
 
@@ -25,8 +26,11 @@ use crate::{Caller, Peer, Station, listener, telemetry};
 
 /// How long the work in hand may take after the signal to stop, and then how long its teardown may.
 const GRACE: Duration = Duration::from_secs(4);
+/// How long a service may take to hand its leases back, and how long to say whether it is ready.
+const LEAVING: Duration = Duration::from_secs(2);
+const ASKING: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     pub listen: String,
     /// The address that others reach it at, if that is not the one that it listens on.
@@ -36,6 +40,8 @@ pub struct Settings {
     pub keys: Option<PathBuf>,
     /// What it shows to the other services.
     pub key: Option<String>,
+    /// Service keys that it does not show, but that other replicas may have sealed secrets with.
+    pub other_keys: Vec<String>,
     /// The files of the certificate chain and of the private key.
     pub tls: Option<(PathBuf, PathBuf)>,
     pub guard: Guard,
@@ -43,6 +49,10 @@ pub struct Settings {
     pub keep: Duration,
     /// How long another service may be out of reach.
     pub patience: Duration,
+    /// How long a replica may be silent before others take over its work.
+    pub lease: Duration,
+    /// Without it, each service has the embedded back end.
+    pub nats: Option<Rc<Link>>,
     pub max_request: usize,
 }
 
@@ -78,11 +88,23 @@ pub trait Service {
         Vec::new()
     }
 
+    /// Those of the services that it needs which are not ready.
+    async fn lacking(&self) -> Vec<&'static str> {
+        let ask = async |peer: &Peer| (!Box::pin(peer.is_ready()).await).then_some(peer.name);
+        join_all(self.peers().into_iter().map(ask)).await.into_iter().flatten().collect()
+    }
+
+    /// Hands its work over to others. It still takes requests, and stops after this.
+    async fn drain(&self) {}
+
     /// Lets go of what has not been used for long.
     fn tidy(&self) {}
 
     /// Cuts the work in hand short, since the process is about to end.
     fn hurry(&self) {}
+
+    /// Leaves its unfinished work to the other replicas. Nothing of the service runs after this.
+    async fn hand_over(&self) {}
 }
 
 pub struct Host {
@@ -139,6 +161,19 @@ impl Host {
         }))
     }
 
+    pub(crate) fn serves(&self, name: &str) -> bool {
+        self.services.borrow().iter().any(|service| service.station().name == name)
+    }
+
+    /// Whether it knows where others reach it.
+    pub fn has_url(&self) -> bool {
+        self.own.is_some()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.get()
+    }
+
     /// Where a browser reaches it: at its `url`, or else on this machine.
     pub fn home(&self) -> String {
         let on_any = || self.address.replace("0.0.0.0", "localhost").replace("[::]", "localhost");
@@ -184,6 +219,7 @@ impl Host {
             }
         };
         tokio::select! { () = stop => {}, () = tidying => {} }
+        join_all(services.iter().map(|service| service.drain())).await;
         self.is_stopping.set(true);
         let finished =
             || join_all(services.iter().map(|service| service.station().outbox.finished()));
@@ -191,6 +227,11 @@ impl Host {
             services.iter().for_each(|service| service.hurry());
             tokio::time::timeout(GRACE, finished()).await.ok();
         }
+        let leave = async |service: &Rc<dyn Service>| {
+            service.hand_over().await;
+            service.station().backend.leave().await
+        };
+        tokio::time::timeout(LEAVING, join_all(services.iter().map(leave))).await.ok();
         server.stop(false).await;
         for service in &services {
             service.station().store.flush().await.map_err(|error| error.to_string())?;
@@ -334,14 +375,21 @@ impl Host {
 }
 
 async fn readiness(service: &dyn Service) -> Response {
-    let answers = join_all(
-        service.peers().into_iter().map(async |peer| (peer.name, Box::pin(peer.is_ready()).await)),
-    )
-    .await;
-    let lacking: Vec<&str> =
-        answers.into_iter().filter(|(_, is_ready)| !is_ready).map(|(name, _)| name).collect();
-    match lacking.is_empty() {
-        true => json(&json!({"status": "ready"})),
-        false => with_status(json(&json!({"status": "waiting", "for": lacking})), 503),
-    }
+    let backend = &service.station().backend;
+    let usable = async {
+        backend.ready().await?;
+        backend.catch_up().await
+    };
+    let cause = match tokio::time::timeout(ASKING, usable).await {
+        Ok(usable) => usable.err().map(|error| error.message),
+        Err(_) => Some("NATS has not answered yet".into()),
+    };
+    let waiting = match cause {
+        Some(cause) => json!({"status": "waiting", "for": ["nats"], "cause": cause}),
+        None => match service.lacking().await {
+            lacking if lacking.is_empty() => return json(&json!({"status": "ready"})),
+            lacking => json!({"status": "waiting", "for": lacking}),
+        },
+    };
+    with_status(json(&waiting), 503)
 }

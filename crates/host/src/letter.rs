@@ -13,7 +13,7 @@ use soapstone_source::{Limits, did_you_mean, excerpt};
 use crate::Caller;
 use crate::contracts::contract;
 
-pub(crate) const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
+pub const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
 const SECURITY: &str =
     "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
 /// A larger message is opened on another thread.
@@ -51,7 +51,7 @@ pub struct ReplyTo {
     pub(crate) address: Option<String>,
     /// It is one of our own services, and so may be shown our key.
     pub(crate) is_service: bool,
-    pub(crate) relates_to: Option<String>,
+    pub relates_to: Option<String>,
 }
 
 /// A request that is valid, from a caller who may make it.
@@ -63,7 +63,7 @@ pub struct Call {
 }
 
 impl ReplyTo {
-    pub(crate) fn uri(&self) -> Option<Uri> {
+    pub fn uri(&self) -> Option<Uri> {
         self.address.as_ref()?.parse().ok()
     }
 }

@@ -16,6 +16,7 @@ mod listener;
 mod outbox;
 mod peer;
 mod reply;
+mod seal;
 mod station;
 mod telemetry;
 mod visits;
@@ -25,7 +26,7 @@ pub use contracts::{DOCUMENTS, SERVICES, contract, run_method, schema_violations
 pub use files::{blocking, decode, encode};
 pub use host::{Host, Service, Settings};
 pub use keys::{Holder, Keys, Quota};
-pub use letter::{Call, Content, ReplyTo};
+pub use letter::{ADDRESSING, Call, Content, ReplyTo};
 pub use library::{Library, Opened, Rehearsal};
 pub use peer::Peer;
 pub use reply::{Body, Request, Response, json, parameter, whole, with_status};

@@ -169,6 +169,7 @@ impl Library {
             .define
             .iter()
             .chain(&source.secret)
+            .filter(|one| one.counts_in(source.environment.as_deref()))
             .map(|one| (one.name.clone(), one.value.clone()));
         let options = Options {
             environment: source.environment.clone(),

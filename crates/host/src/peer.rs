@@ -18,7 +18,7 @@ use soapstone_protocol::wire::{Exchange, Head, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
 use soapstone_soap::{Envelope, Tree, Version, escaped};
 use soapstone_source::excerpt;
-use soapstone_store::{Run, locator_of};
+use soapstone_store::{Member, Run, locator_of};
 use soapstone_transport::{Client, Failure, Stream};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -98,6 +98,13 @@ impl Peer {
         Self { name, route, host: Some(host.clone()), patience: host.settings.patience }
     }
 
+    /// A replica that was found through a back end.
+    pub fn of_member(host: &Rc<Host>, name: &'static str, member: &Member) -> Option<Self> {
+        let own = host.own.as_ref().map(|own| format!("{own}/{name}"));
+        let url: Uri = member.url.as_ref()?.parse().ok()?;
+        Some(Self::of(host, name, (member.url != own || !host.serves(name)).then_some(&url)))
+    }
+
     /// A service that is not one of this set. `url` is where its requests are posted.
     pub fn stranger(
         name: &'static str,
@@ -122,6 +129,11 @@ impl Peer {
         let key = host.settings.key.clone().filter(|_| reply_to.is_service);
         let route = Route::Outside { client: host.client.clone(), base: uri.to_string(), key };
         (Self { name, route, host: None, patience: host.settings.patience }, String::new())
+    }
+
+    /// Empty for one in this process.
+    pub fn url(&self) -> &str {
+        if let Route::Outside { base, .. } = &self.route { base } else { "" }
     }
 
     #[must_use]
@@ -160,7 +172,8 @@ impl Peer {
             }
         };
         match response.status().as_u16() {
-            502..=504 => Err(format!("it answered HTTP {}", response.status())),
+            502..=504 => Err(message_in(response.body())
+                .unwrap_or_else(|| format!("it answered HTTP {}", response.status()))),
             _ => Ok(response),
         }
     }
@@ -195,13 +208,6 @@ impl Peer {
             )));
         }
         let text = String::from_utf8_lossy(response.body());
-        let in_json = || {
-            Some(
-                serde_json::from_str::<serde_json::Value>(&text).ok()?["message"]
-                    .as_str()?
-                    .to_owned(),
-            )
-        };
         let in_fault = || {
             Some(Envelope::of(&Tree::parse(&text, 99).ok()?).ok()?.fault()?.reason?.into_owned())
         };
@@ -214,7 +220,9 @@ impl Peer {
             )
         };
         let unnamed = if response.status() == 404 { Trouble::NotFound } else { Trouble::Server };
-        Err(trouble.unwrap_or(unnamed).because(in_json().or_else(in_fault).unwrap_or_else(plain)))
+        Err(trouble
+            .unwrap_or(unnamed)
+            .because(message_in(response.body()).or_else(in_fault).unwrap_or_else(plain)))
     }
 
     pub async fn http(
@@ -235,7 +243,7 @@ impl Peer {
         response.status().is_success().then(|| response.into_body())
     }
 
-    pub(crate) async fn is_ready(&self) -> bool {
+    pub async fn is_ready(&self) -> bool {
         let quick = self.with_patience(Duration::ZERO);
         let asked =
             timeout(Duration::from_secs(2), quick.http("local", Method::GET, "/readyz", "")).await;
@@ -385,6 +393,11 @@ impl Peer {
         }
         Ok(())
     }
+}
+
+/// What a refusal in JSON says.
+fn message_in(body: &[u8]) -> Option<String> {
+    Some(serde_json::from_slice::<serde_json::Value>(body).ok()?["message"].as_str()?.to_owned())
 }
 
 fn base(url: &Uri) -> String {

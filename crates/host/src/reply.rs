@@ -60,7 +60,7 @@ pub(crate) fn envelope(content: &str) -> Response {
 pub(crate) fn refusal(error: &ServiceError, as_fault: bool, code: Option<&str>) -> Response {
     let (name, mut status) = (error.trouble.name(), error.trouble.status());
     let mut response = if as_fault {
-        let side = if error.trouble == Trouble::Server {
+        let side = if matches!(error.trouble, Trouble::Server | Trouble::Unavailable) {
             "Server".into()
         } else {
             format!("Client.{name}")

@@ -1,4 +1,4 @@
-//! [`Station`]: one service's place in a host, with its store and its outbox.
+//! [`Station`]: one service's place in a host, with its store, its back end and its outbox.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use soapstone_protocol::{Outcome, ServiceError};
-use soapstone_store::Store;
+use soapstone_store::{Backend, Store};
 
 use crate::outbox::Outbox;
 use crate::{Host, Library, telemetry};
 
-/// How often the store is searched for what has expired, at most.
+/// How often the store is searched for what has expired, at most, and how long a cache keeps a run.
 const SWEEP: Duration = Duration::from_secs(3600);
 
 pub struct Station {
@@ -22,6 +22,10 @@ pub struct Station {
     /// Tenants may call it with their own keys.
     pub(crate) is_public: bool,
     pub(crate) store: Store,
+    /// The view of no tenant.
+    pub backend: Backend,
+    /// Its store only holds copies of what is in NATS.
+    pub(crate) is_cache: bool,
     pub(crate) outbox: Outbox,
     /// Uploads under a quota take turns, so that two cannot both have the last room.
     pub(crate) uploading: tokio::sync::Mutex<()>,
@@ -29,22 +33,83 @@ pub struct Station {
 }
 
 impl Station {
+    /// For a service whose store is its own, whatever the back end.
     pub fn open(host: &Rc<Host>, name: &'static str, is_public: bool) -> Outcome<Rc<Self>> {
-        Store::create(&host.settings.state)?;
-        let store = Store::own(host.settings.state.join(name))?;
-        Ok(Rc::new(Self {
+        Self::new(host, name, is_public, false)
+    }
+
+    /// For a service that keeps all its state in the back end, so that any replica can stand in.
+    pub fn replica(host: &Rc<Host>, name: &'static str, is_public: bool) -> Outcome<Rc<Self>> {
+        Self::new(host, name, is_public, host.settings.nats.is_some())
+    }
+
+    fn new(
+        host: &Rc<Host>,
+        name: &'static str,
+        is_public: bool,
+        is_cache: bool,
+    ) -> Outcome<Rc<Self>> {
+        let state = &host.settings.state;
+        Store::create(state)?;
+        let store = match is_cache {
+            true => Store::cache(state.join(format!("{name}-cache")))?,
+            false => Store::own(state.join(name))?,
+        };
+        let backend = match &host.settings.nats {
+            Some(link) => Backend::nats(store, link)?,
+            None => Backend::embedded(store, host.settings.lease)?,
+        };
+        let station = Rc::new(Self {
             name,
             host: host.clone(),
             is_public,
-            store,
+            store: backend.store().clone(),
+            backend,
+            is_cache,
             outbox: Outbox::default(),
             uploading: ().into(),
             swept: Cell::default(),
-        }))
+        });
+        station.join(name);
+        if station.backend.is_shared() {
+            tokio::task::spawn_local(station.clone().watch_backend());
+        }
+        Ok(station)
     }
 
     pub fn store(&self, tenant: &str) -> Outcome<Store> {
         Ok(self.store.tenant(tenant)?)
+    }
+
+    /// For records that are no one tenant's. They never expire, and their keys start with a capital.
+    pub fn shared(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn backend(&self, tenant: &str) -> Outcome<Backend> {
+        self.backend.tenant(tenant)
+    }
+
+    /// Lets the other services find it in a group.
+    pub fn join(&self, group: &str) {
+        self.backend.join(group, self.host.own.as_ref().map(|own| format!("{own}/{}", self.name)));
+    }
+
+    /// Says in the log when NATS goes away, and when it is back.
+    async fn watch_backend(self: Rc<Self>) {
+        let mut outage = None;
+        while !self.host.is_stopping() {
+            let cause = self.backend.ready().await.err().map(|error| error.message);
+            match (&outage, &cause) {
+                (Some(_), None) => self.log("info", "NATS is back", json!({})),
+                (old, Some(_)) if *old != cause => {
+                    self.log("warn", "waiting for NATS", json!({"cause": cause}))
+                }
+                _ => {}
+            }
+            outage = cause;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     pub fn tenants(&self) -> Vec<String> {
@@ -67,8 +132,13 @@ impl Station {
             return;
         }
         self.swept.set(Some(Instant::now()));
+        let is_cache = self.is_cache;
         let sweep = move || {
-            store.tenants().iter().try_for_each(|tenant| store.tenant(tenant)?.expire(keep))
+            store.tenants().iter().try_for_each(|tenant| {
+                let store = store.tenant(tenant)?;
+                is_cache.then(|| store.expire_runs(SWEEP)).transpose()?;
+                store.expire(keep)
+            })
         };
         let swept = tokio::task::spawn_blocking(sweep).await.map_err(ServiceError::of);
         if let Err(error) = swept.and_then(|swept| Ok(swept?)) {

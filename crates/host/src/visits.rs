@@ -1,20 +1,23 @@
 //! Browsers that have signed in. A cookie names the visit, so that no browser keeps a key.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use http::{HeaderValue, Method};
+use serde::{Deserialize, Serialize};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use uuid::Uuid;
 
 use crate::access::{authority, header, is_for_loopback, is_sent_by_another_site};
 use crate::keys::{Holder, hash};
-use crate::{Caller, Host, Request};
+use crate::{Caller, Host, Request, Station};
 
 /// How long a visit lasts after its last request.
 const IDLE: Duration = Duration::from_secs(12 * 3600);
 /// A key with more visits than this loses the one that has been idle longest.
 const VISITS_OF_A_KEY: usize = 1000;
+/// How often the replicas are told that a visit goes on.
+const RENEWAL: Duration = Duration::from_secs(600);
 /// The portal's script sends this with each action. Another site's page could only add it after a
 /// preflight request, and none is ever granted.
 const OWN_PAGE: &str = "soapstone-portal";
@@ -22,6 +25,17 @@ const OWN_PAGE: &str = "soapstone-portal";
 /// By the hash of its cookie: the hash of the key that began it, and when it was last seen.
 #[derive(Default)]
 pub(crate) struct Visits(HashMap<String, (String, Instant)>);
+
+/// A visit as replicas share it.
+#[derive(Serialize, Deserialize)]
+struct Shared {
+    key: String,
+    seen: SystemTime,
+}
+
+fn record(token: &str) -> String {
+    format!("visit/{}", hash(token))
+}
 
 impl Visits {
     fn begin(&mut self, key: String) -> String {
@@ -98,26 +112,6 @@ impl Host {
         })
     }
 
-    /// Begins a visit, and gives the `Set-Cookie` that names it.
-    pub fn sign_in(&self, request: &Request, key: &str) -> Outcome<HeaderValue> {
-        self.welcome(request)?;
-        self.access.with_keys(|keys| match keys.holder(key) {
-            Some(Holder::Tenant(_)) => Ok(()),
-            Some(Holder::Service) => Err(Trouble::Forbidden
-                .because("this key is the services' own; sign in with a tenant's")),
-            None => Err(Trouble::Unauthenticated.because("this key is not known")),
-        })?;
-        let token = self.visits.borrow_mut().begin(hash(key));
-        self.cookie(request, &token)
-    }
-
-    /// Ends a visit, and gives the `Set-Cookie` that removes its cookie.
-    pub fn sign_out(&self, request: &Request) -> Outcome<HeaderValue> {
-        self.welcome(request)?;
-        token(request).map(|token| self.visits.borrow_mut().0.remove(&hash(token)));
-        self.cookie(request, "; Max-Age=0")
-    }
-
     fn cookie(&self, request: &Request, value: &str) -> Outcome<HeaderValue> {
         // Behind a proxy, only the browser knows that it speaks TLS.
         let is_secure = self.settings.tls.is_some()
@@ -126,5 +120,55 @@ impl Host {
         format!("{name}={value}; Path=/; HttpOnly; SameSite=Lax{secure}")
             .parse()
             .map_err(ServiceError::of)
+    }
+}
+
+impl Station {
+    /// Begins a visit, and gives the `Set-Cookie` that names it.
+    pub async fn sign_in(&self, request: &Request, key: &str) -> Outcome<HeaderValue> {
+        self.host.welcome(request)?;
+        self.host.access.with_keys(|keys| match keys.holder(key) {
+            Some(Holder::Tenant(_)) => Ok(()),
+            Some(Holder::Service) => Err(Trouble::Forbidden
+                .because("this key is the services' own; sign in with a tenant's")),
+            None => Err(Trouble::Unauthenticated.because("this key is not known")),
+        })?;
+        let token = self.host.visits.borrow_mut().begin(hash(key));
+        if self.is_cache {
+            let visit = Shared { key: hash(key), seen: SystemTime::now() };
+            self.backend.put(&record(&token), &visit).await?;
+        }
+        self.host.cookie(request, &token)
+    }
+
+    /// Ends a visit, and gives the `Set-Cookie` that removes its cookie.
+    pub async fn sign_out(&self, request: &Request) -> Outcome<HeaderValue> {
+        self.host.welcome(request)?;
+        if let Some(token) = token(request) {
+            self.host.visits.borrow_mut().0.remove(&hash(token));
+            if self.is_cache {
+                self.backend.remove(&record(token)).await?;
+            }
+        }
+        self.host.cookie(request, "; Max-Age=0")
+    }
+
+    /// Like [`Host::visitor`], for a browser that may have signed in or out at another replica.
+    pub async fn visitor(&self, request: &Request) -> Outcome<Caller> {
+        if let Some(token) = token(request).filter(|_| self.is_cache) {
+            let idle = |visit: &Shared| visit.seen.elapsed().unwrap_or_default();
+            let visit = self.backend.get(&record(token)).await?.filter(|visit| idle(visit) < IDLE);
+            if visit.as_ref().is_some_and(|visit| idle(visit) > RENEWAL) {
+                let renew =
+                    |visit: Option<Shared>| Some(Shared { seen: SystemTime::now(), ..visit? });
+                self.backend.change(&record(token), renew).await?;
+            }
+            let visits = &mut self.host.visits.borrow_mut().0;
+            match visit {
+                Some(Shared { key, .. }) => visits.insert(hash(token), (key, Instant::now())),
+                None => visits.remove(&hash(token)),
+            };
+        }
+        self.host.visitor(request)
     }
 }

@@ -18,11 +18,13 @@ pub enum Trouble {
     Uninitialised,
     /// The session has moved on to a later cycle.
     Stale,
+    /// Where the state is kept cannot be reached just now. Ask again later.
+    Unavailable,
     Server,
 }
 
 /// Each with its name in messages, and the HTTP status that goes with it.
-const TROUBLES: [(Trouble, &str, u16); 9] = [
+const TROUBLES: [(Trouble, &str, u16); 10] = [
     (Trouble::Server, "server", 500),
     (Trouble::Input, "input", 400),
     (Trouble::Unauthenticated, "unauthenticated", 401),
@@ -32,6 +34,7 @@ const TROUBLES: [(Trouble, &str, u16); 9] = [
     (Trouble::Busy, "busy", 429),
     (Trouble::Uninitialised, "uninitialised", 409),
     (Trouble::Stale, "stale", 409),
+    (Trouble::Unavailable, "unavailable", 503),
 ];
 
 impl Trouble {

@@ -2,7 +2,7 @@
 //!
 //! sled has one owner at a time. A service owns its database, and a local run opens the project's
 //! briefly, under a lock. An image can always be compiled again, so a damaged one is replaced, and
-//! so is a local run's damaged database.
+//! so is a local run's damaged database. Replicas also give each other their images.
 
 use std::fs;
 use std::io::BufWriter;
@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::records::{pack, unpack};
 use crate::{Store, Stored, at};
@@ -19,6 +21,24 @@ use crate::{Store, Stored, at};
 const FORMAT: &[u8] = b"soapstone image 1";
 /// A local run's database is started afresh when it holds this many.
 const MOST_IMAGES: usize = 64;
+
+/// The way from any thread to the images of the other replicas.
+#[derive(Debug, Clone)]
+pub(crate) struct SharedImages(pub(crate) mpsc::UnboundedSender<(String, Wish)>);
+
+pub(crate) enum Wish {
+    Get(oneshot::Sender<Option<Vec<u8>>>),
+    Put(Vec<u8>),
+}
+
+impl SharedImages {
+    /// The runtime's thread is the one that answers, so only a worker's may wait.
+    fn get(&self, key: &str) -> Option<Vec<u8>> {
+        let (reply, answer) = Handle::try_current().is_err().then(oneshot::channel)?;
+        self.0.send((key.into(), Wish::Get(reply))).ok()?;
+        answer.blocking_recv().ok()?
+    }
+}
 
 /// The hash of a value's content.
 pub fn content_key(value: &impl Serialize) -> String {
@@ -62,6 +82,7 @@ impl Store {
         };
         let key = format!("{prefix}image/{key}");
         let record = database.get(&key).ok().flatten();
+        let record = record.or_else(|| Some(self.shared_images.as_ref()?.get(&key)?.into()));
         let content = record.as_ref().and_then(|record| unpack(record)).map(|(_, content)| content);
         if let Some((image, content)) =
             content.and_then(|content| Some((postcard::from_bytes(content).ok()?, content)))
@@ -75,6 +96,9 @@ impl Store {
         }
         let Some(image) = compile() else { return Ok(None) };
         let content = postcard::to_stdvec(&image).map_err(at(&path))?;
+        if let Some(SharedImages(others)) = &self.shared_images {
+            others.send((key.clone(), Wish::Put(pack(None, &content)))).ok();
+        }
         database
             .insert(key, pack(None, &content))
             .and_then(|_| database.flush())

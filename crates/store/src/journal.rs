@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use soapstone_protocol::Event;
+use soapstone_protocol::{Event, Locator};
 
 use crate::run::read_part;
 use crate::{Run, StoreError, Stored, at};
@@ -43,6 +43,20 @@ impl Journal {
     pub fn flush(&mut self) -> Stored<()> {
         self.out.flush().map_err(at(&self.path))
     }
+}
+
+/// The blobs that some lines of a journal name, each once.
+pub fn blobs_named(lines: &[u8]) -> Vec<Locator> {
+    // Few lines name one, and the others need no parsing.
+    let (lines, mut names) = (String::from_utf8_lossy(lines), Vec::new());
+    for line in lines.lines().filter(|line| line.contains(r#""blob":""#)) {
+        if let Ok(event) = serde_json::from_str::<Event>(line) {
+            names.extend(event.blobs().cloned());
+        }
+    }
+    names.sort_by(|one: &Locator, other| one.0.cmp(&other.0));
+    names.dedup();
+    names
 }
 
 pub struct Mirror(Journal);
@@ -98,6 +112,28 @@ impl Run {
         self.open_journal().map(Mirror)
     }
 
+    pub(crate) fn journal_size(&self) -> u64 {
+        fs::metadata(self.journal_path()).map_or(0, |found| found.len())
+    }
+
+    pub(crate) fn replace_journal(&self, lines: &[u8]) -> Stored<()> {
+        let (path, partial) = (self.journal_path(), self.folder.join("journal.partial"));
+        fs::create_dir_all(&self.folder)
+            .and_then(|()| fs::write(&partial, lines))
+            .and_then(|()| fs::rename(&partial, &path))
+            .map_err(at(&path))
+    }
+
+    /// Adds to a copy what it lacks of some lines, which begin at the offset `from`.
+    pub(crate) fn extend_journal(&self, from: u64, lines: &[u8]) -> Stored<()> {
+        let (path, known) = (self.journal_path(), self.journal_size().checked_sub(from));
+        let new = known.and_then(|known| lines.get(known as usize..)).filter(|new| !new.is_empty());
+        let Some(new) = new else { return Ok(()) };
+        fs::create_dir_all(&self.folder)
+            .and_then(|()| File::options().create(true).append(true).open(&path)?.write_all(new))
+            .map_err(at(&path))
+    }
+
     /// Whole lines of the journal from an offset: about `most` bytes, or one line if that is longer.
     pub fn journal_lines(&self, from: u64, most: u64) -> Vec<u8> {
         let mut lines = read_part(&self.journal_path(), from, most).unwrap_or_default();
@@ -145,7 +181,7 @@ mod tests {
     fn a_journal_that_a_crash_cut_short_still_reads_and_goes_on() {
         let folder = tempfile::tempdir().unwrap();
         let run = Store::create(folder.path()).unwrap().run(Uuid::now_v7());
-        let event = Event::Planned { cycle: 1, samples: vec![3], reasons: Vec::new() };
+        let event = Event::Planned { cycle: 1, lane: 0, samples: vec![3], reasons: Vec::new() };
         let mut journal = run.journal().unwrap();
         journal.append(&event).unwrap();
         journal.out.write_all(br#"{"event":"jud"#).unwrap();

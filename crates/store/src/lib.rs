@@ -1,7 +1,10 @@
 //! What stays on disk between runs: circuit images, history, journals, captured messages and locks.
 //!
-//! Any number of local runs may use one [`Store`] at once. A service has its own.
+//! Any number of local runs may use one [`Store`] at once. A service has its own, and shares
+//! it with its replicas through a [`Backend`].
 
+mod backend;
+mod backup;
 mod history;
 mod images;
 mod journal;
@@ -15,8 +18,12 @@ use std::path::{Path, PathBuf};
 
 use soapstone_protocol::ServiceError;
 
+pub use backend::{
+    Backend, Change, Claimed, Hold, Keeper, Lease, Link, Member, NatsSettings, patiently,
+};
+pub use backup::Kept;
 pub use images::content_key;
-pub use journal::{Journal, Mirror};
+pub use journal::{Journal, Mirror, blobs_named};
 pub use records::is_tenant_name;
 pub use run::{Run, locator_of};
 pub use snapshots::Snapshots;
@@ -47,6 +54,7 @@ pub struct Store {
     locks: PathBuf,
     /// Only a service has one.
     database: Option<records::Database>,
+    shared_images: Option<images::SharedImages>,
 }
 
 /// Something that only one session may have at a time. It is given up when this is dropped, or
@@ -60,7 +68,7 @@ impl Store {
     /// A store that is only read. It need not exist.
     pub fn at(root: impl Into<PathBuf>) -> Self {
         let root: PathBuf = root.into();
-        Self { locks: root.join("locks"), root, database: None }
+        Self { locks: root.join("locks"), root, database: None, shared_images: None }
     }
 
     /// Makes the folder if it is not there. A folder that is made ignores itself in Git.

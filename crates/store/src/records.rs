@@ -1,7 +1,7 @@
 //! A service's own database, in sled, and each tenant's part of a store.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +14,7 @@ use crate::{Store, StoreError, Stored, at};
 /// The format of a service's store.
 const FORMAT: u32 = 1;
 /// The time of a record that never expires.
-const FOR_EVER: u64 = u64::MAX;
+pub(crate) const FOR_EVER: u64 = u64::MAX;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Database {
@@ -39,6 +39,12 @@ pub(crate) fn unpack(record: &[u8]) -> Option<(u64, &[u8])> {
     let (time, rest) = record.split_first_chunk()?;
     let (checksum, content) = rest.split_first_chunk()?;
     (blake3::hash(content) == *checksum).then_some((u64::from_be_bytes(*time), content))
+}
+
+/// `None` if there is no such file.
+fn is_older(path: &Path, age: Duration) -> Option<bool> {
+    let changed = fs::metadata(path).and_then(|found| found.modified()).ok()?;
+    Some(changed.elapsed().is_ok_and(|idle| idle > age))
 }
 
 /// Whether a tenant may have this name. It becomes a folder's.
@@ -73,6 +79,16 @@ impl Store {
         Ok(store)
     }
 
+    /// Like [`own`](Self::own), for a store that only holds copies. It begins empty.
+    pub fn cache(root: impl Into<PathBuf>) -> Stored<Self> {
+        let store = Self::own(root)?;
+        let tenants = store.root.join("tenants");
+        if tenants.exists() {
+            fs::remove_dir_all(&tenants).map_err(at(&tenants))?;
+        }
+        store.forget("").map(|()| store)
+    }
+
     /// One tenant's part. It shares nothing with the others but the claims.
     pub fn tenant(&self, name: &str) -> Stored<Self> {
         if !is_tenant_name(name) {
@@ -82,7 +98,7 @@ impl Store {
             .database
             .as_ref()
             .map(|own| Database { prefix: format!("{name}/"), ..own.clone() });
-        Ok(Self { root: self.root.join("tenants").join(name), locks: self.locks.clone(), database })
+        Ok(Self { root: self.root.join("tenants").join(name), database, ..self.clone() })
     }
 
     pub fn tenants(&self) -> Vec<String> {
@@ -121,6 +137,52 @@ impl Store {
             .map_err(|error| self.failed(error))
     }
 
+    /// The record under this very key.
+    pub fn record<T: DeserializeOwned>(&self, key: &str) -> Stored<Option<T>> {
+        let value = self.content(key)?.map(|content| serde_json::from_slice(&content));
+        value.transpose().map_err(|_| self.damaged(key.as_bytes()))
+    }
+
+    fn damaged(&self, key: &[u8]) -> StoreError {
+        self.failed(format!("the record {} is damaged", String::from_utf8_lossy(key)))
+    }
+
+    pub(crate) fn content(&self, key: &str) -> Stored<Option<Vec<u8>>> {
+        let Some((sled, prefix)) = self.tree() else { return Ok(None) };
+        let record = sled.get([prefix, key].concat()).map_err(|error| self.failed(error))?;
+        let content = record.map(|record| Some(unpack(&record)?.1.to_vec()));
+        content.map(|content| content.ok_or_else(|| self.damaged(key.as_bytes()))).transpose()
+    }
+
+    /// Writes or removes a record of any tenant, and gives whether it is new.
+    pub(crate) fn set_content(
+        &self,
+        key: &str,
+        content: Option<&[u8]>,
+        time: Option<u64>,
+    ) -> Stored<bool> {
+        self.set_record(key.as_bytes(), content.map(|content| pack(time, content)))
+    }
+
+    pub(crate) fn set_record(&self, key: &[u8], record: Option<Vec<u8>>) -> Stored<bool> {
+        let Some((sled, _)) = self.tree() else { return Ok(false) };
+        let name = String::from_utf8_lossy(key);
+        if let Some(tenant) = name.split_once('/').and_then(|(name, _)| self.tenant(name).ok()) {
+            fs::create_dir_all(&tenant.root).map_err(at(&tenant.root))?;
+        }
+        let is_new = match record {
+            Some(record) => sled.insert(key, record).map(|old| old.is_none()),
+            None => sled.remove(key).map(|_| false),
+        };
+        is_new.map_err(|error| self.failed(error))
+    }
+
+    /// Greater than any that it gave before.
+    pub(crate) fn next_number(&self) -> Stored<u64> {
+        let number = self.tree().map_or(Ok(0), |(sled, _)| sled.generate_id());
+        number.map(|number| number + 1).map_err(|error| self.failed(error))
+    }
+
     pub async fn flush(&self) -> Stored<()> {
         let Some(Database { sled, flushing, .. }) = self.database.clone() else { return Ok(()) };
         let _in_turn = flushing.lock().await;
@@ -141,9 +203,7 @@ impl Store {
             let (key, record) = record?;
             let value =
                 unpack(&record).and_then(|(_, content)| serde_json::from_slice(content).ok());
-            value.ok_or_else(|| {
-                self.failed(format!("the record {} is damaged", String::from_utf8_lossy(&key)))
-            })
+            value.ok_or_else(|| self.damaged(&key))
         };
         self.scan(start).map(read).collect()
     }
@@ -166,25 +226,21 @@ impl Store {
             .map_err(|error| self.failed(error))
     }
 
+    /// Removes a tenant's runs that have not changed for so long.
+    pub fn expire_runs(&self, age: Duration) -> Stored<()> {
+        let runs = self.sessions().into_iter().map(|session| self.run(session));
+        runs.filter(|run| is_older(&run.folder, age) == Some(true))
+            .filter(|run| is_older(&run.journal_path(), age) != Some(false))
+            .try_for_each(|run| run.remove_if_over())
+    }
+
     /// Removes a tenant's records, runs and files that have not changed for so long.
     pub fn expire(&self, age: Duration) -> Stored<()> {
         let oldest = now().saturating_sub(age.as_secs());
         self.remove("", |record| {
             record.first_chunk().is_none_or(|time| u64::from_be_bytes(*time) < oldest)
         })?;
-        let is_old = |path: &PathBuf| {
-            fs::metadata(path)
-                .and_then(|found| found.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > age))
-        };
-        for run in self
-            .sessions()
-            .into_iter()
-            .map(|session| self.run(session))
-            .filter(|run| is_old(&run.folder))
-        {
-            run.remove_if_over()?;
-        }
+        self.expire_runs(age)?;
         let files = [self.files().folder, self.histories()]
             .into_iter()
             .flat_map(fs::read_dir)
@@ -192,7 +248,7 @@ impl Store {
             .flatten();
         files
             .map(|file| file.path())
-            .filter(is_old)
+            .filter(|path| is_older(path, age) == Some(true))
             .try_for_each(|path| fs::remove_file(&path).map_err(at(&path)))
     }
 }

@@ -41,6 +41,11 @@ impl Store {
     pub fn files(&self) -> Run {
         Run { folder: self.root.join("files") }
     }
+
+    /// Like [`files`](Self::files), for blobs that never expire.
+    pub fn artifacts(&self) -> Run {
+        Run { folder: self.root.join("artifacts") }
+    }
 }
 
 fn locator(hash: blake3::Hash) -> Locator {
@@ -145,6 +150,11 @@ impl Run {
 
     pub fn put_bytes(&self, bytes: &[u8]) -> Stored<Locator> {
         self.put(|out| out.write_all(bytes))
+    }
+
+    pub fn remove_blob(&self, locator: &Locator) -> Stored<()> {
+        let path = self.blob_path(locator)?;
+        if path.exists() { fs::remove_file(&path).map_err(at(&path)) } else { Ok(()) }
     }
 
     pub fn open(&self, locator: &Locator) -> Stored<File> {

@@ -31,7 +31,11 @@ impl Served {
     /// In SOAP, a task that is not taken is declined, and not a fault.
     pub(crate) async fn in_xml(self: Rc<Self>, call: Call) -> Outcome<String> {
         let may_decline = &*call.content.operation == "invokeTestTask";
-        match self.dispatch(call).await {
+        let answer = async {
+            self.station.backend.catch_up().await?;
+            self.dispatch(call).await
+        };
+        match answer.await {
             Err(error) if may_decline && error.trouble != Trouble::Server => {
                 let declined = Invoked {
                     req_status: "decline".into(),

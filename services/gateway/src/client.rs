@@ -20,7 +20,7 @@ use crate::messages::{Content, Invocation, Invoked, ReportQuery, TaskAnswer, Tas
 /// How long a Gateway that has a task of ours may be out of reach.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// A server with keys goes by the key.
-const TENANT: &str = "local";
+pub(crate) const TENANT: &str = "local";
 
 /// Keeps the documents that a project is read from.
 pub struct Recorder<'a> {
@@ -58,7 +58,7 @@ impl Documents for Recorder<'_> {
 }
 
 pub struct Client {
-    peer: Peer,
+    pub(crate) peer: Peer,
     pub task: Uuid,
 }
 
@@ -73,7 +73,7 @@ impl Client {
         Self { peer: Peer::stranger("server", &root, key, PATIENCE), task: Uuid::now_v7() }
     }
 
-    async fn call<T: DeserializeOwned>(
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         operation: &str,
         input: &impl Serialize,
@@ -89,6 +89,15 @@ impl Client {
         TaskQuery { task_id: self.task.to_string(), wait: None }
     }
 
+    pub(crate) async fn greet(&self) -> Outcome<()> {
+        // A server that is not there at all is not waited for.
+        let peer = self.peer.with_patience(Duration::ZERO);
+        peer.http(TENANT, Method::GET, "/healthz", "").await?;
+        // Nor is one whose back end is away.
+        let asked = peer.http(TENANT, Method::GET, "/files/0/exists", "").await;
+        asked.err().filter(|error| error.trouble != Trouble::NotFound).map_or(Ok(()), Err)
+    }
+
     /// Uploads a project's files. Those that hold secrets, and secret variables, go beside the task.
     pub async fn upload(
         &self,
@@ -96,9 +105,8 @@ impl Client {
         documents: Recorder<'_>,
         options: Options,
     ) -> Outcome<ProjectSource> {
-        // A server that is not there at all is not waited for.
-        let (peer, mut file) = (self.peer.with_patience(Duration::ZERO), Vec::new());
-        peer.http(TENANT, Method::GET, "/healthz", "").await?;
+        self.greet().await?;
+        let mut file = Vec::new();
         let given: Vec<&str> = options.defines.iter().map(|(_, value)| value.as_str()).collect();
         for (path, Document { location, bytes, .. }) in documents.read.into_inner() {
             let named = File {
@@ -119,7 +127,8 @@ impl Client {
                 }
             });
         }
-        let variables = options.defines.into_iter().map(|(name, value)| Variable { name, value });
+        let variable = |(name, value)| Variable { name, value, environment: None };
+        let variables = options.defines.into_iter().map(variable);
         let (secret, define) =
             variables.partition(|one| project.keeps_secret(&one.name, &one.value));
         Ok(ProjectSource {
@@ -199,9 +208,11 @@ impl Client {
     }
 
     pub async fn report(&self, format: Format, run: &Run) -> Outcome<Locator> {
-        let query = ReportQuery { task_id: self.task.to_string(), format: format.name().into() };
-        Ok(run.put_bytes(&decode(
-            &self.call::<Content>("getTestTaskReport", &query).await?.content,
-        )?)?)
+        Ok(run.put_bytes(&self.report_named(format.name()).await?)?)
+    }
+
+    pub async fn report_named(&self, format: &str) -> Outcome<Vec<u8>> {
+        let query = ReportQuery { task_id: self.task.to_string(), format: format.into() };
+        decode(&self.call::<Content>("getTestTaskReport", &query).await?.content)
     }
 }

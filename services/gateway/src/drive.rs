@@ -1,11 +1,14 @@
-//! Takes a task from the queue to its end, and keeps a copy of its journal meanwhile.
+//! Takes a task that has left the queue to its end.
+//!
+//! A replica counts its turn in the task's record, and may end the task only while that is the
+//! latest turn. So a task ends once, however many replicas have driven it.
 
 use std::future::pending;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use http::{HeaderMap, Method};
+use http::HeaderMap;
 use opentelemetry::Context;
 use opentelemetry::context::FutureExt;
 use opentelemetry::trace::SpanKind;
@@ -13,80 +16,26 @@ use serde_json::json;
 use soapstone_host::api::element;
 use soapstone_host::{Peer, count, decode, encode, extract, span_below};
 use soapstone_protocol::wire::{AbortRun, Head, Nothing, RequestRun, RunIn, RunOut, carriable};
-use soapstone_protocol::{Ending, Event, Locator, Outcome, ServiceError, Uuid};
-use soapstone_store::{Mirror, Run};
-use tokio::sync::Mutex;
+use soapstone_protocol::{Locator, Outcome, ServiceError, Uuid};
+use soapstone_store::{Run, patiently};
 
 use crate::Served;
 use crate::messages;
-use crate::tasks::{Input, Progress, Record, State, Task, Tenant};
+use crate::tasks::{Input, Record, State, Task, Tenant};
 
-/// The Gateway's copy of a journal, and what it says so far.
-struct Following<'a> {
-    runner: &'a Peer,
-    tenant: &'a Tenant,
-    task: &'a Task,
-    run: Run,
-    journal: Mirror,
-    progress: Arc<Mutex<Progress>>,
-}
+/// How often the other replicas are told a running task's counts.
+const TELLING: Duration = Duration::from_secs(1);
 
-impl<'a> Following<'a> {
-    fn open(runner: &'a Peer, tenant: &'a Tenant, task: &'a Task) -> Outcome<Self> {
-        let id = task.borrow().id;
-        let (run, mut progress) = (tenant.store.run(id), Progress::default());
-        let journal = run.mirror()?;
-        if journal.size() > 0 {
-            run.events()?.try_for_each(|event| event.map(|event| progress.add(&event)))?;
-        }
-        let progress = Arc::new(Mutex::new(progress));
-        tenant.progress.borrow_mut().insert(id, progress.clone());
-        Ok(Self { runner, tenant, task, run, journal, progress })
-    }
-
-    /// Copies the next lines, and the messages that they name. Gives whether there were any.
-    async fn advance(&mut self, seconds: u64) -> Outcome<bool> {
-        let (id, from) = (self.task.borrow().id, self.journal.size());
-        let lines = self
-            .runner
-            .http(
-                &self.tenant.name,
-                Method::GET,
-                &format!("/runs/{id}/journal?from={from}&wait={seconds}"),
-                "",
-            )
-            .await?;
-        let events = lines
-            .split_inclusive(|&byte| byte == b'\n')
-            .skip(usize::from(from == 0))
-            .map(serde_json::from_slice);
-        let events: Vec<Event> = events.collect::<Result<_, _>>().map_err(|error| {
-            ServiceError::of(format!("the Runner's journal cannot be read: {error}"))
-        })?;
-        for event in &events {
-            let Event::Judged(result) = event else { continue };
-            for message in &result.messages {
-                self.runner.copy(&self.tenant.name, id, &message.blob, &self.run).await?;
-            }
-        }
-        // This may be dropped at any wait, so none comes between the copy and its summary.
-        let mut progress = self.progress.lock().await;
-        self.journal.extend(&lines)?;
-        events.iter().for_each(|event| progress.add(event));
-        if !events.is_empty() {
-            self.task.send_modify(|record| record.counts = progress.summary.counts.into());
-        }
-        Ok(!lines.is_empty())
-    }
-}
+/// A task's outcome with its reports, and whether the task could be carried out.
+pub(crate) type Ended = ((messages::Outcome, Vec<Locator>), bool);
 
 /// Asks a method to run a task, and passes an abort on to it.
-async fn ask(
+pub(crate) async fn ask(
     method: &Peer,
     tenant: &Arc<str>,
     head: &Head,
     task: &Task,
-    input: RunIn,
+    input: &RunIn,
 ) -> Outcome<RunOut> {
     let aborting = async {
         drop(task.subscribe().wait_for(|record| record.is_aborted).await);
@@ -102,169 +51,108 @@ async fn ask(
     tokio::select! { outcome = method.ask::<RequestRun>(tenant, head, Some(0), input) => outcome, never = aborting => never }
 }
 
-impl Served {
-    pub(crate) fn resume(self: &Rc<Self>, tenant: Rc<Tenant>, record: Record) {
-        let Some(input) = record.input.clone() else { return };
-        let headers = record
-            .traceparent
-            .parse()
-            .map(|value| (http::HeaderName::from_static("traceparent"), value));
-        let context = span_below(
-            &extract(&HeaderMap::from_iter(headers)),
-            "task",
-            SpanKind::Internal,
-            &tenant.name,
-            record.id,
-        );
-        let (id, secrets_lost, task) =
-            (record.id, record.has_secrets, Task::new(tokio::sync::watch::Sender::new(record)));
-        tenant.open.borrow_mut().insert(id, task.clone());
-        self.start(tenant, task, input, secrets_lost, context);
-    }
-
-    pub(crate) fn start(
-        self: &Rc<Self>,
-        tenant: Rc<Tenant>,
-        task: Task,
-        input: Input,
-        secrets_lost: bool,
-        context: Context,
-    ) {
-        let gateway = self.clone();
-        let driving = async move {
-            let id = task.borrow().id;
-            let fields =
-                |more: (&str, String)| json!({"tenant": tenant.name, "task": id, more.0: more.1});
-            gateway.station.log(
-                "info",
-                "task queued",
-                fields(("method", task.borrow().method.clone())),
-            );
-            if let Err(error) = gateway.drive(&tenant, &task, input, secrets_lost).await {
-                gateway.station.log(
-                    "error",
-                    "a task's end could not be stored",
-                    fields(("cause", error.message)),
-                );
-            }
-            tenant.open.borrow_mut().remove(&id);
-            tenant.progress.borrow_mut().remove(&id);
-            let record = task.borrow().clone();
-            let (answer, counts) = (record.answer(), &record.counts);
-            gateway.station.log("info", "task ended", fields(("state", answer.task.state.clone())));
-            count("soapstone.tasks", 1, &[("tenant", &tenant.name), ("state", &answer.task.state)]);
-            for (verdict, samples) in [
-                ("pass", counts.pass),
-                ("fail", counts.fail),
-                ("error", counts.error),
-                ("inconclusive", counts.inconclusive),
-            ] {
-                count(
-                    "soapstone.samples",
-                    samples,
-                    &[("tenant", &tenant.name), ("verdict", verdict)],
-                );
-            }
-            if let Some((reply_to, content)) =
-                record.reply_to.zip(element("gateway", "notifyTestTaskOutcome", &answer).ok())
-            {
-                gateway.station.notify(&tenant.name, reply_to, content).await;
-            }
-        };
-        tokio::task::spawn_local(driving.with_context(context));
-    }
-
-    async fn drive(
-        &self,
-        tenant: &Tenant,
-        task: &Task,
-        input: Input,
-        secrets_lost: bool,
-    ) -> Outcome<()> {
-        let mut changes = task.subscribe();
-        let turn = tokio::select! {
-            biased;
-            _ = changes.wait_for(|record| record.is_aborted && record.is_queued()) => None,
-            turn = self.running.acquire() => Some(turn),
-        };
-        let started = Instant::now();
-        let running = async {
-            turn.as_ref().ok_or_else(|| ServiceError::of("it was aborted before it began"))?;
-            tenant.change(task, |record| record.state = State::Running).await?;
-            match input {
-                Input::Run(run) => {
-                    self.run(
-                        tenant,
-                        task,
-                        RunIn {
-                            run: Some(*run),
-                            secrets_lost: secrets_lost.then_some(true),
-                            ..RunIn::default()
-                        },
-                    )
-                    .await
-                }
-                Input::Document(document) => {
-                    Ok((self.delegate(tenant, task, &document).await?, true))
-                }
-            }
-        };
-        let (state, (outcome, reports)) = match running.await {
-            Ok((ended, true)) => (State::Done, ended),
-            Ok((ended, false)) => (State::Failed, ended),
-            Err(error) => {
-                let result = if task.borrow().counts.fail > 0 { "failed" } else { "undecided" };
-                (
-                    State::Failed,
-                    (
-                        messages::Outcome {
-                            result: result.into(),
-                            summary: carriable(&error.message),
-                            ..Default::default()
-                        },
-                        Vec::new(),
-                    ),
-                )
-            }
-        };
-        let seconds = started.elapsed().as_secs_f64();
-        let metered = tenant.meter(&task.borrow(), seconds);
-        let end = |record: &mut Record| {
-            record.seconds = seconds;
-            record.state = if record.is_aborted { State::Aborted } else { state };
-            (record.input, record.outcome, record.reports) =
-                (None, Some(outcome.clone()), reports.clone());
-        };
-        // Whoever waits must hear of the end, even if it cannot be stored.
-        tenant.change(task, end).await.inspect_err(|_| task.send_modify(end)).and(metered)
-    }
-
-    /// Also gives whether the task could be carried out.
-    async fn run(
-        &self,
-        tenant: &Tenant,
-        task: &Task,
-        input: RunIn,
-    ) -> Outcome<((messages::Outcome, Vec<Locator>), bool)> {
-        let (id, mut following) = (task.borrow().id, Following::open(&self.runner, tenant, task)?);
-        if let Some(run) = &input.run {
-            self.runner.give_all(&tenant.name, &run.project, &tenant.store.files()).await?;
-        }
-        let (head, copying) = (Head::of(id), async {
-            // What cannot be copied now is tried again at the end.
-            while following.advance(20).await.is_ok() {}
-            pending().await
+/// Keeps the reports that an outcome holds. Only the Runner may give them by locator.
+pub(crate) fn collect(
+    ended: RunOut,
+    run: &Run,
+    is_runner: bool,
+) -> Outcome<(messages::Outcome, Vec<Locator>)> {
+    let (mut formats, mut reports) = (Vec::new(), Vec::new());
+    for report in ended.report {
+        reports.push(match (report.locator.filter(|_| is_runner), report.content) {
+            (Some(locator), _) => Locator(locator),
+            (None, Some(content)) => run.put_bytes(&decode(&content)?)?,
+            (None, None) => return Err(ServiceError::of("the method's report has no content")),
         });
-        let ended = tokio::select! { ended = ask(&self.runner, &tenant.name, &head, task, input) => ended?, never = copying => never };
-        while following.advance(0).await? {}
-        let Following { progress, run, .. } = following;
-        let collected = self.collect(ended, &run, Some((tenant, id))).await;
-        let summary = &mut progress.lock().await.summary;
-        summary.close();
-        task.send_modify(|record| record.counts = summary.counts.into());
-        let (mut outcome, reports) = collected?;
-        outcome.suspect = summary.suspects.iter().cloned().map(Into::into).collect();
-        Ok(((outcome, reports), !matches!(summary.ending, Some(Ending::Broken(_)))))
+        formats.push(report.format);
+    }
+    let (result, summary) = (ended.result, ended.summary.unwrap_or_default());
+    Ok((messages::Outcome { result, summary, suspect: Vec::new(), report: formats }, reports))
+}
+
+/// Goes on with the trace of a task that another process took.
+fn resumed(tenant: &Tenant, record: &Record) -> Context {
+    let name = http::HeaderName::from_static("traceparent");
+    let headers = HeaderMap::from_iter(record.traceparent.parse().map(|value| (name, value)));
+    span_below(&extract(&headers), "task", SpanKind::Internal, &tenant.name, record.id)
+}
+
+impl Served {
+    /// Gives whether the task is over. If not, another replica has taken it.
+    pub(crate) async fn drive(self: &Rc<Self>, tenant: &Rc<Tenant>, id: Uuid) -> bool {
+        if !tenant.open.borrow().contains_key(&id) {
+            patiently(async || tenant.backend.catch_up().await).await.ok();
+        }
+        let Some(task) = tenant.open.borrow().get(&id).cloned() else { return true };
+        let context = tenant.fresh.borrow().get(&id).map(|(_, context)| context.clone());
+        let context = context.unwrap_or_else(|| resumed(tenant, &task.borrow()));
+        self.take_turn(tenant, &task).with_context(context).await
+    }
+
+    async fn take_turn(self: &Rc<Self>, tenant: &Rc<Tenant>, task: &Task) -> bool {
+        let begin = |record: &mut Record| {
+            let may_begin = !(record.is_aborted && record.is_queued());
+            (record.state, record.turn) = (State::Running, record.turn + 1);
+            may_begin
+        };
+        let record = match patiently(async || tenant.change(task, begin).await).await {
+            Ok(Some(record)) => record,
+            Ok(None) => return self.end_unbegun(tenant, task).await,
+            Err(error) => {
+                let turn = task.borrow().turn;
+                return self.end(tenant, task, (turn, 0.0), Err(error)).await;
+            }
+        };
+        let (turn, before, started) = (record.turn, record.seconds, Instant::now());
+        let seconds = || before + started.elapsed().as_secs_f64();
+        let telling = async {
+            let mut told = record.counts.clone();
+            while tenant.backend.is_shared() {
+                tokio::time::sleep(TELLING).await;
+                let counts = task.borrow().counts.clone();
+                let tell = |record: &mut Record| {
+                    (record.counts, record.seconds) = (counts.clone(), seconds());
+                    record.turn == turn
+                };
+                if counts != told && tenant.change(task, tell).await.is_ok() {
+                    told = counts;
+                }
+            }
+            pending().await
+        };
+        let mut changes = task.subscribe();
+        let ended = tokio::select! {
+            biased;
+            _ = changes.wait_for(|record| record.turn > turn || record.has_ended()) => None,
+            ended = Box::pin(self.carry_out(tenant, task, &record)) => Some(ended),
+            never = telling => never,
+        };
+        match ended {
+            Some(ended) => self.end(tenant, task, (turn, seconds()), ended).await,
+            None => task.borrow().has_ended(),
+        }
+    }
+
+    async fn carry_out(
+        self: &Rc<Self>,
+        tenant: &Rc<Tenant>,
+        task: &Task,
+        record: &Record,
+    ) -> Outcome<Ended> {
+        // What it did after the backup is not known, and must not be done again.
+        if record.restored != patiently(async || self.restored().await).await? {
+            return Err(ServiceError::of("it had not ended in the backup that was restored"));
+        }
+        let (input, secrets_lost) = patiently(async || self.input(tenant, record).await).await?;
+        match input {
+            Input::Run(run) => {
+                let secrets_lost = secrets_lost.then_some(true);
+                self.run(tenant, task, RunIn { run: Some(*run), secrets_lost, ..RunIn::default() })
+                    .await
+            }
+            Input::Matrix(matrix) => Ok((self.coordinate(tenant, task, &matrix).await?, true)),
+            Input::Document(document) => Ok((self.delegate(tenant, task, &document).await?, true)),
+        }
     }
 
     /// Has an outside method run a task. It is not told whose that is.
@@ -277,45 +165,102 @@ impl Served {
         let Record { id, method, .. } = task.borrow().clone();
         let head =
             Head { method_id: method, ..Head::of(Uuid::new_v5(&id, tenant.name.as_bytes())) };
+        patiently(async || self.station.file(&tenant.name, document).await).await?;
         let input = RunIn {
             document: Some(encode(&tenant.store.files().read(document)?)),
             ..RunIn::default()
         };
-        let ended =
-            ask(self.methods.find(&head.method_id).await?.0, &"local".into(), &head, task, input)
-                .await?;
-        self.collect(ended, &tenant.store.run(id), None).await
+        let method = self.methods.find(&head.method_id).await?.0;
+        let ended = ask(method, &"local".into(), &head, task, &input).await?;
+        collect(ended, &tenant.store.run(id), false)
     }
 
-    /// Keeps the reports of an outcome. Only the Runner, for a `task` of its own, may give them by locator.
-    async fn collect(
-        &self,
-        ended: RunOut,
-        run: &Run,
-        task: Option<(&Tenant, Uuid)>,
-    ) -> Outcome<(messages::Outcome, Vec<Locator>)> {
-        let (mut formats, mut reports) = (Vec::new(), Vec::new());
-        for report in ended.report {
-            reports.push(match report.locator.map(Locator).zip(task) {
-                Some((locator, (tenant, id))) => {
-                    self.runner.copy(&tenant.name, id, &locator, run).await.map(|()| locator)?
-                }
-                None => run.put_bytes(&decode(
-                    &report
-                        .content
-                        .ok_or_else(|| ServiceError::of("the method's report has no content"))?,
-                )?)?,
-            });
-            formats.push(report.format);
+    /// Ends a task that was aborted in the queue, unless it has ended.
+    pub(crate) async fn end_unbegun(&self, tenant: &Tenant, task: &Task) -> bool {
+        patiently(async || tenant.backend.catch_up().await).await.ok();
+        if task.borrow().is_queued() {
+            self.end(
+                tenant,
+                task,
+                (0, 0.0),
+                Err(ServiceError::of("it was aborted before it began")),
+            )
+            .await;
         }
-        Ok((
-            messages::Outcome {
-                result: ended.result,
-                summary: ended.summary.unwrap_or_default(),
-                suspect: Vec::new(),
-                report: formats,
-            },
-            reports,
-        ))
+        task.borrow().has_ended()
+    }
+
+    /// Gives whether the task has ended. If not, the turn has passed to another replica.
+    async fn end(
+        &self,
+        tenant: &Tenant,
+        task: &Task,
+        (turn, seconds): (u32, f64),
+        ended: Outcome<Ended>,
+    ) -> bool {
+        let known = task.borrow().clone();
+        let ((outcome, reports), is_done) = ended.unwrap_or_else(|error| {
+            let result = if known.counts.fail > 0 { "failed" } else { "undecided" }.into();
+            let summary = carriable(&error.message);
+            ((messages::Outcome { result, summary, ..Default::default() }, Vec::new()), false)
+        });
+        let end = |record: &mut Record| {
+            record.state = match (record.is_aborted, is_done) {
+                (true, _) => State::Aborted,
+                (false, true) => State::Done,
+                (false, false) => State::Failed,
+            };
+            (record.seconds, record.counts) = (seconds, known.counts.clone());
+            (record.input, record.outcome, record.reports) =
+                (None, Some(outcome.clone()), reports.clone());
+            record.turn == turn
+        };
+        let run = tenant.store.run(known.id);
+        let own: Vec<Locator> = reports.iter().filter(|id| run.refresh(id)).cloned().collect();
+        let store = async || {
+            // A replica that was cut off may have a lot to learn.
+            tenant.backend.catch_up().await?;
+            if task.borrow().turn > turn {
+                return Ok(None);
+            }
+            tenant.backend.share_all(&run, &own).await?;
+            tenant.meter(&known, seconds).await?;
+            tenant.change(task, end).await
+        };
+        match patiently(store).await {
+            Ok(Some(record)) => self.tell_of_end(tenant, record).await,
+            Ok(None) => return task.borrow().has_ended(),
+            Err(error) => {
+                let fields =
+                    json!({"tenant": tenant.name, "task": known.id, "cause": error.message});
+                self.station.log("error", "a task's end could not be stored", fields);
+                // Whoever waits must hear of the end all the same.
+                let mut record = known.clone();
+                end(&mut record);
+                tenant.note(record);
+            }
+        }
+        true
+    }
+
+    async fn tell_of_end(&self, tenant: &Tenant, record: Record) {
+        let (answer, counts) = (record.answer(), &record.counts);
+        let fields = json!({"tenant": tenant.name, "task": record.id, "state": answer.task.state});
+        self.station.log("info", "task ended", fields);
+        count("soapstone.tasks", 1, &[("tenant", &tenant.name), ("state", &answer.task.state)]);
+        for (verdict, samples) in [
+            ("pass", counts.pass),
+            ("fail", counts.fail),
+            ("error", counts.error),
+            ("inconclusive", counts.inconclusive),
+        ] {
+            count("soapstone.samples", samples, &[("tenant", &tenant.name), ("verdict", verdict)]);
+        }
+        let notification = element("gateway", "notifyTestTaskOutcome", &answer).ok();
+        if let Some((reply_to, content)) = record.reply_to.clone().zip(notification) {
+            let notifying = self.station.notify(&tenant.name, reply_to, content);
+            tokio::task::spawn_local(notifying.with_current_context());
+        }
+        self.forget_secrets(tenant, &record).await;
     }
 }

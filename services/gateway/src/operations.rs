@@ -3,20 +3,24 @@
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use opentelemetry::Context;
+use opentelemetry::context::FutureExt;
 use opentelemetry::trace::SpanKind;
+use serde_json::json;
 use soapstone_host::{
     Call, Opened, blocking, decode, encode, schema_violations, span_below, traceparent,
 };
 use soapstone_protocol::wire::{Counts, File, Head, RUN_METHOD, RunInput};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
-use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Served;
+use crate::matrix::MATRIX_METHOD;
 use crate::messages::{
     Content, Empty, Invocation, Invoked, Methods, ReportQuery, TaskAnswer, TaskQuery, Tasks,
     Uploaded, Usage, UsageQuery,
 };
+use crate::spread::{self, Checked};
 use crate::tasks::{Input, Recipe, Record, State, Task, Tenant, month};
 
 impl TaskQuery {
@@ -49,12 +53,11 @@ impl Served {
         call: &Call,
     ) -> Outcome<(RunInput, String, u64)> {
         run.checked_jobs()?;
-        let Opened { project, fetched } = match checked {
-            Some(opened) => opened,
-            None => {
-                self.station.library(&call.caller.tenant)?.guarded().check(&run.project).await?
-            }
-        };
+        self.station.gather(&call.caller.tenant, &run.project).await?;
+        let library = self.station.library(&call.caller.tenant)?.guarded();
+        let Checked { projects, fetched, samples } =
+            spread::check(&library, &mut run, checked, &call.caller).await?;
+        let project = &projects[0];
         let changed = run.strategy.iter().flat_map(|strategy| &strategy.changed).chain(&run.fixed);
         project
             .check_components(&changed.cloned().collect::<Vec<_>>())
@@ -75,19 +78,20 @@ impl Served {
         }
         let source = &mut run.project;
         source.file.retain(|file| {
-            project
-                .files
+            projects
                 .iter()
+                .flat_map(|project| &project.files)
                 .any(|read| read.key() == soapstone_source::Location::parse(&file.path).key())
         });
-        source.secret.extend(
-            source.define.extract_if(.., |one| project.keeps_secret(&one.name, &one.value)),
-        );
-        Ok((run, project.name.clone(), project.samples.len() as u64))
+        source.secret.extend(source.define.extract_if(.., |one| {
+            projects.iter().any(|project| project.keeps_secret(&one.name, &one.value))
+        }));
+        Ok((run, project.name.clone(), samples))
     }
 
     async fn document(&self, method: &str, id: Locator, tenant: &Tenant) -> Outcome<Input> {
         let schema = self.methods.find(method).await?.1.input_schema.clone();
+        self.station.file(&tenant.name, &id).await?;
         let document = tenant.store.files().read(&id).map_err(|_| {
             Trouble::NotFound.because(format!("no file with the id {id} has been uploaded"))
         })?;
@@ -134,8 +138,14 @@ impl Served {
         let task_id = id.urn().to_string();
         let plain =
             input.run.clone().map(|run| RunInput { project: run.project.without_secrets(), ..run });
-        let digest = soapstone_store::content_key(&(&input.method_id, plain, &input.document));
+        let digest = match &input.matrix {
+            Some(matrix) => soapstone_store::content_key(&(&input.method_id, matrix)),
+            None => soapstone_store::content_key(&(&input.method_id, plain, &input.document)),
+        };
         let is_known = || match tenant.task(&task_id) {
+            Ok(_) if tenant.unstored.borrow().contains(&id) => {
+                Err(Trouble::Unavailable.because("a task with this id is being stored"))
+            }
             Ok(task) if task.borrow().digest != digest => {
                 Err(ServiceError::input("a task with this id was invoked with other input"))
             }
@@ -150,8 +160,16 @@ impl Served {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, 0)?;
-        let method = input.method_id.unwrap_or_else(|| RUN_METHOD.into());
+        let usual = if input.matrix.is_some() { MATRIX_METHOD } else { RUN_METHOD };
+        let method = input.method_id.unwrap_or_else(|| usual.into());
         let (input, name, samples) = match (method == RUN_METHOD, input.run, input.document) {
+            _ if method == MATRIX_METHOD => {
+                let lacking =
+                    || ServiceError::input(format!("the method {method} takes a `matrix`"));
+                let matrix = input.matrix.ok_or_else(lacking)?;
+                let (name, instances) = self.check_matrix(&tenant, &matrix).await?;
+                (Input::Matrix(matrix.into()), name, instances)
+            }
             (true, Some(run), _) => self
                 .prepare(run, checked, call)
                 .await
@@ -171,46 +189,85 @@ impl Served {
                     .unwrap_or(ServiceError::input("an outside method takes a `document`")));
             }
         };
+        let restored = self.restored().await?;
         // Others may have come while this one was checked.
         if is_known()? {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, samples)?;
         let context = span_below(&call.trace, "task", SpanKind::Server, &tenant.name, id);
-        let (stored, environment) = match input.clone() {
+        let (stored, environment, recipe) = match input.clone() {
             Input::Run(run) => {
-                tenant.keep_recipe(id, &Recipe::of(&run))?;
+                let recipe = Recipe::of(&run);
                 let (environment, project) =
                     (run.project.environment.clone(), run.project.without_secrets());
-                (Input::Run(Box::new(RunInput { project, ..*run })), environment)
+                (Input::Run(Box::new(RunInput { project, ..*run })), environment, Some(recipe))
             }
-            document => (document, None),
+            document => (document, None, None),
         };
-        let task = Rc::new(watch::Sender::new(Record {
+        let record = Record {
             id,
             method,
             name,
             environment,
             state: State::Queued,
             created: SystemTime::now(),
+            turn: 0,
+            restored,
             seconds: 0.0,
             counts: Counts { skipped: samples, ..Counts::default() },
             input: Some(stored),
-            digest,
+            digest: digest.clone(),
             has_secrets: matches!(&input, Input::Run(run) if run.project.has_secrets()),
             is_aborted: false,
             reply_to: call.reply_to.clone(),
             traceparent: traceparent(&context),
             outcome: None,
             reports: Vec::new(),
-        }));
-        tenant.open.borrow_mut().insert(id, task.clone());
-        tenant
-            .change(&task, |_| {})
-            .await
-            .inspect_err(|_| drop(tenant.open.borrow_mut().remove(&id)))?;
-        self.start(tenant, task, input, false, context);
-        Ok(undertaken)
+        };
+        self.queue(&tenant, record, recipe, (input, context)).await?;
+        is_known().map(|_| undertaken)
+    }
+
+    /// Makes a new task safe, and queues it. One that another replica took first stays as it is.
+    async fn queue(
+        &self,
+        tenant: &Tenant,
+        record: Record,
+        recipe: Option<Recipe>,
+        (input, context): (Input, Context),
+    ) -> Outcome<()> {
+        let id = record.id;
+        // It counts against the quotas from now on.
+        tenant.note(record.clone());
+        tenant.unstored.borrow_mut().insert(id);
+        tenant.fresh.borrow_mut().insert(id, (input.clone(), context.clone()));
+        let created = async {
+            self.seal(tenant, &record, &input).await?;
+            if let Some(recipe) = &recipe {
+                tenant.keep_recipe(id, recipe).await?;
+            }
+            tenant.create(&record).await
+        };
+        let created = created.await;
+        tenant.unstored.borrow_mut().remove(&id);
+        if created != Ok(true) {
+            tenant.open.borrow_mut().remove(&id);
+            tenant.fresh.borrow_mut().remove(&id);
+            tenant
+                .store
+                .record(&format!("task/{id}"))?
+                .into_iter()
+                .for_each(|one| tenant.note(one));
+            created?;
+            return tenant.backend.catch_up().await;
+        }
+        let fields = json!({"tenant": tenant.name, "task": id, "method": record.method});
+        async { self.station.log("info", "task queued", fields) }.with_context(context).await;
+        // A task that cannot be queued now is safe all the same, and is queued later.
+        tenant.enqueue(id).await.ok();
+        self.queued.notify_one();
+        Ok(())
     }
 
     pub(crate) async fn status(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
@@ -229,19 +286,19 @@ impl Served {
 
     pub(crate) async fn report(&self, query: ReportQuery, call: &Call) -> Outcome<Content> {
         let record = self.task(&query.task_id, call)?.borrow().clone();
-        let (run, report) = (
-            self.station.store(&call.caller.tenant)?.run(record.id),
-            record.report(&query.format)?,
-        );
-        blocking(move || Ok(Content { content: encode(&run.read(&report)?) })).await
+        let report = record.report(&query.format)?;
+        let content = self.station.blob(&call.caller.tenant, record.id, report).await?;
+        blocking(move || Ok(Content { content: encode(&content) })).await
     }
 
     pub(crate) async fn abort(&self, query: TaskQuery, call: &Call) -> Outcome<TaskAnswer> {
         let task = self.task(&query.task_id, call)?;
         if !task.borrow().has_ended() {
-            self.tenant(&call.caller.tenant)?
-                .change(&task, |record| record.is_aborted = true)
-                .await?;
+            let tenant = self.tenant(&call.caller.tenant)?;
+            let abort = |record: &mut Record| !std::mem::replace(&mut record.is_aborted, true);
+            if tenant.change(&task, abort).await?.is_some_and(|record| record.is_queued()) {
+                self.end_unbegun(&tenant, &task).await;
+            }
         }
         Ok(TaskAnswer { outcome: None, ..task.borrow().answer() })
     }
@@ -267,7 +324,7 @@ impl Served {
             tasks: used.tasks,
             samples: used.samples,
             seconds: used.seconds,
-            bytes: tenant.store.files().size(),
+            bytes: self.station.stored_bytes(&tenant.name).await?,
         })
     }
 }

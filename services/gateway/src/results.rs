@@ -5,7 +5,7 @@ use serde_json::json;
 use soapstone_host::{Request, Response, blocking, json};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use soapstone_source::{Document, Location};
-use soapstone_store::Store;
+use soapstone_store::{Backend, Store};
 use soapstone_trend::{Recording, merge, recordings};
 
 use crate::Served;
@@ -18,7 +18,7 @@ pub(crate) fn kept(store: &Store) -> Outcome<Vec<Recording>> {
     Ok(store.load(KEY)?.pop().unwrap_or_default())
 }
 
-fn add(store: &Store, bytes: Vec<u8>) -> Outcome<usize> {
+fn add(old: Vec<Recording>, bytes: Vec<u8>) -> Outcome<Vec<Recording>> {
     let check = |size: usize| match size > MOST_BYTES {
         true => Err(Trouble::TooLarge.because("a tenant's results may take 16 MiB")),
         false => Ok(()),
@@ -26,26 +26,27 @@ fn add(store: &Store, bytes: Vec<u8>) -> Outcome<usize> {
     check(bytes.len())?;
     let document = Document { location: Location::File(KEY.into()), bytes, content_type: None };
     let new = recordings(&document).map_err(|wrong| ServiceError::input(wrong.to_string()))?;
-    let all = merge(kept(store)?, new);
+    let all = merge(old, new);
     check(serde_json::to_vec(&all).map_err(ServiceError::of)?.len())?;
-    store.save_for_ever(KEY, &all)?;
-    Ok(all.len())
+    Ok(all)
 }
 
 impl Served {
     /// Adds the request's results, or removes all.
     pub(crate) async fn change_results(
         &self,
-        store: Store,
+        backend: Backend,
         request: &Request,
     ) -> Outcome<Response> {
         let _in_turn = self.recording.lock().await;
-        let (own, bytes) = (store.clone(), request.body().to_vec());
-        let count = match *request.method() {
-            Method::DELETE => store.forget(KEY).map(|()| 0)?,
-            _ => blocking(move || add(&own, bytes)).await?,
+        let merged = async |old: Option<Vec<Recording>>| {
+            let bytes = request.body().to_vec();
+            blocking(move || add(old.unwrap_or_default(), bytes)).await.map(Some)
         };
-        store.flush().await?;
+        let count = match *request.method() {
+            Method::DELETE => backend.lasting().remove(KEY).await.map(|()| 0)?,
+            _ => backend.lasting().try_change(KEY, merged).await?.map_or(0, |all| all.len()),
+        };
         Ok(json(&json!({"recordings": count})))
     }
 }

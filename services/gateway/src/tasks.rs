@@ -2,20 +2,24 @@
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
+use opentelemetry::Context;
 use serde::{Deserialize, Serialize};
 use soapstone_host::{Quota, ReplyTo, blocking};
 use soapstone_protocol::wire::{Counts, Head, RunInput};
-use soapstone_protocol::{Event, Locator, Outcome, Trouble, Uuid};
+use soapstone_protocol::{Event, Locator, Outcome, ServiceError, Trouble, Uuid};
 use soapstone_report::Summary;
-use soapstone_store::Store;
+use soapstone_store::{Backend, Change, Lease, Store};
 use tokio::sync::{Mutex, watch};
 
 use crate::messages::{self, TaskAnswer};
+
+/// How much of a journal is read without a pause.
+const PIECE: u64 = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,6 +35,7 @@ pub(crate) enum State {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Input {
     Run(Box<RunInput>),
+    Matrix(Box<crate::MatrixInput>),
     Document(Locator),
 }
 
@@ -44,7 +49,13 @@ pub(crate) struct Record {
     pub(crate) environment: Option<String>,
     pub(crate) state: State,
     pub(crate) created: SystemTime,
-    /// How long it ran, once it has ended.
+    /// How often a Gateway has begun to drive it.
+    #[serde(default)]
+    pub(crate) turn: u32,
+    /// When the back end had last been restored, at the time that it was created.
+    #[serde(default)]
+    pub(crate) restored: Option<SystemTime>,
+    /// How long it has run. Only the figure of a task that has ended is up to date.
     pub(crate) seconds: f64,
     pub(crate) counts: Counts,
     /// `None` once it has ended.
@@ -74,6 +85,9 @@ pub(crate) struct Progress {
     pub(crate) summary: Summary,
     /// What it waits for.
     pub(crate) waiting: Option<String>,
+    /// How many bytes of the journal it has read, and of how many the store has the blobs.
+    read: u64,
+    pub(crate) fetched: u64,
 }
 
 /// A task. Whoever subscribes is also woken when its journal grows.
@@ -88,11 +102,20 @@ pub(crate) struct Used {
 
 pub(crate) struct Tenant {
     pub(crate) name: Arc<str>,
+    /// It is only read. What is written goes through the back end.
     pub(crate) store: Store,
-    /// The tasks that have not ended.
+    pub(crate) backend: Backend,
+    /// The tasks that have not ended, on any replica.
     pub(crate) open: RefCell<HashMap<Uuid, Task>>,
+    /// Those whose first record is on its way to the back end.
+    pub(crate) unstored: RefCell<HashSet<Uuid>>,
+    /// Those that this process took: each with its whole input, and its span.
+    pub(crate) fresh: RefCell<HashMap<Uuid, (Input, Context)>>,
+    /// Those that this process drives, and when it last began one.
+    pub(crate) driven: RefCell<HashMap<Uuid, Option<Lease>>>,
+    pub(crate) served: Cell<Option<Instant>>,
     /// Of the tasks that are running. The portal draws each on another thread.
-    pub(crate) progress: RefCell<HashMap<Uuid, Arc<Mutex<Progress>>>>,
+    progress: RefCell<HashMap<Uuid, Arc<Mutex<Progress>>>>,
     /// How often a stored record has changed.
     changes: Cell<u64>,
     /// The stored records, as they were after so many changes.
@@ -156,7 +179,7 @@ impl Recipe {
 }
 
 impl Progress {
-    pub(crate) fn add(&mut self, event: &Event) {
+    fn add(&mut self, event: &Event) {
         self.summary.add(event);
         self.waiting =
             if let Event::Waiting { reason } = event { Some(reason.clone()) } else { None };
@@ -174,11 +197,16 @@ impl Used {
 }
 
 impl Tenant {
-    pub(crate) fn new(name: Arc<str>, store: Store) -> Self {
+    pub(crate) fn new(name: Arc<str>, backend: Backend) -> Self {
         Self {
             name,
-            store,
+            store: backend.store().clone(),
+            backend,
             open: RefCell::default(),
+            unstored: RefCell::default(),
+            fresh: RefCell::default(),
+            driven: RefCell::default(),
+            served: Cell::default(),
             progress: RefCell::default(),
             changes: Cell::default(),
             listed: RefCell::default(),
@@ -220,8 +248,8 @@ impl Tenant {
             .map_or_else(|| stored.clone(), |task| task.borrow().clone())
     }
 
-    pub(crate) fn keep_recipe(&self, id: Uuid, recipe: &Recipe) -> Outcome<()> {
-        Ok(self.store.save(&format!("recipe/{id}"), recipe)?)
+    pub(crate) async fn keep_recipe(&self, id: Uuid, recipe: &Recipe) -> Outcome<()> {
+        self.backend.put(&format!("recipe/{id}"), recipe).await
     }
 
     pub(crate) fn recipe(&self, task_id: &str) -> Outcome<Recipe> {
@@ -244,26 +272,101 @@ impl Tenant {
         stored.ok_or_else(|| Trouble::NotFound.because("there is no such task, or it has expired"))
     }
 
-    /// Changes a task, and shows the change once it is safe.
-    pub(crate) async fn change(&self, task: &Task, change: impl Fn(&mut Record)) -> Outcome<()> {
-        let mut record = task.borrow().clone();
-        change(&mut record);
-        self.store.save(&format!("task/{}", record.id), &record)?;
+    /// Stores a new task, and gives whether its id was free.
+    pub(crate) async fn create(&self, record: &Record) -> Outcome<bool> {
+        let create = |old: Option<Record>| old.is_none().then(|| record.clone());
+        Ok(self.backend.change(&format!("task/{}", record.id), create).await?.is_some())
+    }
+
+    /// Changes a task that has not ended, unless `change` gives `false`. The task shows it once it is safe.
+    pub(crate) async fn change(
+        &self,
+        task: &Task,
+        change: impl Fn(&mut Record) -> bool,
+    ) -> Outcome<Option<Record>> {
+        let key = format!("task/{}", task.borrow().id);
+        let change = |stored: Option<Record>| {
+            // The record of a task that is open for longer than tasks are kept has expired.
+            let mut record = stored.unwrap_or_else(|| task.borrow().clone());
+            (!record.has_ended() && change(&mut record)).then_some(record)
+        };
+        self.backend.change(&key, change).await
+    }
+
+    /// Takes up a record that has changed in the store. Gives whether it is a task that waits.
+    pub(crate) fn take_up(&self, Change { key, is_new, .. }: Change<'_>) -> Outcome<bool> {
+        match key.split('/').take(2).collect::<Vec<_>>()[..] {
+            ["task", _] => {
+                let Some(record) = self.store.record::<Record>(key)? else { return Ok(false) };
+                let is_queued = record.is_queued();
+                self.note(record);
+                return Ok(is_queued);
+            }
+            ["usage", month] if is_new => {
+                let used = self.store.record(key)?.unwrap_or_default();
+                self.used.borrow_mut().entry(month.into()).and_modify(|sum| *sum = sum.and(used));
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    /// Shows a task's latest record to whoever waits on it.
+    pub(crate) fn note(&self, mut record: Record) {
         self.forget_list();
-        let flushed = self.store.flush().await;
-        task.send_modify(change);
-        Ok(flushed?)
+        let (id, has_ended, mut open) = (record.id, record.has_ended(), self.open.borrow_mut());
+        match open.get(&id) {
+            Some(task) => task.send_modify(|known| {
+                // The journal is ahead of the record.
+                if !has_ended && known.judged() >= record.judged() {
+                    record.counts = known.counts.clone();
+                }
+                *known = record;
+            }),
+            None if has_ended => {}
+            None => drop(open.insert(id, watch::Sender::new(record).into())),
+        }
+        if has_ended {
+            open.remove(&id);
+            self.fresh.borrow_mut().remove(&id);
+            self.progress.borrow_mut().remove(&id);
+        }
+    }
+
+    /// Reads what is new in the store's copy of a task's journal.
+    pub(crate) async fn follow(&self, task: &Task) -> Outcome<Arc<Mutex<Progress>>> {
+        let id = task.borrow().id;
+        let shared = match task.borrow().has_ended() {
+            true => Arc::default(),
+            false => self.progress.borrow_mut().entry(id).or_default().clone(),
+        };
+        let (run, mut progress) = (self.store.run(id), shared.clone().lock_owned().await);
+        while let Some(lines) =
+            Some(run.journal_lines(progress.read, PIECE)).filter(|lines| !lines.is_empty())
+        {
+            // The first line only gives the journal's format.
+            let events = lines.split_inclusive(|&byte| byte == b'\n');
+            let events = events.skip(usize::from(progress.read == 0)).map(serde_json::from_slice);
+            let events: Vec<Event> = events.collect::<Result<_, _>>().map_err(|error| {
+                ServiceError::of(format!("the task's journal cannot be read: {error}"))
+            })?;
+            events.iter().for_each(|event| progress.add(event));
+            progress.read += lines.len() as u64;
+            if !events.is_empty() && !task.borrow().has_ended() {
+                task.send_modify(|record| record.counts = progress.summary.counts.into());
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(shared)
     }
 
     /// Notes what a task has used. Doing so again after a crash does not count it twice.
-    pub(crate) fn meter(&self, record: &Record, seconds: f64) -> Outcome<()> {
-        let (month, used) =
-            (month(record.created), Used { tasks: 1, samples: record.judged(), seconds });
-        self.used.borrow_mut().entry(month.clone()).and_modify(|sum| *sum = sum.and(used));
-        Ok(self.store.save_for_ever(
-            &format!("usage/{month}/{}/{}", humantime::format_rfc3339(record.created), record.id),
-            &used,
-        )?)
+    pub(crate) async fn meter(&self, record: &Record, seconds: f64) -> Outcome<()> {
+        let (created, used) =
+            (record.created, Used { tasks: 1, samples: record.judged(), seconds });
+        let (month, time) = (month(created), humantime::format_rfc3339(created));
+        let key = format!("usage/{month}/{time}/{}", record.id);
+        self.backend.lasting().change(&key, |old| old.is_none().then_some(used)).await.map(drop)
     }
 
     pub(crate) fn used(&self, month: &str) -> Outcome<Used> {

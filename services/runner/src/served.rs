@@ -7,24 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::json;
 use soapstone_host::{
     Call, Caller, Host, Peer, Request, Response, Service, Station, parameter, run_method, whole,
 };
-use soapstone_project::Projects;
 use soapstone_protocol::wire::{
-    AbortRun, Exchange, Head, Nothing, Report, RequestRun, RunIn, RunOut, describe_method,
+    AbortRun, Exchange, Head, Nothing, RequestRun, RunIn, RunOut, describe_method,
 };
-use soapstone_protocol::{
-    Ending, Event, Executor, Format, Outcome, RequestTestExec, RequestTestSched, Scheduler,
-    ServiceError, Trouble, Update, Uuid,
-};
-use soapstone_report::Summary;
-use soapstone_store::Store;
-use tokio::sync::{Notify, watch};
+use soapstone_protocol::{Event, Outcome, Trouble, Uuid};
+use tokio::sync::{Mutex, Notify, watch};
 
-use crate::recall::Recalled;
-use crate::remote::Remote;
-use crate::{Runner, Task};
+use crate::crew::Job;
+use crate::staff::Staff;
+use crate::tenure::Tenure;
 
 /// The most of a journal that one answer holds, and the most seconds that it is waited for.
 const PIECE: u64 = 1 << 20;
@@ -43,135 +38,49 @@ struct Handle {
 
 pub struct Served {
     station: Rc<Station>,
-    /// The Scheduler, the Executor and the Reporter.
-    peers: [Peer; 3],
+    staff: Rc<Staff>,
     handles: RefCell<HashMap<TaskKey, Rc<Handle>>>,
+    /// Held by the one task that begins under suspicion of crashing Runners.
+    probation: Mutex<()>,
 }
 
 impl Served {
-    pub fn open(host: &Rc<Host>, peers: [Peer; 3]) -> Outcome<Self> {
-        Ok(Self {
-            station: Station::open(host, "runner", false)?,
-            peers,
-            handles: RefCell::default(),
-        })
+    /// `given` are its Schedulers, Executors and Reporters. Where there are none, it finds the live ones.
+    pub fn open(host: &Rc<Host>, given: [Vec<Peer>; 3]) -> Outcome<Self> {
+        let station = Station::replica(host, "runner", false)?;
+        let (handles, probation) = Default::default();
+        Ok(Self { staff: Staff::new(&station, given), station, handles, probation })
     }
 
     fn handle(&self, tenant: &Arc<str>, session: Uuid) -> Rc<Handle> {
         self.handles.borrow_mut().entry((tenant.clone(), session)).or_default().clone()
     }
 
-    async fn task(&self, tenant: &str, session: Uuid, input: RunIn) -> Outcome<Task> {
-        if input.secrets_lost == Some(true) {
-            return Err(ServiceError::of(
-                "its secrets are never stored, and were lost when the services stopped",
-            ));
-        }
-        let run = input
-            .run
-            .ok_or_else(|| ServiceError::input("this method takes a `run`, and no document"))?;
-        let project = self.station.library(tenant)?.open(&run.project).await?;
-        if let Some(earlier) = &run.resume {
-            let earlier =
-                self.station.store(tenant)?.run(soapstone_protocol::wire::Head::session(earlier));
-            crate::check_resumable(&earlier, &project, run.project.environment.as_deref())?;
-        }
-        Task::new(session, run, &project)
-    }
-
     async fn run(&self, tenant: Arc<str>, session: Uuid, input: RunIn) -> Outcome<RunOut> {
-        let (store, handle, cycle) =
-            (self.station.store(&tenant)?, self.handle(&tenant, session), input.cycle);
+        let (store, handle) = (self.station.store(&tenant)?, self.handle(&tenant, session));
         handle.aborted.send_modify(|aborted| *aborted |= input.aborted == Some(true));
-        let [scheduler, executor, reporter] = self.peers.clone().map(|peer| Remote {
-            peer,
-            tenant: tenant.clone(),
-            store: store.clone(),
-        });
-        let runner = Runner { scheduler, executor, reporter, store: store.clone() };
+        let tenure = Tenure::begin(&self.station, &tenant, session, &input).await?;
+        let turn = tenure.probation(&self.probation).await;
+        let fields = json!({"tenant": tenant, "task": session});
+        self.station.log("info", "took a task", fields.clone());
         let interrupt =
             async { drop(handle.aborted.subscribe().wait_for(|aborted| *aborted).await) };
         let mut watch = |event: &Event| {
+            tenure.watch(event);
             if !matches!(event, Event::Judged(_)) {
                 handle.grown.notify_waiters();
             }
         };
-        let ran = match self.task(&tenant, session, input).await {
-            Ok(task) => runner.run(&task, interrupt, &mut watch).await,
-            Err(error) => runner.give_up(session, error).await,
+        let job =
+            Job { staff: self.staff.clone(), tenant, store, session, commit: tenure.commit() };
+        let working = async {
+            tenure.conclude(job.carry_out(input, tenure.doom(), interrupt, &mut watch).await).await
         };
-        ran?;
-        let mut report = Vec::new();
-        for format in Format::ALL {
-            match runner.report(session, format).await {
-                Ok(made) => report.push(Report {
-                    format: format.name().into(),
-                    locator: Some(made.0),
-                    content: None,
-                }),
-                Err(error) => {
-                    let fields = serde_json::json!({"tenant": tenant, "task": session, "cause": error.message});
-                    self.station.log("error", "has no report", fields);
-                    break;
-                }
-            }
+        let ended = tokio::select! { biased; lost = tenure.maintain(turn) => Err(lost), ended = working => ended };
+        if let Some(lost) = ended.as_ref().err().filter(|error| error.trouble == Trouble::Stale) {
+            self.station.log("warn", &lost.message, fields);
         }
-        let summary = summary(store, session).await?;
-        Ok(RunOut {
-            cycle,
-            result: summary.outcome().name().into(),
-            summary: Some(summary.headline()),
-            report,
-        })
-    }
-}
-
-async fn summary(store: Store, session: Uuid) -> Outcome<Summary> {
-    let read = tokio::task::spawn_blocking(move || Summary::of(store.run(session).events()?));
-    Ok(read.await.map_err(ServiceError::of)??)
-}
-
-impl Runner<Remote, Remote, Remote> {
-    /// Ends a session that cannot be taken up again. One that never began has only the error.
-    async fn give_up(&self, session: Uuid, error: ServiceError) -> Outcome<()> {
-        let run = self.store.run(session);
-        let recalled = Recalled::of(&run)
-            .ok()
-            .filter(|recalled| recalled.started.is_some())
-            .ok_or_else(|| error.clone())?;
-        if !recalled.is_finished {
-            // The Scheduler may still have the session, and can then name the suspects so far.
-            let update = Update { verdicts: recalled.verdicts, ..Update::default() };
-            let request = RequestTestSched {
-                session,
-                cycle: recalled.cycle + 2,
-                update,
-                ..RequestTestSched::default()
-            };
-            let suspects =
-                Scheduler::request(&self.scheduler, request).await.unwrap_or_default().suspects;
-            let mut journal = run.journal()?;
-            journal.append(&Event::Finished {
-                ending: Ending::Broken(error.message),
-                micros: 0,
-                suspects,
-                flaky: Vec::new(),
-                confidence: None,
-                coverage: Vec::new(),
-            })?;
-            journal.flush()?;
-            let release = RequestTestExec {
-                session,
-                cycle: recalled.cycle + 3,
-                samples: Vec::new(),
-                recall: false,
-            };
-            drop((
-                Executor::request(&self.executor, release).await,
-                Scheduler::abort(&self.scheduler, session).await,
-            ));
-        }
-        Ok(())
+        ended
     }
 }
 
@@ -225,8 +134,8 @@ impl Service for Served {
         Ok(whole("application/jsonl", lines))
     }
 
-    fn peers(&self) -> Vec<&Peer> {
-        self.peers.iter().collect()
+    async fn lacking(&self) -> Vec<&'static str> {
+        self.staff.lacking().await
     }
 
     fn tidy(&self) {

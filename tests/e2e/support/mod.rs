@@ -1,11 +1,13 @@
 //! A project in a folder of its own, and the services that it tests.
 
 mod http;
+pub(crate) mod nats;
 pub(crate) mod services;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use expect_test::Expect;
 use serde_json::Value;
@@ -68,6 +70,8 @@ pub(crate) fn relay(answer: &Message) -> Message {
 }
 
 pub(crate) struct Lab {
+    /// It ends before its folder is removed.
+    nats: OnceLock<nats::Nats>,
     folder: TempDir,
     components: Vec<String>,
     wires: Vec<String>,
@@ -79,6 +83,7 @@ impl Lab {
     pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let lab = Self {
+            nats: OnceLock::new(),
             folder,
             components: Vec::new(),
             wires: Vec::new(),

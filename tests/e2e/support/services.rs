@@ -15,6 +15,7 @@ pub(crate) struct Process {
     words: Vec<String>,
     variables: Vec<(String, String)>,
     child: Option<Child>,
+    uses_nats: bool,
     _reserved: Reserved,
 }
 
@@ -31,10 +32,25 @@ impl Process {
         let (port, words) =
             (reserved.port, ["serve"].iter().chain(words).map(|word| word.to_string()).collect());
         let variables = vec![("SOAPSTONE_LISTEN".into(), format!("127.0.0.1:{port}"))];
-        Self { port, words, variables, child: None, _reserved: reserved }
+        Self {
+            port,
+            words,
+            variables,
+            child: None,
+            uses_nats: super::nats::is_default(),
+            _reserved: reserved,
+        }
+    }
+
+    pub(crate) fn on_nats(&mut self) -> &mut Self {
+        self.uses_nats = true;
+        self
     }
 
     pub(crate) fn on_every_address(&mut self) -> &mut Self {
+        if self.uses_nats {
+            self.variable("SOAPSTONE_URL", &self.url());
+        }
         self.variable("SOAPSTONE_LISTEN", &format!("0.0.0.0:{}", self.port))
     }
 
@@ -57,8 +73,12 @@ impl Process {
         let [log, out] = ["services.log", "services.out"]
             .map(|name| File::options().create(true).append(true).open(lab.path(name)).unwrap());
         let words: Vec<&str> = self.words.iter().map(String::as_str).collect();
+        let nats = self
+            .uses_nats
+            .then(|| [("SOAPSTONE_NATS", lab.nats().url()), ("SOAPSTONE_LEASE", "2s".into())]);
         let child = self.child.insert(
             lab.command(&words)
+                .envs(nats.into_iter().flatten())
                 .envs(self.variables.clone())
                 .stdout(out)
                 .stderr(log)
@@ -74,11 +94,18 @@ impl Process {
             );
             send(self.port, &Message::get("/healthz")).status == 200
         });
+        eventually(|| {
+            !self.uses_nats || !send(self.port, &Message::get("/readyz")).text().contains("nats")
+        });
         self
     }
 
     pub(crate) fn kill(&mut self) {
         self.child.take().map(|mut child| child.kill().and_then(|()| child.wait()));
+    }
+
+    pub(crate) fn signal(&self, signal: &str) {
+        super::signal(self.child.as_ref().unwrap(), signal);
     }
 
     /// Sends SIGTERM, and gives the exit code.

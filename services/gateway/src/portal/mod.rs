@@ -5,10 +5,12 @@
 
 mod documents;
 mod form;
+mod matrix;
 mod session;
 mod sessions;
 mod shell;
 mod start;
+mod teams;
 mod trends;
 mod usage;
 mod words;
@@ -30,10 +32,11 @@ use crate::tasks::Tenant;
 use shell::{Frame, Page};
 
 /// The first segment of each page's path, and its link in the header.
-const SECTIONS: [(&str, &str); 5] = [
+const SECTIONS: [(&str, &str); 6] = [
     ("sessions", "Sessions"),
     ("new", "New task"),
     ("trends", "Trends"),
+    ("teams", "Teams"),
     ("usage", "Usage"),
     ("docs", "API"),
 ];
@@ -95,7 +98,7 @@ pub(crate) async fn answer(
     path: &[&str],
     request: &Request,
 ) -> Option<Outcome<Response>> {
-    let host = &gateway.station.host;
+    let station = &gateway.station;
     let (section, is_action) =
         (*path.first().unwrap_or(&"sessions"), request.method() == Method::POST);
     let answer = match path {
@@ -103,9 +106,9 @@ pub(crate) async fn answer(
         ["sign-in"] if is_action => {
             // What is wrong with the request might quote the key.
             let key = read(request.body()).map_or(String::new(), |SignIn { key }| key);
-            host.sign_in(request, &key).map(with_cookie)
+            station.sign_in(request, &key).await.map(with_cookie)
         }
-        ["sign-out"] if is_action => host.sign_out(request).map(with_cookie),
+        ["sign-out"] if is_action => station.sign_out(request).await.map(with_cookie),
         _ if SECTIONS.iter().any(|(known, _)| *known == section) => {
             show(gateway, section, path, request).await
         }
@@ -129,7 +132,7 @@ async fn show(
     let root = "./".to_owned()
         + &"../".repeat(request.uri().path().matches('/').count().saturating_sub(1));
     let host = &gateway.station.host;
-    let visitor = host.visitor(request);
+    let visitor = gateway.station.visitor(request).await;
     let tenant =
         visitor.as_ref().ok().filter(|_| host.has_keys()).map(|caller| caller.tenant.clone());
     let frame = Frame { root: &root, section, tenant: tenant.as_deref() };
@@ -139,7 +142,14 @@ async fn show(
         (Err(error), _) => Err(error),
         (Ok(caller), _) => {
             let tenant = gateway.tenant(&caller.tenant)?;
-            Visit { gateway, caller, tenant, request, root: &root }.answer(is_reading, path).await
+            match tenant.backend.catch_up().await {
+                Ok(()) => {
+                    Visit { gateway, caller, tenant, request, root: &root }
+                        .answer(is_reading, path)
+                        .await
+                }
+                Err(error) => Err(error),
+            }
         }
     };
     Ok(match answer {
@@ -181,6 +191,7 @@ impl Visit<'_> {
             (true, ["sessions", id, "report"]) => self.download(id).await.map(Answer::Other),
             (true, ["new"]) => self.form().map(Answer::Page),
             (true, ["trends"]) => self.trends().await.map(Answer::Page),
+            (true, ["teams"]) => self.teams(is_part).await,
             (true, ["usage"]) => self.usage().await.map(Answer::Page),
             (false, ["sessions", id, "abort"]) => self.abort(id).await.map(Answer::Other),
             (false, ["sessions", id, "again"]) => self.again(id).await.map(Answer::Other),

@@ -15,17 +15,19 @@ use soapstone_store::Run;
 
 use super::words::{counted, duration, sentence, time};
 use super::{Answer, Page, Visit};
+use crate::matrix::MATRIX_METHOD;
 use crate::messages::TaskQuery;
 use crate::tasks::{Record, State};
 
 /// Tells a live page to load itself again.
 const RESET_CONTENT: u16 = 205;
 /// Each with its label and its file's extension.
-const FORMATS: [(&str, &str, &str); 4] = [
+const FORMATS: [(&str, &str, &str); 5] = [
     ("html", "HTML report", "html"),
     ("markdown", "Markdown summary", "md"),
     ("junit", "JUnit XML", "xml"),
     ("json", "JSON", "json"),
+    ("text", "Plain text", "txt"),
 ];
 
 /// `None` if the task never began.
@@ -54,8 +56,14 @@ impl Visit<'_> {
         Ok(self.tenant.task(id)?.borrow().clone())
     }
 
+    /// A task's run, with all of its journal that there is.
+    async fn journal(&self, record: &Record) -> Outcome<Run> {
+        self.tenant.backend.fetch_journal(record.id).await?;
+        Ok(self.tenant.store.run(record.id))
+    }
+
     /// Reads whole journals on another thread, and only a few at once.
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
@@ -73,8 +81,13 @@ impl Visit<'_> {
             );
             return Ok(Page { title, content });
         };
-        let run = self.tenant.store.run(record.id);
-        let body = match self.read(move || report(&run)).await? {
+        let run = self.journal(&record).await?;
+        self.tenant.backend.fetch_named(&run, 0).await?;
+        let report = match self.matrix_report(&record).await? {
+            None => self.read(move || report(&run)).await?,
+            matrix => matrix,
+        };
+        let body = match report {
             Some(report) if record.state == State::Failed => {
                 markup!(
                     r#"<div class="sheet"><p class="alert">{}</p></div>{}"#,
@@ -101,11 +114,11 @@ impl Visit<'_> {
         }
     }
 
-    /// Drawn from the summary that the Gateway keeps up anyway, so no journal is read.
+    /// Drawn from the summary that the Gateway keeps up, so only the journal's new lines are read.
     async fn so_far(&self, record: &Record) -> Outcome<Html> {
-        let progress = self.tenant.progress.borrow().get(&record.id).cloned();
-        let progress = progress.unwrap_or_default().lock_owned().await;
-        let run = self.tenant.store.run(record.id);
+        let (run, task) = (self.journal(record).await?, self.tenant.task(&record.id.to_string())?);
+        let mut progress = self.tenant.follow(&task).await?.lock_owned().await;
+        progress.fetched = self.tenant.backend.fetch_named(&run, progress.fetched).await?;
         let views = blocking(move || {
             let summary = &progress.summary;
             let waiting = progress
@@ -123,16 +136,17 @@ impl Visit<'_> {
                 )
             }))
         });
-        let views = views.await?.unwrap_or_else(|| match record.state {
-            State::Queued => bare(
-                record,
-                &format!(
-                    "It has {}, and starts when the server has room.",
-                    counted(record.counts.skipped, "sample")
+        let views =
+            views.await?.or(self.matrix_so_far(record)?).unwrap_or_else(|| match record.state {
+                State::Queued => bare(
+                    record,
+                    &format!(
+                        "It has {}, and starts when the server has room.",
+                        counted(record.counts.skipped, "sample")
+                    ),
                 ),
-            ),
-            _ => bare(record, "It has nothing to show yet."),
-        });
+                _ => bare(record, "It has nothing to show yet."),
+            });
         let abort = (!record.is_aborted).then(|| self.action(record, "abort", "danger", "Abort"));
         Ok(markup!(
             r#"{}<main class="sheet page">{}</main>"#,
@@ -175,7 +189,8 @@ impl Visit<'_> {
                 && other.has_ended()
                 && other.judged() > 0
         };
-        let compare = list.iter().find(is_previous).filter(|_| record.judged() > 0).map(|previous| {
+        let has_samples = record.judged() > 0 && record.method != MATRIX_METHOD;
+        let compare = list.iter().find(is_previous).filter(|_| has_samples).map(|previous| {
             markup!(r#"<a class="button" href="{}sessions/compare?id={}&amp;id={}">Compare with previous</a>"#, root, previous.id.to_string(), id)
         });
         let mut formats: Vec<&String> =
@@ -216,9 +231,9 @@ impl Visit<'_> {
     /// A report may be an outside method's, so it is never shown as one of the portal's pages.
     pub(super) async fn download(&self, id: &str) -> Outcome<Response> {
         let (record, format) = (self.record(id)?, self.field("format").unwrap_or_default());
-        let (run, report) = (self.tenant.store.run(record.id), record.report(&format)?);
-        let mut response =
-            whole("application/octet-stream", self.read(move || Ok(run.read(&report)?)).await?);
+        let report =
+            self.gateway.station.blob(&self.tenant.name, record.id, record.report(&format)?);
+        let mut response = whole("application/octet-stream", report.await?);
         let name =
             record.name.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
         let when = humantime::format_rfc3339_seconds(record.created).to_string().replace(':', "");
@@ -243,7 +258,7 @@ impl Visit<'_> {
         if !records.iter().all(Record::has_ended) {
             return Err(ServiceError::input("a session can be compared once it has ended"));
         }
-        let [before, after] = records.each_ref().map(|record| self.tenant.store.run(record.id));
+        let (before, after) = (self.journal(&records[0]).await?, self.journal(&records[1]).await?);
         let compared = self.read(move || {
             let both = summary(&before)?.zip(summary(&after)?);
             let (before, after) = both.ok_or_else(|| {

@@ -141,6 +141,7 @@ impl Visit<'_> {
         let mut run: RunInput = blocking(move || read(&body)).await?;
         run.checked_jobs()?;
         let source = Arc::new(std::mem::take(&mut run.project));
+        self.gateway.station.gather(&self.caller.tenant, &source).await?;
         let library = self.gateway.station.library(&self.caller.tenant)?.guarded();
         let Rehearsal { opened, lacking, environments } = library.rehearse(source.clone()).await?;
         let answer = |findings: Html| {

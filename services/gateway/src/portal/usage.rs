@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use soapstone_host::blocking;
 use soapstone_protocol::Outcome;
 use soapstone_report::html::Html;
 use soapstone_report::markup;
@@ -57,8 +56,8 @@ fn tile(label: &str, used: u64, quota: Option<u64>, say: fn(u64) -> String) -> H
 
 impl Visit<'_> {
     pub(super) async fn usage(&self) -> Outcome<Page> {
-        let (now, files, quota) =
-            (month(SystemTime::now()), self.tenant.store.files(), self.caller.quota);
+        let (now, quota) = (month(SystemTime::now()), self.caller.quota);
+        let bytes = self.gateway.station.stored_bytes(&self.tenant.name).await?;
         let mut rows = Vec::new();
         for (month, name) in year_to(&now) {
             // A month that has not been added up yet takes a while.
@@ -79,7 +78,7 @@ impl Visit<'_> {
 <p class="soft">A task counts once it has ended, for the month (UTC) in which it began. Sessions and files are kept for {} after their last use.</p>"#,
             tile("Samples this month", self.tenant.used(&now)?.samples, quota.samples, number),
             tile("Tasks queued or running", open, quota.tasks, number),
-            tile("Stored files", blocking(move || Ok(files.size())).await?, quota.bytes, size),
+            tile("Stored files", bytes, quota.bytes, size),
             rows.into_iter().collect::<Html>(),
             match keep.as_secs() / 86_400 {
                 0 => duration(keep.as_secs_f64()),
