@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
-use soapstone_project::Project;
-use soapstone_protocol::{Late, SampleResult, Verdict};
+use soapstone_project::{Project, Scenario, Wire};
+use soapstone_protocol::{Cause, Late, SampleResult, Verdict};
 use soapstone_transport::Clients;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
@@ -22,6 +22,7 @@ use crate::server::{self, Inbound};
 use crate::timed::Timings;
 use crate::trace::Trace;
 use crate::turns::{Turn, Turns};
+use crate::watch::Watcher;
 
 /// Messages up to this size are judged on the spot. It takes less time than a thread's hand-over.
 const SMALL: usize = 64 << 10;
@@ -54,6 +55,8 @@ pub(crate) struct Stage {
     /// Something else may be waiting while a message is judged.
     concurrent: bool,
     pub(crate) keeps_times: Cell<bool>,
+    pub(crate) watcher: RefCell<Option<Watcher>>,
+    doubts_wires: Cell<bool>,
     pub(crate) deaf: Vec<(usize, String)>,
     /// For each wire, whether any request has come on it.
     pub(crate) heard: Vec<Cell<bool>>,
@@ -90,6 +93,8 @@ impl Engine {
             listens: wires.server.is_some(),
             concurrent: wires.server.is_some() || jobs > 1 || !is_alone,
             keeps_times: Cell::new(false),
+            watcher: RefCell::default(),
+            doubts_wires: Cell::new(false),
             deaf: wires.deaf,
             heard: vec![Cell::new(false); project.wires.len()],
             answered: vec![Cell::new(false); project.components.len()],
@@ -168,8 +173,18 @@ impl Engine {
         self.stage.aborted.send_replace(true);
     }
 
+    pub fn watch(&self, watcher: Option<Watcher>) {
+        self.stage.watcher.replace(watcher);
+    }
+
     pub fn is_aborted(&self) -> bool {
         *self.stage.aborted.borrow()
+    }
+
+    /// The callers may reach another machine's wires. So no one is blamed for a sample that could
+    /// use a wire, until a request has come on any.
+    pub fn doubt_wires(&self) {
+        self.stage.doubts_wires.set(true);
     }
 
     /// The calls that came after their samples had passed, since this was last asked.
@@ -205,6 +220,29 @@ impl Drop for Engine {
 }
 
 impl Stage {
+    /// Puts a sample's failures down to the environment, if its wires are in doubt.
+    pub(crate) fn excuse(&self, scenario: &Scenario, result: &mut SampleResult) {
+        let is_needed = |wire: &Wire| wire.listen.is_some() && scenario.reach.contains(&wire.from);
+        if !self.doubts_wires.get()
+            || self.heard.iter().any(Cell::get)
+            || !self.project.wires.iter().any(is_needed)
+        {
+            return;
+        }
+        for interaction in result.interactions.iter_mut().filter(|one| one.verdict == Verdict::Fail)
+        {
+            (interaction.verdict, result.verdict) = (Verdict::Error, Verdict::Error);
+            if let Some(finding) = &mut interaction.finding {
+                finding.cause = Cause::Environment;
+                finding.hint = Some(
+                    "no call has come on any wire, so the callers may reach another Executor. \
+                     Name the one that they reach as the project's `executor`"
+                        .into(),
+                );
+            }
+        }
+    }
+
     /// Does work on a message of some size, on another thread if it would hold others up.
     pub(crate) async fn work<T: Send + 'static>(
         &self,

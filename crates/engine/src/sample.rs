@@ -404,6 +404,7 @@ impl Run {
         }
         let mut result = SampleResult::new(self.sample, project.id(which), interactions);
         (result.micros, result.notes) = (took.as_micros() as u64, std::mem::take(&mut board.notes));
+        self.stage.excuse(scenario, &mut result);
         self.stage.chains.borrow_mut().weigh(scenario, &mut result);
         self.stage.chains.borrow_mut().carry(self.sample, scenario, &self.values.borrow());
         let passed = result.verdict == Verdict::Pass;
@@ -421,6 +422,7 @@ impl Run {
                 values: OnceCell::new(),
             });
         }
+        self.show(&result.id, &board);
         let messages = if passed { Vec::new() } else { self.evidence(&board, &mut result) };
         board.note_times(0);
         Ran { result, messages, timings: board.timings.take().unwrap_or_default() }

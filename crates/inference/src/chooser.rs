@@ -144,12 +144,20 @@ impl Chooser {
         self.reorder();
     }
 
-    /// Takes back what was handed out, but for the samples that have run.
-    pub(crate) fn take_back(&mut self, is_waiting: impl Fn(usize) -> bool) {
+    /// Takes back what was handed out, but for the samples that have run or are running.
+    pub(crate) fn take_back(
+        &mut self,
+        is_waiting: impl Fn(usize) -> bool,
+        is_running: impl Fn(usize) -> bool,
+    ) {
         for (entry, class) in std::mem::take(&mut self.lent)
             .into_iter()
             .filter(|(entry, _)| is_waiting(entry.sample()))
         {
+            if is_running(entry.sample()) {
+                self.lent.push((entry, class));
+                continue;
+            }
             self.put(entry, class);
             self.order.extend(
                 (self.classes[class as usize].best == Some(entry)).then_some((entry, class)),

@@ -1,6 +1,6 @@
 //! Which samples come next, and why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use soapstone_protocol::{Halt, NetworkKind, Policy};
 
@@ -191,7 +191,7 @@ struct Batch {
     samples: Vec<usize>,
     reasons: Vec<(usize, String)>,
     /// The chains and the samples that are in it out of turn.
-    taken: std::collections::HashSet<usize>,
+    taken: HashSet<usize>,
 }
 
 impl Batch {
@@ -226,9 +226,23 @@ impl Schedule {
     /// Up to `count` samples that have not run, best first, and the reasons for runs of them. There
     /// are fewer where a halt may come sooner.
     pub fn next(&mut self, count: usize, spent: Option<f64>) -> (Vec<usize>, Vec<(usize, String)>) {
+        self.next_beside(&[], count, spent)
+    }
+
+    /// The same, without some samples that are running, and without the rest of their chains.
+    pub fn next_beside(
+        &mut self,
+        running: &[usize],
+        count: usize,
+        spent: Option<f64>,
+    ) -> (Vec<usize>, Vec<(usize, String)>) {
         let count = match self.strategy.halt {
             Halt::Misfit(most) => {
-                count.min(most.saturating_sub(self.ledger.count(Standing::Passed)).max(1))
+                let hoped = self.ledger.count(Standing::Passed) + running.len();
+                let is_bound = self.queue.is_bound(&self.model, &self.ledger);
+                count.min(
+                    most.saturating_sub(hoped).max(usize::from(is_bound || running.is_empty())),
+                )
             }
             Halt::Entropy(..) | Halt::Confidence(_) => {
                 count.min(1 + (self.model.samples() - self.left()) / 20)
@@ -255,10 +269,15 @@ impl Schedule {
             }),
         };
         let (model, ledger, queue) = (&*self.model, &self.ledger, &self.queue);
+        let head =
+            |sample: usize| queue.chain_of.get(&sample).map_or(sample, |&at| model.chains[at][0]);
+        let elsewhere: HashSet<usize> = running.iter().copied().map(head).collect();
+        let is_free = |sample: &usize| !elsewhere.contains(&head(*sample));
+        batch.taken.clone_from(&elsewhere);
+        let begun = queue.begun.keys().filter(|&&chain| is_free(&model.chains[chain][0])).min();
+        let must = queue.must.iter().rev().copied().filter(|&sample| ledger.is_waiting(sample));
         let owed =
-            queue.begun.keys().min().map(|&chain| model.chains[chain][0]).into_iter().chain(
-                queue.must.iter().rev().copied().filter(|&sample| ledger.is_waiting(sample)),
-            );
+            begun.map(|&chain| model.chains[chain][0]).into_iter().chain(must.filter(is_free));
         for sample in owed.take(count) {
             if batch.samples.len() < count {
                 batch.add(&scales, sample, "It must run.", count);
@@ -288,11 +307,11 @@ impl Schedule {
             let chooser = chooser.get_or_insert_with(|| {
                 Chooser::new(model.classes.len(), all, &mut |sample| scales.merit(sample))
             });
-            chooser.take_back(|sample| ledger.is_waiting(sample));
+            chooser.take_back(|sample| ledger.is_waiting(sample), |sample| !is_free(&sample));
             if has_risen {
                 chooser.review_all(&mut |sample| scales.merit(sample));
             }
-            scales.fill(chooser, &mut batch, count);
+            scales.fill(chooser, &mut batch, running, count);
         }
         self.queue.chooser = chooser;
         (batch.samples, batch.reasons)
@@ -300,8 +319,11 @@ impl Schedule {
 }
 
 impl Scales<'_> {
-    fn fill(&mut self, chooser: &mut Chooser, batch: &mut Batch, count: usize) {
+    fn fill(&mut self, chooser: &mut Chooser, batch: &mut Batch, running: &[usize], count: usize) {
         let (mark, careful) = (self.evidence.base().evaluation.try_out(), count.min(CAREFUL));
+        for &sample in running.iter().filter(|&&at| self.ledger.is_waiting(at)).take(CAREFUL) {
+            self.evidence.suppose(sample);
+        }
         let mut supposed = 0;
         while batch.samples.len() < careful {
             batch.samples[supposed..].iter().for_each(|&sample| self.evidence.suppose(sample));

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use serde::{Deserialize, Serialize};
 use soapstone_engine::{Engine, Ran};
 use soapstone_protocol::{Cause, Verdict};
 use soapstone_report::load::Beat;
@@ -17,7 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::Load;
 use crate::limits::{Hold, Limits};
 use crate::meters::{Meters, Spread};
-use crate::plan::{Length, round};
+use crate::plan::{Length, Share, round};
 
 /// By how many places a sample may overtake one that waits for its turn.
 const LOOKAHEAD: u64 = 64;
@@ -39,6 +40,8 @@ struct Due {
 pub(crate) struct Drive<'l> {
     load: &'l Load,
     engine: &'l Engine,
+    share: Share,
+    most_open: usize,
     began: Instant,
     round: Vec<usize>,
     /// How many samples have become due, and how many ever will.
@@ -52,12 +55,13 @@ pub(crate) struct Drive<'l> {
     open: usize,
     /// When a sample last had to wait for more than our timer.
     last_held: Duration,
-    driven: Driven<'l>,
+    driven: Driven,
 }
 
-/// What came of a test.
-pub(crate) struct Driven<'l> {
-    pub(crate) meters: Meters<'l>,
+/// What came of a test, or of a share of one.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Driven {
+    pub(crate) meters: Meters,
     pub(crate) limits: Limits,
     pub(crate) started: u64,
     /// The samples that were due at a rate, and never started.
@@ -72,18 +76,51 @@ pub(crate) struct Driven<'l> {
     pub(crate) is_interrupted: bool,
     /// With shared state, whether it could be reset before and after.
     pub(crate) is_reset: bool,
+    /// How many shares are missing from it, since their Executors were lost.
+    pub(crate) lost: usize,
+}
+
+impl Driven {
+    pub(crate) fn new(load: &Load) -> Self {
+        Self { meters: Meters::new(load), is_reset: true, ..Self::default() }
+    }
+
+    /// Stands for a share that never reported.
+    pub fn lost() -> Self {
+        Self { lost: 1, is_interrupted: true, is_reset: true, ..Self::default() }
+    }
+
+    pub(crate) fn merge(mut self, other: Self) -> Self {
+        self.meters.merge(other.meters);
+        self.limits.merge(other.limits);
+        self.tenths.iter_mut().zip(other.tenths).for_each(|(own, other)| own.merge(other));
+        Self {
+            started: self.started + other.started,
+            missed: self.missed + other.missed,
+            most_open: self.most_open + other.most_open,
+            most_behind: self.most_behind.max(other.most_behind),
+            last_behind: self.last_behind.max(other.last_behind),
+            elapsed: self.elapsed.max(other.elapsed),
+            is_interrupted: self.is_interrupted || other.is_interrupted,
+            is_reset: self.is_reset && other.is_reset,
+            lost: self.lost + other.lost,
+            ..self
+        }
+    }
 }
 
 impl<'l> Drive<'l> {
-    pub(crate) fn new(load: &'l Load, engine: &'l Engine) -> Self {
+    pub(crate) fn new(load: &'l Load, engine: &'l Engine, share: Share) -> Self {
         let plan = &load.plan;
         Self {
             load,
             engine,
-            round: round(&load.project),
+            share,
+            most_open: plan.most_open_in(share),
+            round: round(&load.project, share),
             began: Instant::now(),
             issued: 0,
-            total: plan.total().unwrap_or(u64::MAX),
+            total: plan.total().map_or(u64::MAX, |total| share.part(total)),
             closing: match plan.length {
                 Length::Time(_) => plan.span().map(|span| span + plan.slack()),
                 Length::Samples(_) => None,
@@ -92,19 +129,7 @@ impl<'l> Drive<'l> {
             users: 0,
             open: 0,
             last_held: Duration::ZERO,
-            driven: Driven {
-                meters: Meters::new(&load.project, &load.subjects),
-                limits: Limits::new(),
-                started: 0,
-                missed: 0,
-                most_open: 0,
-                most_behind: Duration::ZERO,
-                last_behind: Duration::ZERO,
-                tenths: Default::default(),
-                elapsed: Duration::ZERO,
-                is_interrupted: false,
-                is_reset: true,
-            },
+            driven: Driven::new(load),
         }
     }
 
@@ -112,7 +137,7 @@ impl<'l> Drive<'l> {
         mut self,
         interrupt: impl Future<Output = ()>,
         watch: &mut dyn FnMut(Beat),
-    ) -> Driven<'l> {
+    ) -> Driven {
         let engine = self.engine;
         let work = async {
             self.reset().await;
@@ -137,13 +162,16 @@ impl<'l> Drive<'l> {
         if self.load.plan.shares_state {
             for result in self.engine.reset().await {
                 self.driven.is_reset = false;
-                self.driven.meters.blame(result, Vec::new());
+                self.driven.meters.blame(self.load, result, Vec::new());
             }
         }
     }
 
     fn take_late(&mut self) {
-        self.engine.take_late().into_iter().for_each(|late| self.driven.meters.add_late(late));
+        self.engine
+            .take_late()
+            .into_iter()
+            .for_each(|late| self.driven.meters.add_late(self.load, late));
     }
 
     async fn replay(&mut self, watch: &mut dyn FnMut(Beat)) {
@@ -206,7 +234,7 @@ impl<'l> Drive<'l> {
             driven.missed += missed.end - missed.start;
             let step = driven.missed.div_ceil(STEPS).max(1);
             for number in missed.step_by(step as usize) {
-                let waited = now.saturating_sub(plan.due(rate, number));
+                let waited = now.saturating_sub(plan.due(rate, self.share.number(number)));
                 driven.meters.samples.times.add(waited, step.min(self.total - number));
                 driven.most_behind = driven.most_behind.max(waited);
             }
@@ -220,12 +248,19 @@ impl<'l> Drive<'l> {
         let plan = &self.load.plan;
         if let Some(rate) = plan.rate {
             let has_room = (self.waiting.len() as u64) < LOOKAHEAD;
-            return Some(plan.due(rate, self.issued)).filter(|due| has_room && *due <= now);
+            return Some(plan.due(rate, self.share.number(self.issued)))
+                .filter(|due| has_room && *due <= now);
         }
-        while self.users < plan.most_open() && plan.joins(self.users) <= now {
+        while self.next_user().is_some_and(|joins| joins <= now) {
             self.users += 1;
         }
         (self.open + self.waiting.len() < self.users).then_some(now)
+    }
+
+    /// When the next user begins, if any has not.
+    fn next_user(&self) -> Option<Duration> {
+        let user = self.share.number(self.users as u64) as usize;
+        (self.users < self.most_open).then(|| self.load.plan.joins(user))
     }
 
     /// The next sample to start, and how late it is. Otherwise, what one that is due waits for.
@@ -238,7 +273,7 @@ impl<'l> Drive<'l> {
             self.issued += 1;
         }
         let first = self.waiting.front().ok_or(None)?;
-        if self.open >= self.load.plan.most_open() {
+        if self.open >= self.most_open {
             return Err(Some(Hold::Open));
         }
         let place = match self.engine.turn(first.sample) {
@@ -266,15 +301,15 @@ impl<'l> Drive<'l> {
         let plan = &self.load.plan;
         let arrival = match plan.rate {
             _ if self.issued == self.total || hold == Some(Hold::Open) => None,
-            Some(rate) => Some(plan.due(rate, self.issued)),
-            None => (self.users < plan.most_open()).then(|| plan.joins(self.users)),
+            Some(rate) => Some(plan.due(rate, self.share.number(self.issued))),
+            None => self.next_user(),
         };
         arrival.filter(|arrival| *arrival > now).into_iter().chain(self.closing).min()
     }
 
     fn end(&mut self, ran: Ran, number: u64, behind: Duration, now: Duration) {
         self.open -= 1;
-        if self.load.plan.rate.is_some() && self.total >= FEW {
+        if self.load.plan.rate.is_some() && self.total.saturating_mul(self.share.of) >= FEW {
             let tenth = self.total / 10;
             let which = [number < tenth, number >= self.total - tenth].iter().position(|is| *is);
             let took = Duration::from_micros(ran.result.micros);
@@ -285,7 +320,7 @@ impl<'l> Drive<'l> {
             && ran.result.decisive().is_some_and(|(_, it)| it.cause == Cause::Interrupted);
         self.driven.is_interrupted |= is_cut;
         if !is_cut {
-            self.driven.meters.add(ran, behind, now >= self.load.plan.ramp_up);
+            self.driven.meters.add(self.load, ran, behind, now >= self.load.plan.ramp_up);
         }
     }
 
@@ -297,7 +332,9 @@ impl<'l> Drive<'l> {
             elapsed: now,
             done: match self.load.plan.length {
                 Length::Time(time) => now.as_secs_f64() / time.as_secs_f64(),
-                Length::Samples(samples) => meters.samples.count as f64 / samples as f64,
+                Length::Samples(samples) => {
+                    meters.samples.count as f64 / self.share.part(samples).max(1) as f64
+                }
             },
             counts: meters.counts,
             open: self.open,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use soapstone_engine::Turn;
 use soapstone_project::Project;
 use soapstone_report::load::Limit;
@@ -13,19 +14,30 @@ const SATURATED: f64 = 0.85;
 /// What held samples up for less of the test than this is not worth a word.
 const NOTABLE: f64 = 0.05;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Hold {
     Soapstone,
     /// As many samples are open as may be.
     Open,
     /// Samples start on time, and end ever later.
     Services,
-    Turn(Turn),
+    Turn(#[serde(with = "Travelling")] Turn),
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Turn")]
+enum Travelling {
+    State(usize),
+    Wire(usize),
+    Row,
+    Chain,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Limits {
-    held: BTreeMap<Hold, Duration>,
+    held: Vec<(Hold, Duration)>,
     /// Those of the stretch that is going on.
+    #[serde(skip)]
     lately: BTreeMap<Hold, Duration>,
     /// When that began, and how long the thread had been at work by then.
     since: (Duration, Duration),
@@ -37,7 +49,24 @@ fn at_work() -> Duration {
 
 impl Limits {
     pub(crate) fn new() -> Self {
-        Self { held: BTreeMap::new(), lately: BTreeMap::new(), since: (Duration::ZERO, at_work()) }
+        Self { since: (Duration::ZERO, at_work()), ..Self::default() }
+    }
+
+    fn of(&mut self, hold: Hold) -> &mut Duration {
+        let at = self.held.binary_search_by_key(&hold, |held| held.0).unwrap_or_else(|at| {
+            self.held.insert(at, (hold, Duration::ZERO));
+            at
+        });
+        &mut self.held[at].1
+    }
+
+    /// What held one Executor up has held the whole test up.
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.since = self.since.max(other.since);
+        for (hold, time) in other.held {
+            let own = self.of(hold);
+            *own = time.max(*own);
+        }
     }
 
     pub(crate) fn hold(&mut self, hold: Hold, time: Duration) {
@@ -52,7 +81,7 @@ impl Limits {
             lately.insert(Hold::Soapstone, stretch);
             lately.remove(&Hold::Open);
         }
-        lately.into_iter().for_each(|(hold, time)| *self.held.entry(hold).or_default() += time);
+        lately.into_iter().for_each(|(hold, time)| *self.of(hold) += time);
     }
 
     /// Those that mattered, the longest first. If none did, it was `otherwise`.

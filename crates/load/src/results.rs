@@ -49,7 +49,7 @@ fn check(name: &str, holds: bool, otherwise: Outcome, actual: String) -> Check {
 }
 
 impl Load {
-    pub(crate) fn report(&self, driven: Driven<'_>) -> Report {
+    pub(crate) fn report(&self, driven: Driven) -> Report {
         let (plan, meters) = (&self.plan, &driven.meters);
         // The last sample of a rate is due one interval before the end.
         let planned = plan.span().filter(|_| !driven.is_interrupted && driven.started > 0);
@@ -98,7 +98,7 @@ impl Load {
     }
 
     /// A rate is reached if its samples started in time, and also ended as fast as they came.
-    fn pace(&self, driven: &Driven<'_>) -> Option<Pace> {
+    fn pace(&self, driven: &Driven) -> Option<Pace> {
         self.plan.rate.filter(|_| !driven.is_interrupted && driven.is_reset)?;
         let (slack, missed, behind) = (self.plan.slack(), driven.missed, driven.last_behind);
         let tenths = driven.tenths[0].percentile(50.0).zip(driven.tenths[1].percentile(0.0));
@@ -121,7 +121,7 @@ impl Load {
 
     fn measured<'d>(
         &'d self,
-        driven: &'d Driven<'_>,
+        driven: &'d Driven,
     ) -> impl Iterator<Item = (Kind, &'d str, &'d Meter)> {
         let all = self.subjects.all.iter().zip(&driven.meters.each);
         let all = all.map(|((kind, name), meter)| (*kind, name.as_str(), meter));
@@ -129,7 +129,7 @@ impl Load {
     }
 
     /// The one with the most time of its own comes first.
-    fn services(&self, driven: &Driven<'_>, window: Window) -> Vec<Service> {
+    fn services(&self, driven: &Driven, window: Window) -> Vec<Service> {
         let (project, samples) = (&self.project, driven.meters.samples.count.max(1) as f64);
         let service = |(kind, name, meter): (Kind, &str, &Meter)| {
             let Kind::Service(at) = kind else { return None };
@@ -146,15 +146,15 @@ impl Load {
         services
     }
 
-    fn checks(&self, driven: &Driven<'_>, window: Window, pace: Option<Pace>) -> Vec<Check> {
+    fn checks(&self, driven: &Driven, window: Window, pace: Option<Pace>) -> Vec<Check> {
         let (meters, mut checks) = (&driven.meters, Vec::new());
         if driven.is_interrupted {
-            checks.push(check(
-                "it runs to its end",
-                false,
-                Outcome::Undecided,
-                "interrupted".into(),
-            ));
+            let cause = match driven.lost {
+                0 => "interrupted".into(),
+                1 => "an Executor was lost, and its part is missing".into(),
+                lost => format!("{lost} Executors were lost, and their parts are missing"),
+            };
+            checks.push(check("it runs to its end", false, Outcome::Undecided, cause));
         }
         if !driven.is_reset {
             checks.push(check(
@@ -175,7 +175,9 @@ impl Load {
         }));
         checks.extend(self.thresholds.iter().map(|threshold| {
             let meter = threshold.subject.map_or(&meters.samples, |at| &meters.each[at]);
-            threshold.check(meter, window.throughput(meter))
+            let check = threshold.check(meter, window.throughput(meter));
+            // With a part missing, the figures are those of another load.
+            if driven.lost > 0 { Check { outcome: Outcome::Undecided, ..check } } else { check }
         }));
         checks
     }

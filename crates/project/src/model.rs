@@ -47,6 +47,9 @@ pub struct Project {
     pub settle: Duration,
     /// Its `vars` or one of its environments gives a secret variable a value.
     pub defines_secrets: bool,
+    /// On a server, the pool of Executors that runs it, and the one of them that it needs.
+    pub pool: Option<String>,
+    pub executor: Option<String>,
     /// On a server, what it may reach.
     pub guard: Option<Guard>,
     pub warnings: Problems,

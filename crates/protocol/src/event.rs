@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Architecture, Captured, Late, Plan, SampleResult, Sender, Verdict};
+use crate::{Architecture, Captured, Late, Locator, Plan, SampleResult, Sender, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -41,9 +41,25 @@ pub enum Event {
     Carried {
         from: Uuid,
     },
+    /// The task names a pool or an Executor that it cannot have. Nothing was sent, and it ends now.
+    Refused {
+        reason: String,
+    },
+    /// A lane's batches go to this Executor from now on. Only a Runner that has a choice says so.
+    Placed {
+        lane: usize,
+        executor: String,
+        pool: String,
+        environment: Option<String>,
+        /// The cycle since which no one else can have touched the lane's wires and state.
+        seat: u64,
+    },
     /// These samples are about to be sent. This is on disk before any of them is.
     Planned {
         cycle: u64,
+        /// A session that is spread over several Executors has a batch in flight in each lane.
+        #[serde(default, skip_serializing_if = "is_first")]
+        lane: usize,
         samples: Vec<usize>,
         /// Why they were chosen: each sentence with how many in a row it is for.
         reasons: Vec<(usize, String)>,
@@ -81,6 +97,21 @@ pub enum Event {
         /// The files that hold them.
         saved: Vec<String>,
     },
+    /// How a load test stands. The samples that have not ended yet count as skipped.
+    Loading {
+        micros: u64,
+        /// From 0 to 1.
+        done: f64,
+        counts: Counts,
+        open: usize,
+    },
+    /// A load test is over.
+    Loaded {
+        counts: Counts,
+        /// `passed`, `failed` or `undecided`.
+        result: String,
+        reports: Vec<KeptReport>,
+    },
     /// A journal without this event is of a session that crashed, or is still running.
     Finished {
         ending: Ending,
@@ -94,7 +125,24 @@ pub enum Event {
     },
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptReport {
+    pub format: String,
+    pub blob: Locator,
+}
+
+fn is_first(lane: &usize) -> bool {
+    *lane == 0
+}
+
 impl Event {
+    /// Every blob that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = &Locator> {
+        let reports = if let Self::Loaded { reports, .. } = self { &reports[..] } else { &[] };
+        let messages = self.messages().iter().map(|message| &message.blob);
+        messages.chain(reports.iter().map(|report| &report.blob))
+    }
+
     /// The messages whose blobs it names.
     pub fn messages(&self) -> &[Captured] {
         if let Self::Judged(result) = self { &result.messages } else { &[] }
@@ -195,6 +243,17 @@ impl Counts {
             Verdict::Error => &mut self.error,
             Verdict::Inconclusive => &mut self.inconclusive,
             Verdict::None => &mut self.skipped,
+        }
+    }
+
+    #[must_use]
+    pub fn and(self, more: Self) -> Self {
+        Self {
+            pass: self.pass + more.pass,
+            fail: self.fail + more.fail,
+            error: self.error + more.error,
+            inconclusive: self.inconclusive + more.inconclusive,
+            skipped: self.skipped + more.skipped,
         }
     }
 

@@ -13,7 +13,7 @@ mod verdict;
 pub mod wire;
 
 pub use error::{ServiceError, Trouble};
-pub use event::{Counts, Covered, Ending, Event, ScenarioOutline, Share, Suspect};
+pub use event::{Counts, Covered, Ending, Event, KeptReport, ScenarioOutline, Share, Suspect};
 pub use order::{chains, in_order};
 pub use outline::{Architecture, ComponentOutline, Plan, PlannedMessage, WireOutline};
 pub use policy::{Group, Halt, NetworkKind, Policy, Strategy};

@@ -118,6 +118,8 @@ pub struct RequestTestSched {
     pub update: Update,
     /// How many samples to suggest.
     pub count: usize,
+    /// Samples that are in other hands. Neither they nor the rest of their chains are suggested.
+    pub running: Vec<usize>,
     /// Seconds of the budget. Without it, the costs of the samples that have run count.
     pub spent: Option<f64>,
     pub posteriors: bool,

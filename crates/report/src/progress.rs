@@ -51,6 +51,10 @@ impl Progress {
                 ))
             }
             Event::Waiting { reason } => Some(format!("waiting: {}", printable(reason))),
+            Event::Placed { executor, pool, environment, .. } => {
+                let of = environment.as_ref().map_or(String::new(), |name| format!("{name} "));
+                Some(printable(&format!("{of}on {executor} of the pool {pool}")))
+            }
             Event::Judged(result) if result.verdict != Verdict::Pass => {
                 self.lines += 1;
                 result.decisive().filter(|_| self.lines <= LINES).map(|(interaction, finding)| {

@@ -28,6 +28,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn named(name: &str) -> Self {
+        let known = [Self::Passed, Self::Failed].into_iter().find(|one| one.name() == name);
+        known.unwrap_or(Self::Undecided)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
@@ -68,16 +73,16 @@ pub(crate) fn key(interaction: &Interaction, finding: &Finding) -> GroupKey {
     (sender, finding.cause, finding.field(), source)
 }
 
-/// Why the samples of the last batch were chosen.
+/// Why the samples that are in flight were chosen.
 #[derive(Debug, Default)]
 struct Reasons(HashMap<usize, Arc<str>>);
 
 impl Reasons {
-    fn of(samples: &[usize], reasons: &[(usize, String)]) -> Self {
+    fn add(&mut self, samples: &[usize], reasons: &[(usize, String)]) {
         let each = reasons
             .iter()
             .flat_map(|(count, reason)| std::iter::repeat_n(Arc::from(reason.as_str()), *count));
-        Self(samples.iter().copied().zip(each).collect())
+        self.0.extend(samples.iter().copied().zip(each));
     }
 }
 
@@ -126,8 +131,10 @@ pub struct Summary {
     /// No more events will come.
     is_closed: bool,
     pub(crate) standings: Vec<Standing>,
-    /// The samples of the last batch, until it has settled.
-    in_flight: Vec<usize>,
+    /// By cycle, the samples of each batch that has not settled.
+    in_flight: BTreeMap<u64, Vec<usize>>,
+    /// What a load test has come to.
+    loaded: Option<Outcome>,
     late: BTreeMap<usize, Interaction>,
     /// The results that [`close`](Self::close) made up for a batch that never settled.
     lost: Vec<SampleResult>,
@@ -172,8 +179,13 @@ impl Summary {
             Event::Shrunk { index, request, calls } => {
                 self.shrunk.insert(*index, (request.clone(), *calls));
             }
-            Event::Planned { samples, reasons, .. } => {
-                (self.in_flight, self.reasons) = (samples.clone(), Reasons::of(samples, reasons))
+            Event::Planned { cycle, samples, reasons, .. } => {
+                self.in_flight.insert(*cycle, samples.clone());
+                self.reasons.add(samples, reasons);
+            }
+            Event::Loading { counts, .. } => self.counts = *counts,
+            Event::Loaded { counts, result, .. } => {
+                (self.counts, self.loaded) = (*counts, Some(Outcome::named(result)));
             }
             Event::Compiled { image, .. } => self.image.clone_from(image),
             Event::Carried { from } => {
@@ -187,7 +199,11 @@ impl Summary {
                 self.suspects.clone_from(suspects);
                 self.course.weigh(self.counts.judged(), faulty, suspects);
             }
-            Event::Settled { .. } => self.in_flight.clear(),
+            Event::Settled { cycle } => {
+                for sample in self.in_flight.remove(cycle).unwrap_or_default() {
+                    self.reasons.0.remove(&sample);
+                }
+            }
             Event::Judged(result) => self.judge(result),
             Event::Late(Late { index, id, interaction }) => {
                 if self.is_judged(*index) && self.late.insert(*index, interaction.clone()).is_none()
@@ -207,6 +223,7 @@ impl Summary {
                 }
             }
             Event::Resumed { .. } | Event::Waiting { .. } => {}
+            Event::Placed { .. } | Event::Refused { .. } => {}
         }
     }
 
@@ -235,7 +252,7 @@ impl Summary {
     /// Takes the samples of a batch that never settled as inconclusive: any may have been sent.
     pub fn close(&mut self) {
         self.is_closed = true;
-        for index in std::mem::take(&mut self.in_flight) {
+        for index in std::mem::take(&mut self.in_flight).into_values().flatten() {
             if self.is_waiting(index) {
                 let result = SampleResult::lost(index, self.id(index));
                 self.judge(&result);
@@ -354,7 +371,7 @@ impl Summary {
         let mut reasons = Reasons::default();
         let judged = events.filter_map(move |event| match event {
             Ok(Event::Planned { samples, reasons: given, .. }) => {
-                reasons = Reasons::of(&samples, &given);
+                reasons.add(&samples, &given);
                 None
             }
             Ok(Event::Judged(mut result)) => {
@@ -403,6 +420,7 @@ impl Summary {
         let Counts { pass, fail, error, inconclusive, .. } = self.counts;
         let ended_well = matches!(self.ending, Some(Ending::Complete | Ending::Halted(_)));
         match (fail, error + inconclusive) {
+            _ if let Some(outcome) = self.loaded => outcome,
             (1.., _) => Outcome::Failed,
             (0, 0) if ended_well && pass > 0 => Outcome::Passed,
             _ => Outcome::Undecided,

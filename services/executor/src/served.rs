@@ -1,76 +1,100 @@
-//! The Executor behind its contract. It notes each batch on disk before it sends any of it, so that
-//! no crash and no repeated request can make it send a stimulus twice.
+//! The Executor behind its contract, as a member of its pool.
 
+use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
-use soapstone_host::{Call, Host, Library, PerTenant, Service, Station};
+use soapstone_host::{
+    Call, Caller, Host, Library, PerTenant, Request, Response, Service, Station, json, parameter,
+};
+use soapstone_project::Needs;
 use soapstone_protocol::wire::{
-    AbortExec, Exchange, ExecIn, ExecInitOut, ExecOut, InitExec, Nothing, RequestExec, numbers_in,
+    AbortExec, Card, Exchange, ExecInitIn, ExecInitOut, ExecOut, Head, InitExec, Nothing,
+    RequestExec,
 };
-use soapstone_protocol::{
-    Executor, InitTestExec, Locator, Outcome, RequestTestExec, ServiceError, TestExecOutcome,
-    Trouble, Uuid,
-};
+use soapstone_protocol::{Executor, InitTestExec, Outcome, Trouble, Uuid};
+use tokio::time::{sleep, timeout};
 
-use crate::ExecutorService;
+use crate::lease::{Leases, Tenure};
+use crate::{ExecutorService, RETRY};
+
+/// How long an Executor that is to stop waits for its sessions to move, and then for their teardown.
+const HANDOVER: Duration = Duration::from_secs(4);
+
+/// The pool that an Executor belongs to.
+#[derive(Debug, Clone)]
+pub struct Pool {
+    pub name: String,
+    /// Those who may use it. Empty if all may.
+    pub tenants: Vec<String>,
+}
 
 pub struct Served {
     station: Rc<Station>,
+    pool: Pool,
     tenants: PerTenant<ExecutorService<Library>>,
-}
-
-/// A session's latest batch.
-#[derive(Serialize, Deserialize)]
-struct Intent {
-    cycle: u64,
-    /// `None` while it may be in flight.
-    results: Option<Locator>,
+    leases: Leases,
+    is_leaving: Cell<bool>,
 }
 
 impl Served {
-    pub fn open(host: &Rc<Host>) -> Outcome<Self> {
-        Ok(Self { station: Station::open(host, "executor", false)?, tenants: PerTenant::default() })
+    pub fn open(host: &Rc<Host>, pool: Pool) -> Outcome<Self> {
+        Ok(Self {
+            station: Station::open(host, "executor", false)?,
+            pool,
+            tenants: PerTenant::default(),
+            leases: Leases::new(),
+            is_leaving: Cell::new(false),
+        })
     }
-}
 
-impl ExecutorService<Library> {
-    async fn once(&self, session: Uuid, input: ExecIn) -> Outcome<Locator> {
-        let (cycle, samples, key) =
-            (input.cycle, numbers_in(input.samples.as_deref())?, format!("intent/{session}"));
-        let (run, is_recall) = (self.store.run(session), input.recall == Some(true));
-        let (was_begun, may_be_sent) = match self.store.load::<Intent>(&key)?.pop() {
-            Some(latest) if latest.cycle > cycle => {
-                return Err(ServiceError::stale(cycle, latest.cycle));
-            }
-            Some(Intent { cycle: latest, results: Some(results) })
-                if latest == cycle && run.refresh(&results) =>
-            {
-                return Ok(results);
-            }
-            Some(latest) => (latest.cycle == cycle, latest.cycle == cycle),
-            // A store that was lost has no word of any batch.
-            None => (false, is_recall),
-        };
-        if self.session(session)?.idle.get().is_none() {
-            return Err(Trouble::Busy.because("the task's last batch is still running"));
+    fn executor(&self, tenant: &Arc<str>) -> Outcome<Rc<ExecutorService<Library>>> {
+        self.tenants.get(tenant, || {
+            let (library, store) = (self.station.library(tenant)?, self.station.store(tenant)?);
+            Ok(ExecutorService {
+                is_alone: false,
+                ..ExecutorService::new(library.guarded(), store)
+            })
+        })
+    }
+
+    fn card(&self) -> Card {
+        Card {
+            pool: self.pool.name.clone(),
+            tenants: self.pool.tenants.clone(),
+            sessions: self.leases.held(),
+            leaving: self.is_leaving.get(),
+            clock: self.leases.clock(),
         }
-        if !was_begun {
-            self.store.save(&key, &Intent { cycle, results: None })?;
-            self.store.flush().await?;
+    }
+
+    async fn init(&self, tenant: Arc<str>, session: Uuid, input: ExecInitIn) -> Outcome<()> {
+        self.card().admits(&tenant)?;
+        let (executor, ExecInitIn { cycle, project, jobs, seat, unsure }) =
+            (self.executor(&tenant)?, input);
+        // The wires and the state of a session whose Runner has gone are free for one that waits.
+        let wanted =
+            executor.waiting.borrow().get(&session).map(|(it, _)| Needs::of(it).exclusive());
+        for (wanted, other) in
+            wanted.iter().flat_map(|it| std::iter::repeat(it).zip(self.tenants.all()))
+        {
+            other.evict(|it| {
+                it.has_lapsed() && !Needs::of(&it.project).exclusive().is_disjoint(wanted)
+            });
         }
-        let outcome = match is_recall && !may_be_sent {
-            true => TestExecOutcome::default(),
-            false => {
-                self.request(RequestTestExec { session, cycle, samples, recall: may_be_sent })
-                    .await?
-            }
-        };
-        let results = run.put(|out| Ok(serde_json::to_writer(out, &outcome)?))?;
-        self.store.save(&key, &Intent { cycle, results: Some(results.clone()) })?;
-        self.store.flush().await?;
-        Ok(results)
+        let tenure = seat.map(|seat| Tenure {
+            seat,
+            lease: self.leases.of((tenant, session, seat)),
+            evicted: Default::default(),
+        });
+        let request = InitTestExec { session, cycle, project, jobs: jobs.unwrap_or(1).into() };
+        executor.open(request, tenure).await?;
+        if unsure == Some(true) {
+            executor.session(session)?.engine.doubt_wires();
+        }
+        cycle.map_or(Ok(()), |cycle| executor.begin(session, cycle))
     }
 }
 
@@ -81,27 +105,23 @@ impl Service for Served {
     }
 
     async fn soap(self: Rc<Self>, call: Call) -> Outcome<String> {
-        let (station, tenant) = (&self.station, call.caller.tenant.clone());
-        let executor = self.tenants.get(&tenant, || {
-            Ok(ExecutorService {
-                is_alone: false,
-                ..ExecutorService::new(station.library(&tenant)?.guarded(), station.store(&tenant)?)
-            })
-        })?;
+        let (station, tenant) = (self.station.clone(), call.caller.tenant.clone());
+        let executor = self.executor(&tenant)?;
         match &*call.content.operation.clone() {
             InitExec::OPERATION => station.undertake::<InitExec, _>(call, |session, input| {
-                let (cycle, jobs) = (input.cycle, input.jobs.unwrap_or(1).into());
-                let request = InitTestExec { session, cycle, project: input.project, jobs };
-                Ok(async move { executor.init(request).await.map(|()| ExecInitOut { cycle }) })
+                let ready = ExecInitOut { cycle: input.cycle };
+                Ok(async move { self.init(tenant, session, input).await.map(|()| ready) })
             }),
             RequestExec::OPERATION => {
                 station.undertake::<RequestExec, _>(call, |session, input| {
                     let cycle = Some(input.cycle);
                     Ok(async move {
-                        executor
-                            .once(session, input)
-                            .await
-                            .map(|results| ExecOut { cycle, results: results.0 })
+                        let results = executor.once(session, input).await?.0;
+                        Ok(ExecOut {
+                            cycle,
+                            results,
+                            leaving: self.is_leaving.get().then_some(true),
+                        })
                     })
                 })
             }
@@ -113,14 +133,55 @@ impl Service for Served {
         }
     }
 
+    /// Its card; the renewal of a lease for some `millis` from a reading of its `clock`; and how a
+    /// load test stands.
+    async fn http(
+        self: Rc<Self>,
+        caller: Caller,
+        path: &[&str],
+        request: &Request,
+    ) -> Outcome<Response> {
+        match (request.method().as_str(), path) {
+            ("GET", ["card"]) => Ok(json(&self.card())),
+            ("PUT", ["leases", task, seat]) if let Ok(seat) = seat.parse() => {
+                let [clock, millis] =
+                    ["clock", "millis"].map(|name| parameter(request, name).unwrap_or(0));
+                let key = (caller.tenant, Head::session(task), seat);
+                self.leases.renew(key, clock, Duration::from_millis(millis));
+                Ok(json(&self.card()))
+            }
+            ("GET", ["loads", task]) => {
+                let session = self.executor(&caller.tenant)?.session(Head::session(task))?;
+                Ok(json(&session.beat.borrow().clone()))
+            }
+            _ => Err(Trouble::NotFound.because("there is nothing here")),
+        }
+    }
+
     /// A session whose Runner is gone gives up its wires. If the Runner comes back, it starts it again.
     fn tidy(&self) {
         let patience = self.station.host.settings.patience;
         for executor in self.tenants.all() {
-            executor.sessions.borrow_mut().retain(|_, session| {
-                session.idle.get().is_none_or(|since| since.elapsed() < patience)
+            executor.evict(|session| match &session.tenure {
+                Some(tenure) => !tenure.lease.held_within(patience),
+                None => session.idle.get().is_some_and(|since| since.elapsed() >= patience),
             });
             executor.waiting.borrow_mut().retain(|_, (_, since)| since.elapsed() < patience);
+        }
+        self.leases.tidy();
+    }
+
+    /// Lets the Runners take their verdicts, and move their sessions to other Executors.
+    async fn drain(&self) {
+        self.is_leaving.set(true);
+        let moved = async || {
+            while self.leases.held() > 0 {
+                sleep(RETRY).await;
+            }
+        };
+        if timeout(HANDOVER, moved()).await.is_err() {
+            self.hurry();
+            timeout(HANDOVER, moved()).await.ok();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use soapstone_protocol::{Event, Outcome, Suspect};
 
-use crate::Session;
+use crate::session::Session;
 
 pub struct Sequel<'q, 's>(pub(crate) &'q mut Session<'s>);
 
@@ -23,13 +23,14 @@ impl Sequel<'_, '_> {
 
     /// The chance that each element is faulty, if the task wanted that.
     pub fn posteriors(&self) -> Vec<(String, f64)> {
-        let posteriors = self.0.last.as_ref().and_then(|last| last.posteriors.as_ref());
+        let last = self.0.last.borrow();
+        let posteriors = last.as_ref().and_then(|last| last.posteriors.as_ref());
         posteriors.map(|posteriors| posteriors.faulty.clone()).unwrap_or_default()
     }
 
     /// Adds the suspect of a failed sample that the session's own Scheduler has not seen.
     pub fn accuse(&mut self, suspect: Option<Suspect>, sample: &str) {
-        let (Some(last), Some(suspect)) = (&mut self.0.last, suspect) else { return };
+        let (Some(last), Some(suspect)) = (self.0.last.get_mut(), suspect) else { return };
         match last.suspects.iter_mut().find(|known| known.sender == suspect.sender) {
             Some(known) => {
                 known.failures += 1;

@@ -1,5 +1,7 @@
 //! [`Task`]: what a session is to do, and which verdicts it takes over from an earlier one.
 
+use std::collections::HashMap;
+
 use soapstone_project::{Component, Coverage, Project};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{
@@ -22,10 +24,13 @@ pub struct Task {
     pub(crate) scenarios: Vec<ScenarioOutline>,
     pub(crate) architecture: Architecture,
     pub(crate) plans: Vec<Plan>,
-    pub(crate) coverage: Coverage,
+    /// A load test has none.
+    pub(crate) coverage: Option<Coverage>,
     pub(crate) digest: String,
     pub(crate) strategy: Strategy,
     pub(crate) jobs: usize,
+    /// The samples of its chains, each with whether another comes after it.
+    pub(crate) links: HashMap<usize, bool>,
     pub(crate) earlier: Option<Earlier>,
 }
 
@@ -47,6 +52,10 @@ fn digest(project: &Project, environment: Option<&str>) -> String {
         (environment, &project.configuration),
         project.components.iter().map(origin).collect::<Vec<_>>(),
     ))
+}
+
+fn links(chain: &[usize]) -> impl Iterator<Item = (usize, bool)> {
+    chain.iter().enumerate().map(|(at, &sample)| (sample, at + 1 < chain.len()))
 }
 
 /// The error says how a project differs from what an earlier session ran.
@@ -97,10 +106,11 @@ impl Task {
             scenarios: project.outline(),
             architecture: outline::architecture(project),
             plans: outline::plans(project),
-            coverage: Coverage::of(project),
+            coverage: Some(Coverage::of(project)),
             digest,
             strategy,
             jobs,
+            links: project.chains.iter().flat_map(|chain| links(chain)).collect(),
             earlier,
         })
     }

@@ -68,6 +68,7 @@ fn request(
         cycle: input.cycle.unwrap_or(progress.cycle),
         update: Update { verdicts, beliefs, fixed: input.fixed, open: input.open },
         count: input.count.unwrap_or(1) as usize,
+        running: numbers_in(input.running.as_deref())?,
         spent: input.spent,
         posteriors: input.posteriors == Some(true),
         suspects: input.suspects == Some(true),

@@ -46,12 +46,15 @@ impl Session {
             )));
         }
         let schedule = &mut self.schedule;
+        if let Some(unknown) = request.running.iter().find(|&&at| at >= schedule.model.samples()) {
+            return Err(ServiceError::input(format!("there is no sample {unknown}")));
+        }
         schedule.update(&request.update).map_err(ServiceError::input)?;
         let halt = schedule.halt(request.spent);
         let (next, reasons) = if halt.is_some() || request.count == 0 {
             Default::default()
         } else {
-            schedule.next(request.count, request.spent)
+            schedule.next_beside(&request.running, request.count, request.spent)
         };
         let (mut suspects, mut flaky) = (Vec::new(), BTreeSet::new());
         if next.is_empty() || request.suspects {

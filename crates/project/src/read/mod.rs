@@ -7,6 +7,7 @@ mod call;
 mod dialect;
 mod http;
 mod message;
+mod placement;
 mod rest;
 mod samples;
 mod scenario;
@@ -185,6 +186,7 @@ pub fn load_with(
     reader.architecture(keys, location);
     let mut scenarios = reader.scenarios(keys, location);
     reader.finish_components();
+    let (pool, executor) = reader.placement(keys);
 
     for environment in keys.map("environments", &mut Problems::default()) {
         let entries = environment.value.map("").unwrap_or_default();
@@ -249,6 +251,8 @@ pub fn load_with(
         defines_secrets: defined
             .iter()
             .any(|name| Secrets::is_secret_name(name) || options.secret.contains(name)),
+        pool,
+        executor,
         guard: None,
         warnings: Problems::default(),
     };

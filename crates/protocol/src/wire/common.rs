@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use yaserde::{YaDeserialize, YaSerialize};
 
+use super::LoadInput;
 use crate::{Locator, Outcome, Sender, ServiceError, Trouble};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, YaSerialize, YaDeserialize)]
@@ -50,6 +51,10 @@ pub struct Variable {
     pub name: String,
     #[yaserde(attribute = true)]
     pub value: String,
+    /// It counts only in this one of a task's environments.
+    #[yaserde(attribute = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
 }
 
 /// A project, as uploaded files.
@@ -117,6 +122,18 @@ pub struct RunInput {
     /// The words of the command that reports quote to repeat a sample.
     #[serde(default)]
     pub command: Vec<String>,
+    /// The pool of Executors, in place of the project's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// Over how many Executors a project with no state and no wires is spread. Each has the `jobs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executors: Option<u16>,
+    /// Environments that are copies of one system. The task is spread over them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub across: Vec<String>,
+    /// Makes it a load test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<LoadInput>,
 }
 
 #[derive(

@@ -285,7 +285,11 @@ mod tests {
         let project = ProjectSource {
             entry: "a b/<c>.yaml".into(),
             file: vec![File { path: "x".into(), id: Some("0".into()), ..File::default() }; 2],
-            secret: vec![Variable { name: "p".into(), value: " \"1\"\n&\r ".into() }],
+            secret: vec![Variable {
+                name: "p".into(),
+                value: " \"1\"\n&\r ".into(),
+                environment: None,
+            }],
             only: vec!["s/1".into(), "t".into()],
             ..ProjectSource::default()
         };

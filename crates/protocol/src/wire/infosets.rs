@@ -3,7 +3,7 @@
 
 use yaserde::{YaDeserialize, YaSerialize};
 
-use super::{ProjectSource, RunInput};
+use super::{LoadInput, ProjectSource, RunInput};
 use crate::{Outcome, ServiceError};
 
 /// What an abort carries.
@@ -16,6 +16,10 @@ pub struct ExecInitIn {
     pub cycle: Option<u64>,
     pub project: ProjectSource,
     pub jobs: Option<u16>,
+    /// With one, the session sends nothing unless its Runner keeps up the lease of this seat.
+    pub seat: Option<u64>,
+    /// The callers under test may reach another Executor's wires.
+    pub unsure: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, YaSerialize, YaDeserialize)]
@@ -30,6 +34,19 @@ pub struct ExecIn {
     pub cycle: u64,
     pub samples: Option<String>,
     pub recall: Option<bool>,
+    /// The batch that is recalled was given to another Executor.
+    pub elsewhere: Option<bool>,
+    pub share: Option<LoadShare>,
+}
+
+/// In place of samples: one Executor's part of a load test.
+#[derive(Debug, Clone, Default, PartialEq, YaSerialize, YaDeserialize)]
+pub struct LoadShare {
+    #[yaserde(attribute = true)]
+    pub index: u16,
+    #[yaserde(attribute = true)]
+    pub of: u16,
+    pub load: LoadInput,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, YaSerialize, YaDeserialize)]
@@ -37,6 +54,8 @@ pub struct ExecOut {
     #[yaserde(attribute = true)]
     pub cycle: Option<u64>,
     pub results: String,
+    /// The Executor is about to stop, and waits for its sessions to be ended.
+    pub leaving: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, YaSerialize, YaDeserialize)]

@@ -7,6 +7,7 @@ mod common;
 mod exchange;
 mod infosets;
 mod scheduling;
+mod spread;
 
 pub use common::{
     Counts, Decline, File, Method, ProjectSource, RunInput, Strategy, Suspect, Variable,
@@ -17,12 +18,13 @@ pub use exchange::{
     described_method, from_xml, to_xml,
 };
 pub use infosets::{
-    ExecIn, ExecInitIn, ExecInitOut, ExecOut, Nothing, Report, ReportIn, ReportOut, RunIn, RunOut,
-    numbers, numbers_in,
+    ExecIn, ExecInitIn, ExecInitOut, ExecOut, LoadShare, Nothing, Report, ReportIn, ReportOut,
+    RunIn, RunOut, numbers, numbers_in,
 };
 pub use scheduling::{
     Chance, Failure, Origin, Reason, SampleVerdict, SchedIn, SchedInitIn, SchedInitOut, SchedOut,
 };
+pub use spread::{Card, DEFAULT_POOL, LoadInput, is_pool_name};
 
 /// The method that Soapstone's own services carry out.
 pub const RUN_METHOD: &str = "urn:soapstone:method:run";

@@ -99,6 +99,7 @@ pub struct SchedIn {
     #[yaserde(attribute = true)]
     pub cycle: Option<u64>,
     pub count: Option<u32>,
+    pub running: Option<String>,
     #[yaserde(rename = "numbersOnly")]
     pub numbers_only: Option<bool>,
     pub spent: Option<f64>,
@@ -159,14 +160,15 @@ impl SchedInitIn {
 }
 
 impl From<RequestTestSched> for SchedIn {
-    fn from(
-        RequestTestSched { cycle, update, count, spent, posteriors, suspects, chances, .. }: RequestTestSched,
-    ) -> Self {
+    fn from(request: RequestTestSched) -> Self {
+        let RequestTestSched { cycle, update, count, spent, posteriors, suspects, chances, .. } =
+            request;
         let (passed, others): (Vec<_>, Vec<_>) =
             update.verdicts.into_iter().partition(|one| one.verdict == Verdict::Pass);
         Self {
             cycle: Some(cycle),
             count: Some(count.try_into().unwrap_or(u32::MAX)),
+            running: numbers(request.running),
             numbers_only: Some(true),
             spent,
             posteriors: posteriors.then_some(true),

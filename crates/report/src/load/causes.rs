@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
-use soapstone_protocol::SampleResult;
+use soapstone_protocol::{Interaction, SampleResult};
 use soapstone_source::excerpt;
 
 use crate::Summary;
@@ -25,26 +25,60 @@ pub struct Causes {
     others: usize,
 }
 
+/// Causes as they travel between services: each with its first sample, its count and its message.
+#[derive(Serialize, Deserialize)]
+pub struct Kept(Vec<(SampleResult, Interaction, usize, Option<String>)>, usize);
+
 impl Causes {
     /// `texts` are those of the result's messages.
     pub fn add(&mut self, result: &SampleResult, texts: &[String]) {
         let findings = result.interactions.iter();
         let findings = findings.filter_map(|one| Some((key(one, one.finding.as_ref()?), one)));
         for (key, interaction) in BTreeMap::from_iter(findings.rev()) {
-            if let Some((group, _)) = self.groups.get_mut(&key) {
-                group.count += 1;
-            } else if self.groups.len() < KEPT {
-                let message = interaction.message.and_then(|at| texts.get(at));
-                let group = Group {
-                    first: result.clone(),
-                    interaction: interaction.clone(),
-                    others: Vec::new(),
-                    count: 1,
-                    inputs: Inputs::default(),
-                };
-                self.groups.insert(key, (group, message.map(|it| excerpt(it, LONGEST_MESSAGE))));
-            } else {
-                self.others += 1;
+            let message = interaction.message.and_then(|at| texts.get(at));
+            self.count(key, 1, (result, interaction, message));
+        }
+    }
+
+    fn count(
+        &mut self,
+        key: GroupKey,
+        count: usize,
+        (first, interaction, message): (&SampleResult, &Interaction, Option<&String>),
+    ) {
+        if let Some((group, _)) = self.groups.get_mut(&key) {
+            group.count += count;
+        } else if self.groups.len() < KEPT {
+            let group = Group {
+                first: first.clone(),
+                interaction: interaction.clone(),
+                others: Vec::new(),
+                count,
+                inputs: Inputs::default(),
+            };
+            self.groups.insert(key, (group, message.map(|it| excerpt(it, LONGEST_MESSAGE))));
+        } else {
+            self.others += count;
+        }
+    }
+
+    pub fn kept(&self) -> Kept {
+        let each = |(group, message): &(Group, Option<String>)| {
+            (group.first.clone(), group.interaction.clone(), group.count, message.clone())
+        };
+        Kept(self.groups.values().map(each).collect(), self.others)
+    }
+
+    /// Adds those of another part of the same test.
+    pub fn absorb(&mut self, Kept(groups, others): Kept) {
+        self.others += others;
+        for (first, interaction, count, message) in &groups {
+            if let Some(finding) = &interaction.finding {
+                self.count(
+                    key(interaction, finding),
+                    *count,
+                    (first, interaction, message.as_ref()),
+                );
             }
         }
     }

@@ -10,6 +10,7 @@ use super::{rate, tally, time};
 use crate::progress::{HEARTBEAT, bar};
 
 /// How a test stands.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Beat {
     pub elapsed: Duration,
     /// From 0 to 1.
@@ -38,7 +39,7 @@ impl Gauge {
     /// A closed pipe must not stop a test half-way, with state left behind.
     pub fn show(&mut self, beat: &Beat, out: &mut dyn Write) {
         self.bar.iter().for_each(|bar| bar.set_position((beat.done * 1000.0) as u64));
-        let (since, ended) = (beat.elapsed - self.last.0, beat.counts.judged());
+        let (since, ended) = (beat.elapsed.saturating_sub(self.last.0), beat.counts.judged());
         if since < if self.bar.is_some() { Duration::from_secs(1) } else { HEARTBEAT } {
             return;
         }

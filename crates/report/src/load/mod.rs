@@ -10,7 +10,7 @@ use serde::Serialize;
 use soapstone_protocol::{Counts, Verdict};
 
 pub use crate::terminal::tally;
-pub use causes::Causes;
+pub use causes::{Causes, Kept};
 pub use gauge::{Beat, Gauge};
 
 use crate::junit::{case, document};

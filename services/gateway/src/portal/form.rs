@@ -104,7 +104,7 @@ fn project(run: &RunInput) -> Html {
 
 fn settings(Recipe { run, secrets }: &Recipe) -> Html {
     let (source, strategy) = (&run.project, run.strategy.clone().unwrap_or_default());
-    let define = |Variable { name, value }: &Variable| variable("define", name, value);
+    let define = |Variable { name, value, .. }: &Variable| variable("define", name, value);
     let policy = |policy: Policy| {
         let name = policy.to_string();
         markup!(
