@@ -25,13 +25,14 @@ enum Kind {
     Scheduler,
     Executor,
     Reporter,
+    Hub,
 }
 
 #[derive(Args)]
 pub(crate) struct Serve {
     /// All of them in one process, if none is named
     service: Option<Kind>,
-    /// 127.0.0.1:8700 for the Gateway, and the next four ports for the others
+    /// 127.0.0.1:8700 for the Gateway, and the next five ports for the others
     #[arg(long, value_name = "ADDR", env = "SOAPSTONE_LISTEN")]
     listen: Option<String>,
     /// The address that others reach this one at, if it is not the one that it listens on
@@ -72,6 +73,12 @@ pub(crate) struct Serve {
     /// Only these tenants may use the Executor
     #[arg(long, value_name = "TENANT", value_parser = tenant, value_delimiter = ',', env = "SOAPSTONE_POOL_TENANTS")]
     pool_tenants: Vec<String>,
+    /// The hub takes work back from an agent that has been silent for so long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, env = "SOAPSTONE_HUB_LEASE")]
+    hub_lease: Duration,
+    /// The time of the suite that teams name as their `benchmark`, on the machine that they are compared with
+    #[arg(long, value_name = "TIME", env = "SOAPSTONE_HUB_BENCHMARK")]
+    hub_benchmark: Option<humantime::Duration>,
     #[command(
         flatten,
         next_help_heading = "The other services, if not at their usual ports or in this process"
@@ -94,6 +101,8 @@ struct PeerArgs {
     executor: Vec<Uri>,
     #[arg(long, value_name = "URL", value_parser = endpoint, value_delimiter = ',', env = "SOAPSTONE_REPORTER")]
     reporter: Vec<Uri>,
+    #[arg(long, value_name = "URL", value_parser = endpoint, env = "SOAPSTONE_HUB")]
+    hub: Option<Uri>,
 }
 
 #[derive(Args)]
@@ -135,7 +144,7 @@ fn tenant(name: &str) -> Result<String, String> {
 
 impl Kind {
     fn name(self) -> &'static str {
-        ["gateway", "runner", "scheduler", "executor", "reporter"][self as usize]
+        ["gateway", "runner", "scheduler", "executor", "reporter", "hub"][self as usize]
     }
 
     fn address(self) -> String {
@@ -144,7 +153,7 @@ impl Kind {
 }
 
 impl Serve {
-    pub(crate) async fn execute(self) -> Done {
+    pub(crate) async fn execute(mut self) -> Done {
         let name =
             self.service.map_or("soapstone".into(), |kind| format!("soapstone-{}", kind.name()));
         let (mut signals, _telemetry) =
@@ -167,13 +176,22 @@ impl Serve {
             keep: self.keep,
             patience: self.patience,
             lease: self.lease,
-            nats: self.nats.open(Some(self.keep), self.lease).await?,
+            nats: match self.service {
+                Some(Kind::Hub) => None,
+                _ => self.nats.open(Some(self.keep), self.lease).await?,
+            },
             max_request: self.max_request.try_into().unwrap_or(usize::MAX),
         })
         .map_err(Trouble::Usage)?;
         if host.settings.nats.is_some() && !host.has_url() && self.service != Some(Kind::Gateway) {
             let cause = "with --nats, a replica that listens on every address needs its own --url";
             return Err(Trouble::Usage(cause.into()));
+        }
+        // The same variable names the hub for a team's commands, and so may name this process.
+        self.peers.hub.take_if(|hub| hub.to_string().starts_with(&host.home()));
+        if self.peers.hub.is_none() && host.settings.nats.is_some() {
+            // There is one hub, so it is no part of a process that has replicas.
+            self.peers.hub = format!("http://{}", Kind::Hub.address()).parse().ok();
         }
         let kinds = Kind::value_variants()
             .iter()
@@ -188,8 +206,8 @@ impl Serve {
     }
 
     fn given(&self, kind: Kind) -> &[Uri] {
-        let PeerArgs { runner, scheduler, executor, reporter } = &self.peers;
-        [&[], runner.as_slice(), scheduler, executor, reporter][kind as usize]
+        let PeerArgs { runner, scheduler, executor, reporter, hub } = &self.peers;
+        [&[], runner.as_slice(), scheduler, executor, reporter, hub.as_slice()][kind as usize]
     }
 
     fn open(&self, host: &Rc<Host>, kind: Kind) -> Outcome<Rc<dyn Service>> {
@@ -213,12 +231,7 @@ impl Serve {
                 };
                 let is_known = host.settings.nats.is_none() || self.peers.runner.is_some();
                 let runner = is_known.then(|| peer(Kind::Runner));
-                soapstone_gateway::Served::open(
-                    host,
-                    runner,
-                    Peer::of(host, "hub", None),
-                    &settings,
-                )?
+                soapstone_gateway::Served::open(host, runner, peer(Kind::Hub), &settings)?
             }
             Kind::Runner => Rc::new(soapstone_runner::Served::open(
                 host,
@@ -233,6 +246,10 @@ impl Serve {
                 )?)
             }
             Kind::Reporter => Rc::new(soapstone_reporter::Served::open(host)?),
+            Kind::Hub => {
+                let (lease, benchmark) = (self.hub_lease, self.hub_benchmark.map(Into::into));
+                soapstone_hub::Served::open(host, soapstone_hub::Settings { lease, benchmark })?
+            }
         })
     }
 }

@@ -15,7 +15,7 @@ enum Part<'t> {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Age<'t> {
+pub struct Age<'t> {
     /// Without zeros at the end, so that `2` is `2.0`.
     parts: Vec<Part<'t>>,
     /// Empty for a plain number. It keeps `c++` apart from `c`.
@@ -23,7 +23,7 @@ pub(crate) struct Age<'t> {
 }
 
 impl<'t> Age<'t> {
-    pub(crate) fn of(text: &'t str) -> Self {
+    pub fn of(text: &'t str) -> Self {
         let kind = |c: char| (c.is_ascii_digit(), c.is_alphabetic());
         let (mut parts, mut rest) = (Vec::new(), text);
         while let Some(first) = rest.chars().next() {

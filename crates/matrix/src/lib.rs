@@ -26,6 +26,7 @@ mod recipe;
 mod solver;
 mod witness;
 
+pub use age::Age;
 pub use constraint::Constraint;
 pub use graph::{Component, ComponentId, Draft, Graph, Need, Release, Version, Wanted};
 pub use model::{Instance, InstanceId, Model};

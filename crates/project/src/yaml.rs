@@ -319,7 +319,17 @@ impl Entry {
         self.value.map(&self.what())
     }
 
-    /// `text` is its value, with any variables filled in. So it is for the next two.
+    /// `text` is its value, with any variables filled in. So it is for the next three.
+    pub fn flag(&self, text: &str) -> Result<bool, Problem> {
+        match &*text.to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            other => {
+                Err(self.place.error(format!("`{}` is true or false, not `{other}`", self.key)))
+            }
+        }
+    }
+
     pub fn duration(&self, text: &str) -> Result<Duration, Problem> {
         let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
         duration.ok_or_else(|| {

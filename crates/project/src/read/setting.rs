@@ -33,13 +33,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn flag(&self, entry: &Entry) -> Result<bool, Problem> {
-        match &*self.setting(entry)?.to_ascii_lowercase() {
-            "true" | "yes" | "on" => Ok(true),
-            "false" | "no" | "off" => Ok(false),
-            other => {
-                Err(entry.place.error(format!("`{}` is true or false, not `{other}`", entry.key)))
-            }
-        }
+        entry.flag(&self.setting(entry)?)
     }
 
     pub(super) fn duration(&self, entry: &Entry) -> Result<Duration, Problem> {
