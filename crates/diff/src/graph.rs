@@ -15,7 +15,7 @@ use crate::{Change, Diff, Direction, Effect, Example, Verdict};
 /// The name of a field that may have any name.
 pub(crate) const ANY_NAME: &str = "*";
 /// How many examples are sought in all, and in how many messages each.
-const MOST_EXAMPLES: usize = 1000;
+const MOST_EXAMPLES: usize = 5000;
 const MOST_MESSAGES: usize = 3;
 /// A change with more endings than this gives only their last steps.
 const MOST_ENDINGS: usize = 24;
@@ -30,6 +30,11 @@ pub(crate) trait Subject {
     type Edit;
     /// A message's top has a name of its own, so that a path need not start with its operation.
     const NAMES_ITS_TOP: bool;
+
+    /// What tells a pair that has no name of its own from its siblings, if a path should say.
+    fn qualifier<'p>(_above: &Self::Pair, _pair: &'p Self::Pair) -> Option<&'p str> {
+        None
+    }
 
     /// A message that goes down `path` and has the edit at its end, and why it is refused. `None`
     /// unless its sender's contract accepts it and the other does not.
@@ -297,8 +302,14 @@ impl<S: Subject> Graph<S> {
         });
         let roots: Vec<(usize, &Root<S::Message>)> = roots.collect();
         let (path, finding) = self.descend(&ascent, roots.first()?.0);
-        let names = path.iter().filter_map(|step| step.0).chain(finding.field.as_deref());
-        let mut names: Vec<String> = names.map(String::from).collect();
+        let mut names: Vec<String> = Vec::new();
+        for steps in path.windows(2) {
+            names.extend(steps[1].0.map(String::from));
+            if let Some((name, own)) = names.last_mut().zip(S::qualifier(steps[0].1, steps[1].1)) {
+                name.extend(["(", own, ")"]);
+            }
+        }
+        names.extend(finding.field.clone());
         if names.is_empty() || !S::NAMES_ITS_TOP {
             names.insert(0, roots[0].1.operation.to_string());
         }
@@ -375,7 +386,9 @@ impl<S: Subject> Graph<S> {
             changes.push(Change { subject, what: first.what.clone(), old, new, request, response });
         }
         changes.extend(self.outside);
-        changes.sort_by_cached_key(|change| (Reverse(change.verdict()), change.to_string()));
+        changes.sort_by_cached_key(|change| {
+            (Reverse(change.verdict()), change.to_string(), change.old.clone())
+        });
         // Each binding of an operation has its own messages.
         changes.dedup_by(|one, other| {
             let is_same = |way: Direction| {
@@ -383,7 +396,8 @@ impl<S: Subject> Graph<S> {
                     .map(|own| own.effect(way).map(|e| (e.verdict, &e.operations, &e.fields)));
                 one == other
             };
-            one.subject == other.subject
+            (&one.old, &one.new) == (&other.old, &other.new)
+                && one.subject == other.subject
                 && one.what == other.what
                 && Direction::BOTH.into_iter().all(is_same)
         });

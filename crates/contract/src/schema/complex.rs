@@ -214,6 +214,10 @@ impl<'s> Builder<'s> {
                     let group = target()?;
                     self.nested(group, |builder| builder.attributes(group, built))?;
                 }
+                // A prohibition in a group is no attribute use at all (XML Schema 1.0, 3.2.2).
+                "attribute"
+                    if holder.tag() == "attributeGroup"
+                        && child.attribute("use") == Some("prohibited") => {}
                 "attribute" => {
                     let mut declaration = target()?.declaration();
                     let fixed = child.element.attribute("fixed").map(str::to_owned);

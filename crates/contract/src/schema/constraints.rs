@@ -1,6 +1,8 @@
 //! [`Constraint`]: a rule that the validator applies and the model does not, in words that do not
 //! depend on prefixes, so that two contracts can be compared.
 
+use std::collections::BTreeSet;
+
 use soapstone_soap::Element;
 
 use super::{Declaration, Definition, Type};
@@ -79,6 +81,16 @@ impl Contract {
             Some(Constraint { text, only_refuses: child.tag() != "alternative" })
         };
         own.children().filter_map(constraint).collect()
+    }
+
+    /// The local names of the fields that keys are made of. `*` is any name.
+    pub fn keyed_names(&self) -> BTreeSet<&str> {
+        let all =
+            self.schemas.all().into_iter().flat_map(|site| self.schemas.at(site).descendants());
+        let paths = all.filter(|own| own.tag() == "field").filter_map(|own| own.attribute("xpath"));
+        let names = paths.flat_map(|path| path.split('|'));
+        let names = names.filter_map(|path| path.rsplit(['/', ':', '@']).next()).map(str::trim);
+        names.map(|name| if name == "." { "*" } else { name }).collect()
     }
 
     /// What XML Schema 1.1 adds to a type and its bases.

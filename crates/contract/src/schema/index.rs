@@ -325,8 +325,12 @@ impl<'s> Definition<'s> {
         Ok(older.map_or(target, |&older| self.schemas.at(older)))
     }
 
-    /// The definition that an attribute refers to, if the attribute is there.
+    /// The definition that an attribute refers to, if it is there and names no built-in type.
     pub(crate) fn reference(self, attribute: &str) -> Option<Result<Self, Problem>> {
-        Some(self.follow(Kind::referred(self.element, attribute)?, self.attribute(attribute)?))
+        let (kind, qname) = (Kind::referred(self.element, attribute)?, self.attribute(attribute)?);
+        // To word the error would compare the name with every other.
+        let is_builtin =
+            kind == Kind::Type && self.expand(qname).is_ok_and(|name| name.0 == ns::XSD);
+        (!is_builtin).then(|| self.follow(kind, qname))
     }
 }

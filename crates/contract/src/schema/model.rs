@@ -63,6 +63,11 @@ impl Declaration {
         Self { kind: TypeRef::Made(Arc::new(Type { site: None, ..kind })), ..self }
     }
 
+    /// The name of its type, if that is a built-in simple one.
+    pub fn builtin(&self) -> Option<&'static str> {
+        if let TypeRef::Builtin(builtin) = self.kind { Some(builtin.name) } else { None }
+    }
+
     /// What tells it from the others that its contract's schemas declare.
     pub fn id(&self) -> Option<(usize, usize)> {
         self.site.map(|site| (site.unit, site.node))

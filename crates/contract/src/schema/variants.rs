@@ -65,12 +65,12 @@ impl Contract {
 
     fn globals(&self, kind: Kind) -> impl Iterator<Item = Definition<'_>> {
         let all = self.schemas.all().into_iter().map(|site| self.schemas.at(site));
-        all.filter(move |global| Kind::of(global.element) == Some(kind) && !global.flag("abstract"))
+        all.filter(move |global| Kind::of(global.element) == Some(kind))
     }
 
     /// Those that are not abstract, in document order.
     pub fn global_elements(&self) -> impl Iterator<Item = Declaration> {
-        self.globals(Kind::Element).map(Definition::declaration)
+        self.globals(Kind::Element).filter(|own| !own.flag("abstract")).map(Definition::declaration)
     }
 
     pub fn global_attributes(&self) -> impl Iterator<Item = Declaration> {

@@ -90,7 +90,10 @@ impl Walk<'_, '_> {
         };
         let (kinds, both) = ([&*texts.0, &*texts.1], [own, &other]);
         let edit = |sender: usize, text| given(both[sender], Some(text));
-        let found = [self.values(kinds, edit), implied_values(both, kinds, false, edit)];
+        let found = [
+            self.values(Some(&own.name.local), kinds, edit),
+            implied_values(both, kinds, false, edit),
+        ];
         found.into_iter().flatten().find_map(|mut one| one.risks[usize::from(!is_sent)].take())
     }
 
@@ -101,7 +104,9 @@ impl Walk<'_, '_> {
         };
         let edit = |sender: usize, text| given(both[sender], Some(text));
         let name = label(both[0]);
-        let typed = self.values([old, new], edit).map(|one| one.of_field(&name, [(0, 1); 2]));
+        let typed = self
+            .values(Some(&both[0].name.local), [old, new], edit)
+            .map(|one| one.of_field(&name, [(0, 1); 2]));
         // A default concerns those who leave the attribute out.
         let implied = implied_values(both, [old, new], false, edit)
             .map(|one| Finding { field: Some(name), ..one });

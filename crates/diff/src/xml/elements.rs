@@ -134,7 +134,7 @@ impl Walk<'_, '_> {
                 kind.is_simple() && kind.attributes.is_empty() && kind.any_attribute.is_none()
             })
         {
-            found.extend(self.text(&kinds));
+            found.extend(self.text(Some(&both[0].name.local), &kinds));
             found.extend(constraints(each(|side| self.sides[side].assertions_of(&kinds[side]))));
         } else if kinds.iter().all(|kind| is_any(kind)) {
             self.link(node, None, Some(Key::Unused), || Pair::Plain);
@@ -149,20 +149,7 @@ impl Walk<'_, '_> {
                 );
                 self.link(node, None, Some(key), || Pair::Subtypes(pair.clone().into()));
             }
-            if kinds[0].is_abstract != kinds[1].is_abstract {
-                let what = if kinds[1].is_abstract {
-                    "its type is now abstract"
-                } else {
-                    "its type is no longer abstract"
-                };
-                let risks = risks(|sender, _| {
-                    Risk::shown_by([Edit::Least]).filter(|_| !kinds[sender].is_abstract)
-                });
-                self.graph.report(
-                    node,
-                    self.defined(Finding::new(what, risks), each(|side| Some(&*kinds[side]))),
-                );
-            } else if !kinds[0].is_abstract {
+            if !kinds.iter().all(|kind| kind.is_abstract) {
                 self.link_types(node, kinds);
             }
         }
@@ -206,9 +193,9 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn types(&mut self, node: usize, kinds: &[Arc<Type>; 2]) {
-        let mut found = Vec::from_iter(other_sort(kinds));
+        let mut found = Vec::from_iter(abstractness(kinds).or_else(|| other_sort(kinds)));
         if found.is_empty() {
-            found.extend(self.text(kinds));
+            found.extend(self.text(None, kinds));
             found.extend(encoding(kinds));
             found.extend(constraints(each(|side| self.sides[side].assertions_of(&kinds[side]))));
             self.attributes(node, kinds);
@@ -219,11 +206,13 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn text(&self, kinds: &[Arc<Type>; 2]) -> Option<Finding> {
+    fn text(&self, name: Option<&str>, kinds: &[Arc<Type>; 2]) -> Option<Finding> {
         let texts = kinds.each_ref().map(|kind| kind.text.as_deref());
         let what = match texts {
             [None, None] => return None,
-            [Some(old), Some(new)] => return self.values([old, new], |_, text| Edit::Text(text)),
+            [Some(old), Some(new)] => {
+                return self.values(name, [old, new], |_, text| Edit::Text(text));
+            }
             [None, _] => "may now hold text",
             [_, None] => "may no longer hold text",
         };
@@ -235,6 +224,7 @@ impl Walk<'_, '_> {
     /// How the types of two values differ. `edit` gives one side's value a text.
     pub(super) fn values(
         &self,
+        name: Option<&str>,
         kinds: [&Simple; 2],
         edit: impl Fn(usize, String) -> Edit,
     ) -> Option<Finding> {
@@ -249,6 +239,9 @@ impl Walk<'_, '_> {
                     value::outside(own, other).into_iter().map(|text| edit(sender, text)),
                 );
             }
+            if !value::read_alike(kinds) && self.contracts.is_keyed(receiver, name) {
+                return Risk::possible("a key may now take other values for equal");
+            }
             let is_lost = own.base() == "ID"
                 && other.base() != "ID"
                 && self.contracts.has_references(receiver);
@@ -257,6 +250,17 @@ impl Walk<'_, '_> {
         let is_same = risks.iter().all(Option::is_none) && value::read_alike(kinds);
         (!is_same).then(|| Finding::new(differences.join("; "), risks))
     }
+}
+
+fn abstractness(kinds: &[Arc<Type>; 2]) -> Option<Finding> {
+    let what = match kinds.each_ref().map(|kind| kind.is_abstract) {
+        [false, true] => "its type is now abstract",
+        [true, false] => "its type is no longer abstract",
+        _ => return None,
+    };
+    let risk =
+        |sender: usize, _| Risk::shown_by([Edit::Least]).filter(|_| !kinds[sender].is_abstract);
+    Some(Finding::new(what, risks(risk)))
 }
 
 /// One finding for two types that are too unlike to compare field by field.

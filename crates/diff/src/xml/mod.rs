@@ -11,14 +11,14 @@ pub(crate) mod tests;
 mod value;
 mod witness;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use soapstone_contract::{Contract, Declaration, Type, Wildcard};
 use soapstone_soap::Name;
 
 use crate::Diff;
-use crate::graph::{self, Graph, Origin, risks};
+use crate::graph::{self, ANY_NAME, Graph, Origin, risks};
 use crate::matching::{Matching, each};
 use witness::{Edit, Message};
 
@@ -50,7 +50,7 @@ enum Key {
     Subtypes([usize; 2], [String; 2]),
     Globals([Wildcard; 2]),
     GlobalAttributes([Wildcard; 2]),
-    /// The types that only `xsi:type` on an untyped element can bring in, as an encoding sees them.
+    /// The types that only `xsi:type` on an untyped element can bring in.
     Unused,
 }
 
@@ -58,6 +58,7 @@ struct Contracts<'c> {
     sides: [&'c Contract; 2],
     globals: OnceLock<[HashMap<Name, Declaration>; 2]>,
     has_references: OnceLock<[bool; 2]>,
+    keyed: OnceLock<[BTreeSet<&'c str>; 2]>,
 }
 
 impl Contracts<'_> {
@@ -65,6 +66,12 @@ impl Contracts<'_> {
         let by_name =
             |own: &Contract| own.global_elements().map(|one| (one.name.clone(), one)).collect();
         self.globals.get_or_init(|| self.sides.map(by_name))[side].get(name)
+    }
+
+    /// Whether a key of that side may compare the values of a field. With no name, of any field.
+    fn is_keyed(&self, side: usize, name: Option<&str>) -> bool {
+        let all = &self.keyed.get_or_init(|| self.sides.map(Contract::keyed_names))[side];
+        name.map_or(!all.is_empty(), |name| all.contains(name) || all.contains(ANY_NAME))
     }
 
     /// Whether a value of that side may have to name an `xs:ID`.
@@ -84,7 +91,12 @@ struct Walk<'w, 'c> {
 }
 
 pub(crate) fn compare(sides: [&Contract; 2]) -> Diff {
-    let contracts = Contracts { sides, globals: OnceLock::new(), has_references: OnceLock::new() };
+    let contracts = Contracts {
+        sides,
+        globals: OnceLock::new(),
+        has_references: OnceLock::new(),
+        keyed: OnceLock::new(),
+    };
     let (known, tops) = Default::default();
     let mut walk = Walk { contracts: &contracts, sides, graph: Graph::new(), known, tops };
     walk.services();
@@ -149,6 +161,15 @@ impl Walk<'_, '_> {
     }
 
     fn link_elements(&mut self, parent: usize, name: &str, both: [&Declaration; 2]) {
+        // Most elements are plain values that stay as they are, and need no pair.
+        let [old, new] = both.map(|own| (own.builtin(), own.nillable, &own.fixed, &own.default));
+        let is_plain = |side: usize| {
+            !self.sides[side].is_abstract(both[side])
+                && self.sides[side].constraints_of(both[side]).is_empty()
+        };
+        if old == new && old.0.is_some() && is_plain(0) && is_plain(1) {
+            return;
+        }
         let encoding = |side: usize| {
             let kind = self.sides[side].declared_type(both[side]).ok()?;
             kind.encoding_version().map(|version| version as u8)

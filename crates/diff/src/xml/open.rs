@@ -105,7 +105,9 @@ impl Walk<'_, '_> {
                 .collect::<Vec<_>>()
         });
         for kinds in Matching::of(unused).by(|kind| kind.name.clone()).pairs {
-            self.link_types(node, kinds);
+            if !kinds.iter().all(|kind| kind.is_abstract) {
+                self.link_types(node, kinds);
+            }
         }
     }
 }

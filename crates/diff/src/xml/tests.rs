@@ -309,6 +309,36 @@ fn subtypes_substitutes_and_keys_count_and_names_of_types_do_not() {
 }
 
 #[test]
+fn a_key_compares_values_by_their_type() {
+    let key = "<unique name='u'><selector xpath='pet'/><field xpath='id'/></unique>";
+    check_edits(
+        &wsdl(&FAMILY.replace("<!--key-->", key)),
+        &[
+            ("name='u'", "name='other'", "=="),
+            ("name='id' type='int'", "name='id' type='long'", "sb"),
+            ("name='id' type='int'", "name='id' type='double'", "ub"),
+        ],
+    );
+}
+
+#[test]
+fn a_new_namespace_is_one_change_and_hides_no_other() {
+    let old = wsdl(FAMILY);
+    let found = diff([&old, &old.replace("urn:t", "urn:u").replace("'short'", "'byte'")]);
+    let said: Vec<String> = found.changes.iter().map(ToString::to_string).collect();
+    assert_eq!(
+        said,
+        [
+            "namespace urn:t: elements that were in it are now in namespace urn:u",
+            "namespace urn:t: subtypes that were in it are now in namespace urn:u",
+            "top/pet(Dog)/@size: its type was short, and is now byte",
+        ]
+    );
+    let example = found.changes[2].request.as_ref().unwrap().example.as_ref().unwrap();
+    assert!(example.refusal.starts_with("/top/pet/@size"), "{example:?}");
+}
+
+#[test]
 fn the_binding_of_an_operation_counts() {
     let header = "<s:header message='t:h' part='h' use='literal'/>";
     check_edits(

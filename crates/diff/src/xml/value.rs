@@ -120,7 +120,10 @@ pub(super) fn differences(kinds @ [old, new]: [&Simple; 2]) -> Vec<String> {
 
 /// Whether the two give the same texts the same meaning, given that they allow the same.
 pub(super) fn read_alike([old, new]: [&Simple; 2]) -> bool {
-    old.family() == new.family() && blanking(old) == blanking(new)
+    let family = |kind: &Simple| {
+        Some(kind.family()).filter(|&own| own != Family::Integer).unwrap_or(Family::Decimal)
+    };
+    family(old) == family(new) && blanking(old) == blanking(new)
 }
 
 /// Whether it is proved that `wide` allows each text that `narrow` does.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use soapstone_contract::{
     Contract, Declaration, Member, Messages, Particle, Shape, Term, Type, Violation,
 };
-use soapstone_soap::{Envelope, Name, Tree, write_fault};
+use soapstone_soap::{Envelope, Name, Tree, escaped, write_fault};
 use soapstone_source::Limits;
 
 use super::{Contracts, Pair};
@@ -192,7 +192,7 @@ impl Level {
 
 fn levels(contract: &Contract, side: usize, path: &[Step<'_, Pair>]) -> Option<Vec<Level>> {
     let (mut levels, mut is_declared) = (Vec::<Level>::new(), true);
-    for (_, pair) in path {
+    for (at, (_, pair)) in path.iter().enumerate() {
         match (pair, levels.last_mut()) {
             (Pair::Types(kinds) | Pair::Entries(kinds), None) => {
                 let (declaration, kind) =
@@ -204,7 +204,8 @@ fn levels(contract: &Contract, side: usize, path: &[Step<'_, Pair>]) -> Option<V
                 let (declaration, declared) =
                     (both[side].clone(), contract.declared_type(&both[side]).ok()?);
                 let mut level = Level { declaration, kind: Type::clone(&declared), subtype: None };
-                if declared.is_abstract {
+                if declared.is_abstract && !matches!(path.get(at + 1), Some((_, Pair::Subtypes(_))))
+                {
                     level.become_subtype(
                         &*contract
                             .declared_type(&contract.subtypes(&both[side]).first()?.1)
@@ -338,6 +339,13 @@ impl Subject for Contracts<'_> {
     type Edit = Edit;
     const NAMES_ITS_TOP: bool = true;
 
+    fn qualifier<'p>(above: &Pair, pair: &'p Pair) -> Option<&'p str> {
+        let (Pair::Subtypes(_) | Pair::Plain, Pair::Types([old, _])) = (above, pair) else {
+            return None;
+        };
+        Some(&old.name.as_ref()?.local)
+    }
+
     fn prove(
         &self,
         message: &Message,
@@ -348,14 +356,32 @@ impl Subject for Contracts<'_> {
         let [sender, receiver] = direction.sender_first([0, 1]);
         let content = content(self.sides[sender], sender, path, edit)?;
         let text = message.write(self.sides[sender], sender, direction, content)?;
-        let tree = Tree::parse(&text, Limits::default().depth).ok()?;
-        let violations = |side: usize| message.violations(self.sides[side], side, direction, &tree);
-        let refused = violations(receiver)?;
+        let violations = |side: usize, text: &str| {
+            let tree = Tree::parse(text, Limits::default().depth).ok()?;
+            message.violations(self.sides[side], side, direction, &tree)
+        };
+        let mut refused = violations(receiver, &text).filter(|all| !all.is_empty())?;
         // Other changes may refuse it too, so the complaint nearest to the edit is the one to give.
+        if let Some(moved) = in_new_namespaces(&text, path, sender) {
+            refused.extend(violations(receiver, &moved).into_iter().flatten());
+        }
         let last = path.iter().rev().find_map(|step| step.0).unwrap_or_default();
-        let near =
-            refused.iter().rev().find(|one| one.path.split(['/', '[']).any(|step| step == last));
-        let refusal = near.or(refused.first()).map(|one| format!("{}: {}", one.path, one.cause))?;
-        violations(sender)?.is_empty().then(|| (text.clone(), refusal))
+        let is_near = |one: &&Violation| one.path.split(['/', '[']).any(|step| step == last);
+        let nearest = refused.iter().rfind(is_near).or(refused.first())?;
+        let refusal = format!("{}: {}", nearest.path, nearest.cause);
+        violations(sender, &text)?.is_empty().then_some((text, refusal))
     }
+}
+
+/// The message as it would be if its sender had moved the path to its receiver's namespaces.
+fn in_new_namespaces(text: &str, path: &[Step<'_, Pair>], sender: usize) -> Option<String> {
+    let names = path.iter().filter_map(|step| match step.1 {
+        Pair::Elements(both) => Some(both.each_ref().map(|own| &*own.name.namespace)),
+        _ => None,
+    });
+    let moved = names.filter(|both| !both.contains(&"")).fold(text.to_owned(), |text, both| {
+        let [from, to] = [sender, 1 - sender].map(|side| format!("=\"{}\"", escaped(both[side])));
+        text.replace(&from, &to)
+    });
+    (moved != text).then_some(moved)
 }
