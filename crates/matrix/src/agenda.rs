@@ -14,6 +14,8 @@ pub(crate) type WorkerId = usize;
 
 /// How much of a window is searched for a worker that holds nothing of use to it.
 const SEARCHED: usize = 4096;
+/// How many of a prefix's uses count towards its worth. Later ones are too far off.
+const USES: usize = 3;
 
 /// A preference vector without its zeros, which compares as the whole one does.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,8 +40,10 @@ type Lead = ((usize, usize), Rank, NodeId);
 struct Offer {
     /// The shallowest that may be picked now.
     nearest: Option<Mark>,
-    /// The first by rank of all that wait.
+    /// The first by rank of all that are open.
     soonest: Option<Rank>,
+    /// The first that may be built now, in the window or not, and that other open nodes stand on.
+    groundwork: Option<Rank>,
     /// How many may be picked without overlapping.
     ready: usize,
 }
@@ -49,6 +53,7 @@ struct Offer {
 struct Below {
     nearest: BTreeSet<Mark>,
     soonest: BTreeSet<Rank>,
+    groundwork: BTreeSet<Rank>,
     ready: usize,
 }
 
@@ -70,6 +75,13 @@ struct Entry {
     builders: Vec<WorkerId>,
     offer: Offer,
     below: Below,
+}
+
+impl Entry {
+    /// Whether it is being built and nobody has it, so that a task above it would build it twice.
+    fn is_awaited(&self) -> bool {
+        self.holders.is_empty() && !self.builders.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -168,15 +180,16 @@ impl Agenda {
         let entry @ Entry { below, .. } = &self.entries[node];
         let own = entry.is_open.then_some(&entry.rank);
         let soonest = own.into_iter().chain(below.soonest.first()).min().cloned();
-        // The orders of least cost wait for a prefix that is being built. Preference does not wait.
-        let is_awaited =
-            self.order.window().is_none() && entry.holders.is_empty() && !entry.builders.is_empty();
-        let (nearest, ready) = match (is_awaited, entry.is_in_window) {
-            (true, _) => (None, 0),
-            (false, true) => (Some((entry.depth, entry.rank.clone())), 1),
-            (false, false) => (below.nearest.first().cloned(), below.ready),
+        if entry.is_awaited() {
+            return Offer { soonest, ..Offer::default() };
+        }
+        let (nearest, ready) = match entry.is_in_window {
+            true => (Some((entry.depth, entry.rank.clone())), 1),
+            false => (below.nearest.first().cloned(), below.ready),
         };
-        Offer { nearest, soonest, ready }
+        let own = own.filter(|_| !below.soonest.is_empty());
+        let groundwork = own.into_iter().chain(below.groundwork.first()).min().cloned();
+        Offer { nearest, soonest, groundwork, ready }
     }
 
     /// Passes a node's change on towards the root.
@@ -192,6 +205,7 @@ impl Agenda {
             let below = parent.map_or(&mut self.root, |parent| &mut self.entries[parent].below);
             exchange(&mut below.nearest, old.nearest, new.nearest);
             exchange(&mut below.soonest, old.soonest, new.soonest);
+            exchange(&mut below.groundwork, old.groundwork, new.groundwork);
             below.ready = below.ready + new.ready - old.ready;
             let Some(parent) = parent else { return };
             let after = self.lead(parent);
@@ -287,23 +301,47 @@ impl Agenda {
                 Some(rank.1)
             }
             (_, Some((_, rank, _)), _) => Some(rank.1),
-            (Aim::Cheapest, None, _) => {
-                let window = self.window.iter().take(SEARCHED);
-                window.map(|rank| rank.1).min_by_key(|&node| self.overlap(node))
-            }
+            (Aim::Cheapest, None, _) => self.pick_afar(present),
             (_, None, _) => shallowest.map(|(_, rank)| rank.1),
         }
     }
 
-    /// A worker's prefixes, the one that it will miss least first.
+    /// By preference, for a worker that holds nothing of use to the window.
+    ///
+    /// The paper has it build a prefix that another is building, which only adds work. Here it
+    /// passes over such tasks, but by no more than there are workers, since so many would overtake
+    /// each other anyway. Further on it builds only prefixes, which end no configuration early.
+    fn pick_afar(&self, present: usize) -> Option<NodeId> {
+        let is_free = |rank: &&Rank| !self.descent(rank.1).any(Entry::is_awaited);
+        let window = self.window.iter().filter(is_free).take(SEARCHED);
+        let best =
+            self.root.nearest.first().and_then(|_| window.min_by_key(|rank| self.overlap(rank.1)));
+        let next = || self.later.iter().take(present).find(is_free);
+        best.or_else(next).or(self.root.groundwork.first()).map(|rank| rank.1)
+    }
+
+    /// Roughly the builds that a held prefix will save, where preference comes back to it again and
+    /// again. It is worth half if its next task can start from a longer one.
+    fn worth(&self, node: NodeId, next: NodeId) -> usize {
+        let saved = 1 + self.descent(node).skip(1).take_while(|one| one.holders.is_empty()).count();
+        let is_best = self
+            .descent(next)
+            .find(|one| !one.holders.is_empty())
+            .is_some_and(|one| one.rank.1 == node);
+        saved * self.entries[node].below.soonest.len().min(USES) * (1 + usize::from(is_best))
+    }
+
+    /// A worker's prefixes, the one that it will miss least first: those that no work is left for,
+    /// then those that can be fetched again, and then the rest.
     pub(crate) fn least_useful(&self, worker: WorkerId) -> Vec<NodeId> {
         let mut held: Vec<(&NodeId, &u64)> = self.workers[worker].nodes.iter().collect();
         held.sort_by_cached_key(|&(&node, &used)| {
             let entry = &self.entries[node];
             let soonest = entry.below.soonest.first();
             // Only preference says when a prefix is needed next.
-            let needed = soonest.filter(|_| self.order.window().is_some()).map(Reverse);
-            (soonest.is_some(), entry.holders.len() == 1, needed, used)
+            let next = soonest.filter(|_| self.order.window().is_some());
+            let worth = next.map(|next| (self.worth(node, next.1), Reverse(next)));
+            (soonest.is_some(), entry.holders.len() == 1, worth, used)
         });
         held.into_iter().map(|(&node, _)| node).collect()
     }

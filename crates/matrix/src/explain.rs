@@ -1,8 +1,8 @@
 //! [`Explanation`]: the fewest versions that a failure has, and nothing that passed has.
 //!
-//! A failure's own version is always one of them. The others are sought among those that it directly
-//! needs, since every combination of those is tested; only if the same instance also passed are they
-//! sought among all that it was built on.
+//! A failure's own version is always one of them. The others are first sought among those that it
+//! directly needs, since every combination of those is tested. Versions further down are only
+//! sampled, so a set that has one wins only by explaining more failures.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -11,6 +11,8 @@ use crate::{InstanceId, Model, Outcome, Release};
 
 /// How many sets are tried for one failure, before one from which nothing can be left out will do.
 const TRIED: usize = 5000;
+/// The same for the sets that reach further down, which are then done without.
+const TRIED_BELOW: usize = 200;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Explanation {
@@ -18,10 +20,8 @@ pub struct Explanation {
     pub release: Release,
     /// What it fails with. Empty if it never passed, or is unsteady.
     pub with: Vec<Release>,
-    /// The sets that are as small, and explain all the same failures.
+    /// The other sets that explain all the same failures, and are no larger.
     pub alternatives: Vec<Vec<Release>>,
-    /// Versions further down, each of which is under all these failures and under no pass.
-    pub indirect: Vec<Release>,
     /// It also passed on the very same versions, so no set explains it.
     pub is_unsteady: bool,
     /// False if the search was cut short, and a smaller set may exist.
@@ -56,106 +56,108 @@ impl<'a> Passes<'a> {
         let bits: Vec<&Vec<u64>> =
             set.iter().map(|one| self.having.get(one)).collect::<Option<_>>()?;
         (0..self.under.len().div_ceil(64)).find_map(|word| {
-            let common = bits.iter().fold(u64::MAX, |common, bits| common & bits[word]);
-            (common != 0).then(|| self.under[word * 64 + common.trailing_zeros() as usize])
+            let common = bits.iter().try_fold(u64::MAX, |common, bits| {
+                Some(common & bits[word]).filter(|all| *all != 0)
+            })?;
+            Some(self.under[word * 64 + common.trailing_zeros() as usize])
         })
     }
 
-    /// The smallest subsets of `all` that no pass has, and whether they are sure to be smallest.
-    fn smallest(&self, all: &[Release]) -> (Vec<Set>, bool) {
-        let without = |set: &[Release], gone: Release| -> Set {
-            set.iter().copied().filter(|&one| one != gone).collect()
-        };
+    /// The smallest subsets of `all` that no pass has, if trying so many finds them.
+    fn smallest(&self, all: &[Release], most_tried: usize) -> Option<Vec<Set>> {
         // A version that is the only difference from some pass is in every set.
         let forced = all.iter().copied().filter(|&one| self.against(&without(all, one)).is_some());
         let (mut level, mut tried) = (BTreeSet::from([forced.collect::<Set>()]), 0);
-        while !level.is_empty() && tried + level.len() <= TRIED {
+        while !level.is_empty() && tried + level.len() <= most_tried {
             tried += level.len();
-            let (mut found, mut next) = (Vec::new(), BTreeSet::new());
-            for set in level {
-                let Some(pass) = self.against(&set) else {
-                    found.push(set);
-                    continue;
-                };
-                // Any larger set that explains must differ from this pass.
-                next.extend(all.iter().filter(|one| !pass.contains(one)).map(|&one| {
-                    let mut larger = set.clone();
-                    larger.insert(set.partition_point(|&other| other < one), one);
-                    larger
-                }));
+            let passes: Vec<_> = level.iter().map(|set| self.against(set)).collect();
+            if passes.contains(&None) {
+                let found = level.into_iter().zip(passes).filter(|(_, pass)| pass.is_none());
+                return Some(found.map(|(set, _)| set).collect());
             }
-            if !found.is_empty() {
-                return (found, true);
-            }
-            level = next;
+            // Any larger set that explains must differ from the pass that refutes this one.
+            let larger = level.iter().zip(passes.into_iter().flatten()).flat_map(|(set, pass)| {
+                all.iter()
+                    .filter(|one| !pass.contains(one))
+                    .map(|&one| sorted(set.iter().chain([&one])))
+            });
+            level = larger.collect();
         }
-        let minimal = all.iter().fold(all.to_vec(), |set, &one| {
+        None
+    }
+
+    /// A subset of `all` that no pass has, and from which nothing can be left out.
+    fn minimal(&self, all: &[Release]) -> Set {
+        all.iter().fold(all.to_vec(), |set, &one| {
             Some(without(&set, one)).filter(|less| self.against(less).is_none()).unwrap_or(set)
-        });
-        (vec![minimal], false)
+        })
     }
 }
 
-struct Failure<'a> {
-    entry: &'a Entry,
-    /// Empty if it is unsteady.
+fn sorted<'a>(releases: impl IntoIterator<Item = &'a Release>) -> Set {
+    BTreeSet::from_iter(releases).into_iter().copied().collect()
+}
+
+fn without(set: &[Release], gone: Release) -> Set {
+    set.iter().copied().filter(|&one| one != gone).collect()
+}
+
+struct Failure {
+    instance: InstanceId,
+    /// Those of direct needs come first. Empty if it is unsteady.
     sets: Vec<Set>,
     is_smallest: bool,
 }
 
-fn failure<'a>(model: &Model, passes: &Passes<'_>, entry: &'a Entry) -> Failure<'a> {
-    let sorted =
-        |releases: &[Release]| BTreeSet::from_iter(releases).into_iter().copied().collect();
-    let scopes: [Set; 2] = [&model.instances()[entry.instance].needs, &entry.under[..]].map(sorted);
-    let scope = scopes.iter().find(|scope| passes.against(scope).is_none());
-    let (sets, is_smallest) = scope.map_or((Vec::new(), true), |scope| passes.smallest(scope));
-    Failure { entry, sets, is_smallest }
-}
-
-fn explanation(
-    model: &Model,
-    passes: &Passes<'_>,
-    with: Option<&Set>,
-    failures: &[&Failure<'_>],
-) -> Explanation {
-    let first = failures[0];
-    let release = first.entry.release;
-    let is_alternative =
-        |set: &&Set| Some(*set) != with && failures.iter().all(|one| one.sets.contains(set));
-    let alternatives: Vec<Set> = first.sets.iter().filter(is_alternative).cloned().collect();
-    let is_indirect = |one: &Release| {
-        let is_named = with.into_iter().chain(&alternatives).any(|set| set.contains(one));
-        !is_named
-            && model.is_below(one.component, release.component)
-            && passes.against(&[*one]).is_none()
-            && failures.iter().all(|failure| failure.entry.under.contains(one))
+fn failure(model: &Model, passes: &Passes<'_>, entry: &Entry) -> Failure {
+    let direct = sorted(&model.instances()[entry.instance].needs);
+    let is_below = |one: &&Release| model.is_below(one.component, entry.release.component);
+    let below = sorted(entry.under.iter().filter(is_below).chain(&direct));
+    let mut failure = Failure { instance: entry.instance, sets: Vec::new(), is_smallest: true };
+    // Where the same instance also passed, even a version that it does not need may be the cause.
+    let scopes = [&direct, &below, &sorted(&entry.under)];
+    let Some(scope) = scopes.into_iter().find(|scope| passes.against(scope).is_none()) else {
+        return failure;
     };
-    let under = first.entry.under.iter().filter(|_| with.is_some_and(|with| !with.is_empty()));
-    Explanation {
-        release,
-        with: with.cloned().unwrap_or_default(),
-        indirect: under.copied().filter(is_indirect).collect(),
-        alternatives,
-        is_unsteady: with.is_none(),
-        is_smallest: failures.iter().all(|one| one.is_smallest),
-        failures: failures.iter().map(|one| one.entry.instance).collect(),
+    let smallest = passes.smallest(scope, TRIED);
+    failure.is_smallest = smallest.is_some();
+    failure.sets = smallest.unwrap_or_else(|| vec![passes.minimal(scope)]);
+    if scope.len() < below.len() && !failure.sets[0].is_empty() {
+        let mut further = passes.smallest(&below, TRIED_BELOW).unwrap_or_default();
+        further.retain(|set| !failure.sets.contains(set));
+        failure.sets.extend(further);
     }
+    failure
 }
 
-/// Those of one version. Of a failure's smallest sets, the one that most failures share stands for it.
-fn of_release(model: &Model, entries: &[&Entry]) -> Vec<Explanation> {
+/// Those of one version. Of a failure's sets, the one that most failures share stands for it.
+fn of_release(model: &Model, release: Release, entries: &[&Entry]) -> Vec<Explanation> {
     let with = |outcome: Outcome| entries.iter().filter(move |one| one.outcome() == outcome);
     let passes = Passes::of(with(Outcome::Passed).map(|one| &one.under[..]).collect());
     let mut seen = HashSet::new();
     let failed = with(Outcome::Failed).filter(|one| seen.insert(one.instance));
-    let failures: Vec<Failure<'_>> = failed.map(|one| failure(model, &passes, one)).collect();
+    let failures: Vec<Failure> = failed.map(|one| failure(model, &passes, one)).collect();
     let mut shares: HashMap<&Set, usize> = HashMap::new();
     failures.iter().flat_map(|one| &one.sets).for_each(|set| *shares.entry(set).or_default() += 1);
-    let mut groups: BTreeMap<Option<&Set>, Vec<&Failure<'_>>> = BTreeMap::new();
+    let mut groups: BTreeMap<Option<&Set>, Vec<&Failure>> = BTreeMap::new();
     for one in &failures {
         groups.entry(one.sets.iter().rev().max_by_key(|set| shares[set])).or_default().push(one);
     }
-    groups.into_iter().map(|(with, own)| explanation(model, &passes, with, &own)).collect()
+    let explanation = |(with, own): (Option<&Set>, Vec<&Failure>)| {
+        let is_alternative = |set: &&Set| {
+            with.is_some_and(|with| *set != with && set.len() <= with.len())
+                && own.iter().all(|one| one.sets.contains(set))
+        };
+        Explanation {
+            release,
+            with: with.cloned().unwrap_or_default(),
+            alternatives: own[0].sets.iter().filter(is_alternative).cloned().collect(),
+            is_unsteady: with.is_none(),
+            is_smallest: own.iter().all(|one| one.is_smallest),
+            failures: own.iter().map(|one| one.instance).collect(),
+        }
+    };
+    groups.into_iter().map(explanation).collect()
 }
 
 /// Each failure is in one. Those that explain most come first.
@@ -163,7 +165,8 @@ pub(crate) fn explanations(model: &Model, history: &History) -> Vec<Explanation>
     let mut releases: BTreeMap<Release, Vec<&Entry>> = BTreeMap::new();
     history.entries.iter().for_each(|one| releases.entry(one.release).or_default().push(one));
     releases.retain(|_, own| own.iter().any(|one| one.outcome() == Outcome::Failed));
-    let mut all: Vec<_> = releases.values().flat_map(|own| of_release(model, own)).collect();
+    let mut all: Vec<_> =
+        releases.iter().flat_map(|(&release, own)| of_release(model, release, own)).collect();
     all.sort_by_key(|one| (std::cmp::Reverse(one.failures.len()), one.with.len()));
     all
 }

@@ -313,6 +313,23 @@ fn hybrid_order_waits_for_a_prefix_and_then_fetches_it() {
 }
 
 #[test]
+fn strict_preference_builds_no_prefix_twice_and_runs_ahead_only_to_build_prefixes() {
+    let model = model(
+        "prefer: [a, b, c]\ncomponents: {a: {versions: [1], needs: [b, c]}, b: {versions: [1, 2]}, c: {versions: [1, 2, 3, 4, 5, 6, 7, 8], needs: [b]}}",
+    );
+    let mut all = coordinator(&model, Order::default(), Vec::new());
+    let mut path = |worker: &str| match all.next(worker) {
+        Next::Task(task) => {
+            task.steps.into_iter().map(|step| step.component + &step.version).collect()
+        }
+        _ => String::from("wait"),
+    };
+    // Workers join as they ask, so there are too few to look past all that awaits `b 2`.
+    let paths = ["one", "two", "three"].map(&mut path);
+    assert_eq!(paths, ["b2c8a1", "b1c8", "wait"]);
+}
+
+#[test]
 fn an_instance_that_loses_three_workers_is_not_judged_and_is_tried_again_by_the_next_run() {
     let model = model("components: {a: {versions: [1], needs: [b]}, b: {versions: [1]}}");
     let mut all = coordinator(&model, Order::default(), Vec::new());
@@ -375,6 +392,12 @@ fn a_failure_is_explained_by_the_fewest_versions() {
     assert_eq!(with(SMALL, &["app 1*", "db 2", "lib 1"]), ["app 1: db 2 + lib 1"]);
     let paired = format!("{SMALL}\nconstraints: [db.version == lib.version]");
     assert_eq!(with(&paired, &["app 2*", "lib 2"]), ["app 2: db 2 or lib 2"]);
+    // The application needs the compiler directly or through the library, and fails either way.
+    let indirect = "components:
+      app: {versions: [1], needs: [{oneOf: [cc, lib]}]}
+      lib: {versions: [1], needs: [cc]}
+      cc: {versions: [1, 2]}";
+    assert_eq!(with(indirect, &["app 1*", "cc 2"]), ["app 1: cc 2"]);
 }
 
 #[test]
@@ -405,22 +428,23 @@ fn explanations_are_those_that_trying_every_subset_finds() {
                 Vec::from_iter(set.iter().map(|&one| history::named(&model, one)))
             };
             let direct = named(&model.instances()[failure].needs);
-            let scope = if explains(&direct) { &direct } else { &record.under };
-            let subset = |bits: usize| {
-                Vec::from_iter(
-                    (0..scope.len()).filter(|at| bits >> at & 1 == 1).map(|at| scope[at].clone()),
-                )
+            let mut below = record.under.clone();
+            below.retain(|own| {
+                model.is_below(model.component(&own.component).unwrap(), one.release.component)
+            });
+            let least = |scope: &Vec<Named>| {
+                let subset = |bits: usize| (0..scope.len()).filter(move |at| bits >> at & 1 == 1);
+                let subsets = (0..1 << scope.len())
+                    .map(|bits| subset(bits).map(|at| scope[at].clone()).collect());
+                subsets.filter(explains).map(|set| set.len()).min()
             };
-            let least =
-                (0..1 << scope.len()).map(subset).filter(explains).map(|set| set.len()).min();
-            assert_eq!(least, (!one.is_unsteady).then_some(one.with.len()), "seed {seed}");
-            for set in [&one.with]
-                .into_iter()
-                .chain(&one.alternatives)
-                .filter(|_| !one.is_unsteady)
-                .map(|set| named(set))
-            {
-                assert!(explains(&set) && set.iter().all(|one| scope.contains(one)));
+            let sizes = [least(&direct), least(&below).or(least(&record.under))];
+            assert_eq!(one.is_unsteady, sizes == [None; 2], "seed {seed}");
+            let sets =
+                [&one.with].into_iter().chain(&one.alternatives).filter(|_| !one.is_unsteady);
+            for set in sets.map(|set| named(set)) {
+                assert!(explains(&set) && set.iter().all(|one| record.under.contains(one)));
+                assert!(sizes.contains(&Some(set.len())), "seed {seed}");
             }
             checked += 1;
         }

@@ -64,7 +64,7 @@ pub(super) fn write(findings: &Findings, out: &mut dyn Write) -> io::Result<()> 
         let set = |with: &Vec<Release>| versions(model, with.iter().chain([&one.release]));
         json!({"summary": summary, "component": model.names(one.release).0, "versions": set(&one.with),
             "alternatives": one.alternatives.iter().map(set).collect::<Vec<_>>(),
-            "indirect": versions(model, &one.indirect), "unsteady": one.is_unsteady,
+            "unsteady": one.is_unsteady,
             "smallest": one.is_smallest, "failures": one.failures.len()})
     });
     list("explanations", explanations, out)?;

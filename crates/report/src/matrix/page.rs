@@ -22,7 +22,7 @@ use crate::{blocks, markup, number};
 /// How many explanations have a card, how many of those are open, and how many failures each lists.
 const CARDS: usize = 100;
 const OPEN: usize = 3;
-const LISTED: usize = 10;
+const LISTED: usize = 3;
 /// How many components have a table, and the most rows, columns and cells of all of them.
 const TABLES: usize = 60;
 const ROWS: usize = 30;
@@ -89,7 +89,7 @@ fn card(findings: &Findings, at: usize, one: &Explanation) -> Html {
         (at < OPEN).then_some(" open"),
         words::explanation(model, one),
         words::instances(one.failures.len()),
-        (!one.alternatives.is_empty()).then_some(", with other explanations as small"),
+        (!one.alternatives.is_empty()).then_some(", and other sets fit too"),
         facts([("failed", failed)].into_iter().chain(lines)),
         tail.within(|tail| markup!("<pre class='message'>{}</pre>", tail))
     )
@@ -110,7 +110,7 @@ fn cell(tally: &Tally) -> Cell {
     let Progress { passed, instances, .. } = tally.progress;
     Cell {
         verdict: tally.verdict(),
-        text: if instances > 1 {
+        text: if instances > 1 && passed < instances {
             format!("{}/{}", number(passed), number(instances))
         } else {
             String::new()
@@ -152,7 +152,7 @@ fn tables(findings: &Findings, all: &[Pairs]) -> (Html, usize) {
         .map(|(verdict, words)| markup!("<li class='count {}'>{}</li>", verdict, words));
     let tables = markup!(
         "<p class='soft'>Each version against those that it directly needs. \
-         A cell with several instances says how many of them passed.</p>\
+         A cell says how many of its instances passed, unless all did.</p>\
          <ul class='legend'>{}</ul><div class='grids'>{}</div>{}",
         legend.collect::<Html>(),
         cards,

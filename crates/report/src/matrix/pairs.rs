@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use soapstone_matrix::{ComponentId, Findings, Progress, Release};
 use soapstone_protocol::Verdict;
 
+use crate::counted;
+
 /// A version and one that it needs. With `None`, it stands for all of the version's instances.
 type Pair = (Release, Option<Release>);
 
@@ -55,13 +57,14 @@ pub(super) struct Pairs {
 pub(super) struct Frame {
     pub(super) rows: Vec<Release>,
     pub(super) columns: Vec<Release>,
-    left_out: usize,
+    left_out: [usize; 2],
 }
 
 impl Frame {
     pub(super) fn note(&self) -> Option<String> {
-        (self.left_out > 0)
-            .then(|| format!("and {} more rows and columns", crate::number(self.left_out)))
+        let sides = self.left_out.into_iter().zip(["row", "column"]).filter(|side| side.0 > 0);
+        let sides: Vec<String> = sides.map(|(count, side)| counted(count, side)).collect();
+        (!sides.is_empty()).then(|| format!("Left out: {}", sides.join(" and ")))
     }
 }
 
@@ -102,8 +105,7 @@ impl Pairs {
 
     /// Where there are too many versions, those with failures are kept, and then the newest.
     pub(super) fn frame(&self, most_rows: usize, most_columns: usize) -> Frame {
-        let mut left_out = 0;
-        let mut keep = |most: usize, side: &dyn Fn(&Pair) -> Option<Release>| {
+        let keep = |most: usize, side: &dyn Fn(&Pair) -> Option<Release>| {
             let mut interests = BTreeMap::new();
             for (release, cell) in
                 self.cells.iter().filter_map(|(pair, cell)| Some((side(pair)?, cell)))
@@ -113,14 +115,14 @@ impl Pairs {
             }
             let mut all: Vec<Release> = interests.keys().copied().collect();
             all.sort_by_key(|one| Reverse((interests[one], one.version)));
-            left_out += all.len().saturating_sub(most);
+            let left_out = all.len().saturating_sub(most);
             all.truncate(most);
             all.sort_unstable();
-            all
+            (all, left_out)
         };
-        let rows = keep(most_rows, &|pair| Some(pair.0));
-        let columns =
+        let (rows, more_rows) = keep(most_rows, &|pair| Some(pair.0));
+        let (columns, more_columns) =
             keep(most_columns, &|pair| pair.1.filter(|_| rows.binary_search(&pair.0).is_ok()));
-        Frame { rows, columns, left_out }
+        Frame { rows, columns, left_out: [more_rows, more_columns] }
     }
 }

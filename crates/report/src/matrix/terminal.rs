@@ -20,7 +20,7 @@ const ROWS: usize = 12;
 const COLUMNS: usize = 14;
 const LONGEST: usize = 14;
 /// How many failures are shown with the end of their log.
-const IN_FULL: usize = 5;
+const IN_FULL: usize = 8;
 
 fn symbol(verdict: Verdict) -> &'static str {
     match verdict {
@@ -73,12 +73,12 @@ fn table(findings: &Findings, pairs: &Pairs, out: &mut dyn Write) -> io::Result<
 
 fn tables(findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
     let mut all = Pairs::all(findings);
-    // One that needs nothing and passed has nothing to show.
-    all.retain(|one| {
-        let progress = one.whole.progress;
-        progress.passed < progress.instances
-            || !findings.model.components[one.component].needs.is_empty()
-    });
+    let is_clean = |one: &Pairs| one.whole.progress.passed == one.whole.progress.instances;
+    // Where something did not pass, the rest would only distract.
+    match all.iter().all(is_clean) {
+        true => all.retain(|one| !findings.model.components[one.component].needs.is_empty()),
+        false => all.retain(|one| !is_clean(one)),
+    }
     let mut shown = BTreeSet::new();
     for pairs in all.iter().take(TABLES) {
         shown.extend(table(findings, pairs, out)?);

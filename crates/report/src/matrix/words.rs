@@ -75,10 +75,8 @@ pub(super) fn explanation(model: &Model, one: &Explanation) -> String {
 /// What else may explain the same failures, with labels.
 pub(super) fn doubts(model: &Model, one: &Explanation) -> Vec<(&'static str, String)> {
     let sets = some(one.alternatives.iter().map(|set| together(model, set)), ", or with ");
-    let below = some(one.indirect.iter().map(|&one| release(model, one)), ", or ");
     let doubts = [
         (!sets.is_empty(), "or", format!("with {sets}: the results fit that equally well")),
-        (!below.is_empty(), "below", format!("{below}: under all of these, and under no pass")),
         (!one.is_smallest, "note", "none can be left out, but a smaller set may exist".into()),
     ];
     doubts.into_iter().filter(|doubt| doubt.0).map(|(_, label, text)| (label, text)).collect()
