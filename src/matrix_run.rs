@@ -146,7 +146,10 @@ impl MatrixRun {
         let inputs = inputs(&disk, &model, image, is_here)?;
         say(&inputs.warnings.to_string());
         match &self.server {
-            Some(server) => Err(Trouble::Usage(server.to_string())),
+            Some(server) => {
+                let sources = disk.sources(&model, &inputs).map_err(Trouble::Usage)?;
+                self.execute_at(server, sources, reports).await
+            }
             None => self.execute_here(model, order, &disk, inputs, &state, reports).await,
         }
     }
@@ -171,8 +174,7 @@ impl MatrixRun {
         })?;
         let (folder, key) = (Ledger::folder(state, &disk.file), disk.location().key());
         let _turn = turn(&store, key.rsplit('/').next().unwrap_or(&key)).await?;
-        let door_state = tempfile::tempdir_in(store.root())?;
-        let host = self.door.host(door_state.path())?;
+        let host = self.door.host(&folder.join("listener"))?;
 
         let mut entries =
             Ledger::read(&folder).map_err(|error| Trouble::Usage(error.to_string()))?;

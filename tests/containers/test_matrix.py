@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from test_compose import ROOT, SOAPSTONE, docker, stand_in, works
@@ -13,12 +12,13 @@ from test_compose import ROOT, SOAPSTONE, docker, stand_in, works
 TOOLS = ("sh", "mkdir", "chmod", "sleep", "cat")
 
 
-@pytest.fixture(scope="module")
-def image():
+@pytest.fixture
+def image(request):
+    """It has the executable only where a test asks for that, since it is slow to save."""
     if not works("docker", "info"):
         pytest.skip("no Docker engine runs here")
     programs = {f"bin/{name}": shutil.which(name) for name in TOOLS}
-    programs["bin/soapstone"] = SOAPSTONE
+    programs |= getattr(request, "param", {})
     tag = stand_in(f"soapstone-test-matrix-{os.getpid()}", programs, programs.values())
     yield tag
     # This fails if an image or a container that was made from it is left.
@@ -57,53 +57,58 @@ def matrix(tmp_path, image):
 
     yield start
     for process in processes:
-        process.kill()
+        process.terminate()
         process.wait()
     eventually(lambda: not containers(image))
-    (tmp_path / "none.yaml").write_text("components: {a: {versions: [x, y]}}")
+    (tmp_path / "none.yaml").write_text("components: {a: {versions: [x, y], build: sh}}")
     options = ["--image", image, "--cache", "0", "--workers", "2", "--again", "all"]
     assert start("run", "none.yaml", *options).wait() == 0
     assert prefixes(tmp_path) == []
 
 
-def on_two_workers(matrix, file: Path, image, port):
-    address = f"127.0.0.1:{port}"
+@pytest.mark.parametrize("image", [{"bin/soapstone": SOAPSTONE}], indirect=True, ids=["bank"])
+def test_the_example_finds_its_incompatibility_on_two_workers(matrix, image, port, tmp_path):
+    address, example = f"127.0.0.1:{port()}", ROOT / "examples/matrix/bank"
     options = ["--image", image, "--state", "results", "--json", "report.json"]
-    run = matrix("run", file, "--listen", address, *options)
+    run = matrix("run", example, "--listen", address, *options)
     workers = [matrix("worker", f"http://{address}", "--name", name) for name in ("one", "two")]
     said = run.communicate()[0]
-    assert [worker.wait() for worker in workers] == [0, 0], said
-    assert "(one, " in said and "(two, " in said and not containers(image)
-    return run.returncode, said
+    assert run.returncode == 1 and "(one, " in said and "(two, " in said, said
+    report = json.loads((tmp_path / "report.json").read_text())
+    causes = [one["versions"] for one in report["explanations"]]
+    assert (causes, report["counts"]["passed"]) == ([{"gate": "1.0", "accounts": "2.0"}], 12)
+    assert [worker.wait() for worker in workers] == [0, 0]
+    assert prefixes(tmp_path) and not containers(image)
 
 
-def test_the_example_finds_its_incompatibility(matrix, image, port, tmp_path):
-    code, said = on_two_workers(matrix, ROOT / "examples/matrix/bank", image, port())
-    failures = [line.split(" (")[0] for line in said.splitlines() if line.startswith("fail ")]
-    assert (code, failures) == (1, ["fail  gate 1.0 on accounts 2.0"]), said
-    assert json.loads((tmp_path / "report.json").read_text())["counts"]["passed"] == 12
-    assert prefixes(tmp_path)
-
-
-def test_an_image_goes_from_one_worker_to_the_other_as_its_build_left_it(
-    matrix, image, port, tmp_path
-):
+def test_an_image_goes_to_another_worker_as_its_build_left_it(matrix, image, port, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/matrix.yaml").write_text("""
 components:
   db:
     versions: ["1"]
-    build: sleep 8; echo "$prefix" > /anywhere; echo "built in $(cat /proc/sys/kernel/hostname)" > /by
+    build: echo "$prefix" > /anywhere; cat /proc/sys/kernel/random/uuid > /build
     test: echo dirt > /dirt
   app:
     versions: ["1", "2"]
     needs: [db]
-    test: test "$(cat /anywhere)" = "$prefix"; test ! -e /dirt; cat /by; sleep 3
+    test: |
+      test "$(cat /anywhere)" = "$prefix"; test ! -e /dirt; cat /build
+      until test $version = 1 -o -e /go; do sleep 0.1; done
 """)
-    code, said = on_two_workers(matrix, tmp_path / "project", image, port())
-    logs = [log.read_text().splitlines()[-1] for log in (tmp_path / "results").rglob("app-*.log")]
-    assert code == 0 and len(logs) == 2 and logs[0] == logs[1], said
-    assert logs[0].startswith("built in ")
+    address, logs = f"127.0.0.1:{port()}", tmp_path / "results/matrix/results/matrix.yaml/logs"
+    run = matrix("run", "project", "--listen", address, "--image", image, "--state", "results")
+    # The first worker is held in the test of app 2 until the second has tested app 1.
+    for name, awaited in [("one", "db-1-*"), ("two", "app-1-*")]:
+        matrix("worker", f"http://{address}", "--name", name)
+        eventually(lambda awaited=awaited: list(logs.glob(awaited)))
+    eventually(
+        lambda: any(works("docker", "exec", one, "mkdir", "/go") for one in containers(image))
+    )
+    said = run.communicate()[0]
+    assert run.returncode == 0 and "pass  app 1 on db 1 (two" in said, said
+    first, second = [log.read_text().splitlines()[-1] for log in logs.glob("app-*")]
+    assert first == second and len(first) == 36
 
 
 def test_no_container_outlives_a_timeout_or_a_killed_run(matrix, image, tmp_path):

@@ -1,6 +1,7 @@
 //! `matrix run` and `matrix worker`: real commands, on workers in and beside the coordinator.
 #![cfg(unix)]
 
+mod gateway;
 mod remote;
 
 use std::process::{Child, Command, Stdio};
@@ -138,6 +139,7 @@ fn trouble_is_no_incompatibility_and_the_next_run_tries_again() {
         r#"
 components:
   missing: {versions: ["1"], build: "test -e mended || no-such-program"}
+  lost: {versions: ["1"], build: sh mended}
   full: {versions: ["1"], build: "test -e mended || { echo 'No space left on device'; exit 1; }"}
   killed: {versions: ["1"], build: "test -e mended || kill -9 $$"}
   once: {versions: ["1"], test: "test -e tried || { touch tried; exit 75; }"}
@@ -150,7 +152,7 @@ components:
         .says("error killed 1")
         .says("pass  once 1");
     lab.write("mended", "");
-    run(&lab, &[]).passes().says("3 of 4 instances");
+    run(&lab, &[]).passes().says("4 of 5 instances");
 }
 
 #[test]
@@ -257,6 +259,9 @@ fn what_cannot_work_is_refused_before_anything_runs() {
     refused("", &["--workers", "0"], "needs --listen");
     refused("", &["--listen", "0.0.0.0:0"], "needs --keys");
 
+    run(&lab_of("\ncomponents: {a: {versions: [x]}}"), &[])
+        .exits(2)
+        .says("nothing would be tested");
     let lab = lab_of(TWO);
     lab.write(".soapstone/matrix/results/matrix.yaml/results.jsonl", r#"{"format": 2}"#);
     run(&lab, &[]).exits(2).says("needs a newer Soapstone");

@@ -85,8 +85,9 @@ def test_zeep_runs_a_whole_task_through_the_gateway(soapstone, serve, start, lis
 
     client = zeep.Client(f"{url}/soap?wsdl", wsse=UsernameToken("bank", key.strip()))
     gateway, (header, take) = client.service, notifications(client, listen)
-    [method] = gateway.listTestMethods()
-    assert etree.XMLSchema(etree.fromstring(method.inputSchema.encode())) is not None
+    method, matrix = gateway.listTestMethods()
+    for one in (method, matrix):
+        assert etree.XMLSchema(etree.fromstring(one.inputSchema.encode())) is not None
     run = {"project": project(gateway.uploadFile), "strategy": {"policy": "max-entropy"}}
     declined = gateway.invokeTestTask(run={**run, "strategy": {"policy": "best"}})
     assert declined.reqStatus == "decline" and "`best`" in declined.reqDeclineMsg[0]
@@ -188,7 +189,7 @@ def test_an_outside_method_is_listed_validated_and_run(serve, listen):
         return element("TestRunPollOut", f"<t:reqStatus>done</t:reqStatus>{outcome}")
 
     gateway = zeep.Client(f"{serve('gateway', '--method', listen(method))}/soap?wsdl").service
-    assert gateway.listTestMethods()[1].inputSchema == schema
+    assert gateway.listTestMethods()[-1].inputSchema == schema
 
     def invoke(document):
         uploaded = gateway.uploadFile(document)

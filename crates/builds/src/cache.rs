@@ -90,13 +90,13 @@ impl Cache {
         index.bytes += kept.size;
         index.prefixes.push((key.to_owned(), kept));
         drop(index);
-        self.bound(1)
+        self.write().and_then(|()| self.bound(1))
     }
 
     /// Makes room if that is needed, but keeps the newest `spared`.
     pub(crate) fn bound(&self, spared: usize) -> io::Result<()> {
         let (count, bytes) = self.extent();
-        if self.is_past(count, bytes) { self.trim(spared) } else { self.write() }
+        if self.is_past(count, bytes) { self.trim(spared) } else { Ok(()) }
     }
 
     fn extent(&self) -> (usize, u64) {

@@ -24,7 +24,7 @@ use crate::sources::{Source, Sources};
 
 /// A lease is counted in so many ticks, so that a pause of this process costs no worker its task.
 const TICKS: u32 = 8;
-/// How long a worker waits for a task before it asks again, and for a prefix before it builds it.
+/// How long a worker waits for a task, and for a prefix, before it asks again.
 const ASKING: Duration = Duration::from_secs(5);
 const FETCHING: Duration = Duration::from_secs(60);
 /// How long workers get to hear that the run is over.
@@ -248,11 +248,14 @@ impl Desk {
             (Wish::Ask { held }, None) => self.ask(id, &held).await,
             (Wish::Renew, None) => self.renew(id).await,
             (Wish::Report { job, step, built, held }, None) => {
-                self.report(id, (job, step), built, &held, bytes).await
+                self.report(id, (job, step), built, held, bytes).await
             }
             (Wish::Fetch { holder, want }, None) => {
-                let (parcel, pieces) = self.fetch(holder, want).await.unwrap_or_default();
-                return frame(&Answer::Fetched(parcel), &pieces);
+                match timeout(FETCHING, self.fetch(holder, want)).await {
+                    Ok(Some((parcel, pieces))) => return frame(&Answer::Fetched(parcel), &pieces),
+                    Ok(None) => Answer::Fetched(None),
+                    Err(_) => Answer::Wait,
+                }
             }
             (Wish::Give { request, parcel }, None) => {
                 let mut state = self.state.borrow_mut();
@@ -355,7 +358,7 @@ impl Desk {
         id: Uuid,
         (job, step): (u64, usize),
         mut built: Built,
-        held: &[String],
+        held: Option<Vec<String>>,
         log: Bytes,
     ) -> Answer {
         let name = self.state.borrow().step(id, job, step).map(|step| {
@@ -383,7 +386,7 @@ impl Desk {
             if let Some(refusal) = state.refusal(id) {
                 return refusal;
             }
-            state.holds(id, held);
+            held.inspect(|held| state.holds(id, held));
             let reply = state.coordinator.built(job, step, built, now());
             if !reply.go_on
                 && let Some(member) = state.members.get_mut(&id)
@@ -406,7 +409,7 @@ impl Desk {
             holder.awaited.insert(*requests, sender);
         }
         self.changed.send_replace(());
-        timeout(FETCHING, given).await.ok()?.ok()
+        given.await.ok()
     }
 }
 

@@ -75,7 +75,14 @@ impl Inputs {
             let matrix = (&model.settings.name, &base[folder.len()..], &image);
             stamps.insert(release, content_key(&(matrix, recipe, &version.attributes, files)));
         }
-        let Finder { files, problems, .. } = finder;
+        let Finder { files, mut problems, .. } = finder;
+        let is_idle = |recipe: &Recipe| commands(recipe).next().is_none() && recipe.suite.is_none();
+        if problems.errors() == 0 && stamps.keys().all(|&one| is_idle(model.recipe(one))) {
+            let place = model.components.first().map(|one| one.place.clone()).unwrap_or_default();
+            let problem =
+                place.error("no component has anything to run, so nothing would be tested");
+            problems.push(problem.help("give one a `build`, a `test`, a `start` or a `suite`"));
+        }
         match problems.errors() {
             0 => Ok(Self { image, stamps, files, warnings: problems }),
             _ => Err(problems),

@@ -168,7 +168,7 @@ impl Ledger {
     }
 
     pub fn log(&self, name: &str, text: &[u8]) -> io::Result<PathBuf> {
-        let path = self.folder.join("logs").join(name);
+        let path = std::path::absolute(self.folder.join("logs").join(name))?;
         fs::write(&path, text).map_err(about(&path)).map(|()| path)
     }
 }

@@ -52,7 +52,8 @@ pub(crate) enum Wish {
         job: u64,
         step: usize,
         built: Built,
-        held: Vec<String>,
+        /// Unless they are the same as before.
+        held: Option<Vec<String>>,
     },
     Fetch {
         holder: Uuid,
@@ -73,7 +74,7 @@ pub(crate) enum Wish {
 pub(crate) enum Answer {
     Joined(Brief),
     Job(Job),
-    /// There is no task just now, or the job is at its end.
+    /// There is no task or no piece just now, or the job is at its end.
     Wait,
     /// With what other workers want of this one, each under the number of its request.
     Renewed(Vec<(u64, Want)>),

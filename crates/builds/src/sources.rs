@@ -80,10 +80,14 @@ impl Disk {
         let mut paths: BTreeSet<PathBuf> = known.keys().chain([&self.file]).cloned().collect();
         if model.settings.shared.inputs.is_empty() {
             let is_shown = |entry: &DirEntry| {
-                !entry.file_name().as_encoded_bytes().starts_with(b".")
-                    && !self.is_left_out(entry.path())
+                let name = entry.file_name().to_string_lossy();
+                !name.starts_with('.') && !name.ends_with(".key") && !self.is_left_out(entry.path())
             };
-            let walk = WalkDir::new(self.folder()).min_depth(1).into_iter().filter_entry(is_shown);
+            let walk = WalkDir::new(self.folder())
+                .min_depth(1)
+                .follow_links(true)
+                .into_iter()
+                .filter_entry(is_shown);
             let files = walk.flatten().map(DirEntry::into_path).filter(|path| path.is_file());
             paths.extend(files.take(MOST_FILES + 1));
         }

@@ -115,6 +115,8 @@ fn excuse(code: i32, output: &str) -> Option<&'static str> {
     match code {
         75 | 125 => Some("it says that it could not judge"),
         126 | 127 => Some("a program is missing or cannot be run"),
+        // Debian's shell gives this code for a script that it cannot open.
+        2 if end.starts_with("sh: 0: can") => Some("a script is missing"),
         129 | 130 | 137 | 143 => Some("it was killed from outside"),
         _ => SHORTAGES.into_iter().find(|words| end.contains(words)),
     }
@@ -209,7 +211,7 @@ impl Attempt<'_> {
             let own = own.map(|port| ("SOAPSTONE_PORT".to_owned(), port.clone()));
             ports.clone().into_iter().chain(own).collect::<Variables>()
         };
-        let mut started = Vec::new();
+        let (mut started, place) = (Vec::new(), self.log.len());
         let finding = (|| {
             for service in &trial.services {
                 let variables = self.environment(&service.setting, with_ports(Some(service)));
@@ -226,7 +228,7 @@ impl Attempt<'_> {
             trial.suite.iter().try_for_each(|suite| self.suite(suite, &variables))
         })();
         started.into_iter().rfold(finding, |finding, (service, process)| {
-            self.tear_down(service, process).and(finding)
+            self.tear_down(service, process, place).and(finding)
         })
     }
 
@@ -261,11 +263,14 @@ impl Attempt<'_> {
         Err(blame(service, Setback::Failed(cause)))
     }
 
-    /// A service that has died explains whatever else went wrong.
-    fn tear_down(&mut self, service: &Service, mut process: Process) -> Finding {
+    /// A service that has died explains whatever else went wrong. The output of any other goes to
+    /// `place`, so that the log ends with what failed.
+    fn tear_down(&mut self, service: &Service, mut process: Process, place: usize) -> Finding {
         let (status, name) = (process.status()?, format!("the service {}", service.label));
         let output = process.finish();
+        let later = status.is_none().then(|| self.log.split_off(place));
         self.note(&name, &output);
+        self.log.extend(later);
         match status.filter(|status| !status.success()) {
             Some(status) => Err(blame(service, self.setback(&name, status, &output))),
             None => Ok(()),

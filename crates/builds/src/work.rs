@@ -16,6 +16,8 @@ use crate::worker::{Parting, Shift, Shop};
 
 /// How many pieces are asked for at once. They are about as much as one answer carries.
 const PIECES: usize = 256;
+/// How long a holder may take to save a large image.
+const PACKING: Duration = Duration::from_secs(600);
 /// After trouble, another worker gets the first chance at the same task.
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -95,7 +97,7 @@ impl Shift<'_> {
             });
             let (mut built, log) = reaching.await?;
             built.fetch = fetch.take().or(built.fetch);
-            let (outcome, held) = (built.outcome, shop.cache.keys());
+            let (outcome, held) = (built.outcome, steps[at].is_reusable.then(|| shop.cache.keys()));
             let report = Wish::Report { job: job.number, step: at, built, held };
             let (answer, _) = self.call(report, log.as_bytes()).await?;
             if outcome == Outcome::Error {
@@ -111,14 +113,15 @@ impl Shift<'_> {
 
     /// Gives whether the holder had a prefix that works here. Only the pieces that are new are sent.
     async fn fetch(&self, shop: &Arc<Shop>, holder: Uuid, prefix: &str) -> Result<bool, Parting> {
-        let (ground, mut pieces) = (shop.cache.backend.ground(), Vec::new());
+        let (ground, mut pieces, started) =
+            (shop.cache.backend.ground(), Vec::new(), Instant::now());
         loop {
             let want =
                 Want { prefix: prefix.into(), ground: ground.to_vec(), pieces: pieces.clone() };
-            let (Answer::Fetched(Some(parcel)), bundle) =
-                self.call(Wish::Fetch { holder, want }, &[]).await?
-            else {
-                return Ok(false);
+            let (parcel, bundle) = match self.call(Wish::Fetch { holder, want }, &[]).await? {
+                (Answer::Fetched(Some(parcel)), bundle) => (parcel, bundle),
+                (Answer::Wait, _) if started.elapsed() < PACKING => continue,
+                _ => return Ok(false),
             };
             let (shop, prefix) = (shop.clone(), prefix.to_owned());
             let receiving = self.apart(move || {

@@ -23,11 +23,11 @@ pub(crate) struct Uploaded {
     pub(crate) file_id: String,
 }
 
-/// It has `run` or `document`.
+/// It has `run`, `matrix` or `document`.
 #[derive(Debug, Clone, Default, YaSerialize, YaDeserialize, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Invocation {
-    /// `urn:soapstone:method:run` if not given.
+    /// If not given, the method of Soapstone's own that takes this input.
     #[yaserde(rename = "methodId")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) method_id: Option<String>,
@@ -37,6 +37,8 @@ pub(crate) struct Invocation {
     pub(crate) task_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) run: Option<RunInput>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) matrix: Option<crate::MatrixInput>,
     /// The id of an uploaded input for an outside method.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) document: Option<String>,

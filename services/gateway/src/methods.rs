@@ -10,6 +10,8 @@ use soapstone_protocol::{Outcome, ServiceError};
 use soapstone_source::did_you_mean;
 use tokio::sync::OnceCell;
 
+use crate::matrix::{self, MATRIX_METHOD};
+
 /// How long a method may take to say what it is.
 const DESCRIBING: Duration = Duration::from_secs(5);
 
@@ -46,7 +48,7 @@ impl Methods {
 
     pub(crate) async fn list(&self) -> Vec<Method> {
         let outside = self.outside().await.into_iter().flatten().map(|(_, method)| method.clone());
-        [run_method()].into_iter().chain(outside).collect()
+        [run_method(), matrix::method()].into_iter().chain(outside).collect()
     }
 
     pub(crate) async fn find(&self, id: &str) -> Outcome<(&Peer, &Method)> {
@@ -57,7 +59,7 @@ impl Methods {
             let built_in = run_method();
             let help = did_you_mean(
                 id,
-                found.iter().map(|(_, method)| &*method.id).chain([&*built_in.id]),
+                found.iter().map(|(_, method)| &*method.id).chain([&*built_in.id, MATRIX_METHOD]),
             );
             let silent = silent
                 .into_iter()

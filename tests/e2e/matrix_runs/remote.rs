@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::process::Child;
 
+use serde_json::json;
+
 use super::{built, ends, hanging, lab_of, process_in, start};
-use crate::support::{Lab, eventually, signal};
+use crate::support::{Lab, eventually, items, signal};
 
 /// A worker's process. What it says goes to `.NAME.log`.
 pub(super) struct Worker(pub(super) Child);
@@ -40,8 +42,8 @@ fn the_example_runs_on_two_worker_processes_and_finds_its_incompatibility() {
     let workers = ["one", "two"].map(|name| Worker::start(&lab, name, &url, ""));
     let done = lab.soapstone(&["matrix", "run", example, "--listen", &address, "--state", "state", "--json", "report.json"]);
     done.exits(1).says("(one, ").says("(two, ").says("13 of 13 instances");
-    let lines = |word: &str| done.err.lines().filter(|line| line.starts_with(word)).collect::<Vec<_>>();
-    assert!(matches!(lines("fail ")[..], [one] if one.contains("gate 1.0 on accounts 2.0")), "{}", done.err);
+    let causes = items(&done.json["explanations"]).iter().map(|one| &one["versions"]);
+    assert_eq!(causes.collect::<Vec<_>>(), [&json!({"gate": "1.0", "accounts": "2.0"})]);
     assert_eq!(done.json["counts"]["passed"], 12, "{}", done.json);
     assert_eq!(workers.map(|mut worker| worker.code()), [Some(0); 2]);
 }
@@ -80,7 +82,7 @@ fn a_prefix_is_fetched_from_another_worker_unless_it_has_recorded_its_path() {
 components:
   db:
     versions: ["1"]
-    build: sh build.sh; sleep 1; head -c 100000 /dev/urandom > "$prefix/large"; echo RECORDED > "$prefix/path"
+    build: sh build.sh; head -c 100000 /dev/urandom > "$prefix/large"; echo RECORDED > "$prefix/path"
   app:
     versions: ["1", "2"]
     needs: [db]

@@ -10,6 +10,7 @@ use soapstone_host::{Response, blocking, json, whole, with_status};
 use soapstone_protocol::wire::RUN_METHOD;
 use soapstone_protocol::{Locator, Outcome, ServiceError};
 use soapstone_report::html::{self, Html};
+use soapstone_report::load::tally;
 use soapstone_report::{Summary, markup};
 use soapstone_store::Run;
 
@@ -22,12 +23,13 @@ use crate::tasks::{Record, State};
 /// Tells a live page to load itself again.
 const RESET_CONTENT: u16 = 205;
 /// Each with its label and its file's extension.
-const FORMATS: [(&str, &str, &str); 5] = [
+const FORMATS: [(&str, &str, &str); 6] = [
     ("html", "HTML report", "html"),
     ("markdown", "Markdown summary", "md"),
     ("junit", "JUnit XML", "xml"),
     ("json", "JSON", "json"),
     ("text", "Plain text", "txt"),
+    ("terminal", "Text with a terminal's colours", "txt"),
 ];
 
 /// `None` if the task never began.
@@ -40,15 +42,31 @@ fn summary(run: &Run) -> Outcome<Option<Summary>> {
 
 fn report(run: &Run) -> Outcome<Option<Html>> {
     let Some(summary) = summary(run)? else { return Ok(None) };
+    if let Some(page) = load_test(&summary, run) {
+        return Ok(Some(markup!(r#"<main class="sheet page">{}</main>"#, page)));
+    }
     let results = summary.results(run.events()?).map(|result| result.map_err(io::Error::other));
     html::body(&summary, results, &|blob: &Locator| run.text(blob).ok())
         .map(Some)
         .map_err(ServiceError::of)
 }
 
+/// A load test shows its counts, and its plain report once it has one.
+fn load_test(summary: &Summary, run: &Run) -> Option<Html> {
+    let report = summary.load.as_ref()?.iter().find(|report| report.format == "text");
+    let text = report.and_then(|report| run.text(&report.blob).ok());
+    let text = text.unwrap_or_else(|| tally(summary.counts));
+    Some(markup!(r#"<div class="card"><h1>Load test</h1><pre>{}</pre></div>"#, text))
+}
+
 /// What is shown of a task that has no events to show.
 fn bare(record: &Record, text: &str) -> Html {
     markup!(r#"<div class="card empty"><h1>{}</h1><p>{}</p></div>"#, record.standing().0, text)
+}
+
+/// A load test, which alone has a report for the terminal, has only counts.
+fn has_verdicts(record: &Record) -> bool {
+    record.judged() > 0 && record.report("terminal").is_err()
 }
 
 impl Visit<'_> {
@@ -126,6 +144,9 @@ impl Visit<'_> {
                 .as_ref()
                 .map(|reason| markup!(r#"<p id="waiting" class="notice">Waiting: {}</p>"#, reason));
             Ok((!summary.session.is_empty()).then(|| {
+                if let Some(page) = load_test(summary, &run) {
+                    return markup!("{}{}", waiting, page);
+                }
                 let failures = html::failures(summary, &|blob: &Locator| run.text(blob).ok());
                 markup!(
                     "{}{}{}{}",
@@ -187,9 +208,9 @@ impl Visit<'_> {
             (&other.name, &other.environment) == (&record.name, &record.environment)
                 && other.created < record.created
                 && other.has_ended()
-                && other.judged() > 0
+                && has_verdicts(other)
         };
-        let has_samples = record.judged() > 0 && record.method != MATRIX_METHOD;
+        let has_samples = has_verdicts(record) && record.method != MATRIX_METHOD;
         let compare = list.iter().find(is_previous).filter(|_| has_samples).map(|previous| {
             markup!(r#"<a class="button" href="{}sessions/compare?id={}&amp;id={}">Compare with previous</a>"#, root, previous.id.to_string(), id)
         });
@@ -261,6 +282,7 @@ impl Visit<'_> {
         let (before, after) = (self.journal(&records[0]).await?, self.journal(&records[1]).await?);
         let compared = self.read(move || {
             let both = summary(&before)?.zip(summary(&after)?);
+            let both = both.filter(|(one, other)| one.load.is_none() && other.load.is_none());
             let (before, after) = both.ok_or_else(|| {
                 ServiceError::input("one of these sessions has no samples to compare")
             })?;

@@ -1,0 +1,66 @@
+//! `soapstone matrix run --server`: a matrix on a Gateway, with the tenant's own workers.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use http::Uri;
+use soapstone_builds::Sources;
+use soapstone_gateway::{Client, MatrixInput};
+use soapstone_protocol::ServiceError;
+
+use crate::exit::{Done, Exit, say};
+use crate::matrix_run::MatrixRun;
+use crate::remote::refused;
+use crate::shared::ReportFiles;
+use crate::signals::Signals;
+
+impl MatrixRun {
+    pub(crate) async fn execute_at(
+        &self,
+        server: &Uri,
+        (root, sources): (PathBuf, Sources),
+        reports: ReportFiles,
+    ) -> Done {
+        let client = Client::new(server, self.key.read()?);
+        let input = MatrixInput {
+            order: self.order.clone(),
+            window: self.window,
+            again: self.again.clone(),
+            backend: self.backend.clone(),
+            image: self.image.clone(),
+            ..MatrixInput::default()
+        };
+        let files = sources.files.len();
+        client.invoke_matrix(&root, sources, input).await.map_err(refused)?;
+        let interrupt = Signals::listen()?.interrupt(std::future::pending());
+        say(&format!(
+            "The task {} has {files} files. Workers join with: soapstone matrix worker {server}",
+            client.task
+        ));
+        let following = client.follow_matrix(|counts| {
+            say(&format!(
+                "{} passed, {} failed, {} to go.",
+                counts.pass, counts.fail, counts.skipped
+            ));
+        });
+        let aborting = async {
+            interrupt.await;
+            client.abort().await?;
+            std::future::pending().await
+        };
+        let end = tokio::select! { end = following => end?, failed = aborting => return failed };
+        if let Some(cause) = end.cause {
+            return Err(ServiceError::of(cause).into());
+        }
+        for (format, _, mut file) in reports.files {
+            file.write_all(&client.matrix_report(format.name()).await?)?;
+        }
+        // A closed pipe must not hide the result.
+        anstream::stdout().write_all(&client.matrix_report("text").await?).ok();
+        Ok(match &*end.result {
+            "passed" => Exit::Passed,
+            "failed" => Exit::Failed,
+            _ => Exit::Undecided,
+        })
+    }
+}
