@@ -112,7 +112,9 @@ impl Register {
         if !file.components.is_empty() {
             client.tell("registerComponents", &Registration { component: file.components }).await?;
         }
-        client.tell("setWebhooks", &Webhooks { webhook }).await?;
+        if let Some(webhook) = webhook {
+            client.tell("setWebhooks", &Webhooks { webhook }).await?;
+        }
         show(&format!("Registered {count}."))
     }
 }

@@ -18,7 +18,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SOAPSTONE = os.environ.get("SOAPSTONE", str(ROOT / "target/debug/soapstone"))
 NAME = f"soapstone-test-{os.getpid()}"
-SERVICES = ["gateway", "runner", "scheduler", "executor", "reporter", "bank"]
+SERVICES = ["gateway", "runner", "scheduler", "executor", "reporter", "hub", "bank"]
 CARGO = b"#!/bin/sh\nmkdir -p target/release && cp /built/soapstone target/release/\n"
 
 
@@ -30,7 +30,7 @@ def docker(*words):
     return subprocess.check_output(["docker", *words], text=True)
 
 
-def stand_in(tag, programs, libraries_of):
+def stand_in(tag, programs, libraries_of, settings=()):
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
         listed = subprocess.check_output(["ldd", *libraries_of], text=True)
@@ -38,7 +38,8 @@ def stand_in(tag, programs, libraries_of):
             tar.add(library)
         for name, path in programs.items():
             tar.add(path, name)
-    subprocess.run(["docker", "import", "-", tag], input=archive.getvalue(), check=True)
+    changes = [f"--change={setting}" for setting in settings]
+    subprocess.run(["docker", "import", *changes, "-", tag], input=archive.getvalue(), check=True)
     return tag
 
 
@@ -58,7 +59,7 @@ def compose(tmp_path):
     tool = ["docker", "compose"] if works("docker", "compose", "version") else ["docker-compose"]
 
     def compose(*words):
-        environment = {**os.environ, **images, "SOAPSTONE_PORT": "0"}
+        environment = {**os.environ, **images, "SOAPSTONE_PORT": "0", "SOAPSTONE_HUB_PORT": "0"}
         command = [*tool, "--project-name", NAME, *words]
         return subprocess.run(command, cwd=ROOT, env=environment, text=True, capture_output=True)
 

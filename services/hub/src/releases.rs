@@ -89,6 +89,9 @@ impl Served {
         };
         let is_owner = self.ledger.state().await?.hub.owner(&component) == Some(team);
         if let Some(same) = same.filter(|_| is_owner) {
+            // This mends a contract that has been damaged.
+            turn.offer(stored.filter(|_| same.contract == id), "this contract")?;
+            turn.keep().await?;
             return Ok(Published { version: same.version.clone(), ..Published::default() });
         }
         let listed = changed.iter().flatten().take(LISTED).map(|change| Change {

@@ -87,7 +87,7 @@ pub struct TeamFile {
     pub components: Vec<Component>,
     /// By component.
     pub contracts: BTreeMap<String, Location>,
-    webhooks: Vec<Result<Webhook, Problem>>,
+    webhooks: Option<Vec<Result<Webhook, Problem>>>,
     pub(crate) benchmark: Option<String>,
     pub(crate) commands: BTreeMap<String, Commands>,
     pub(crate) repositories: Vec<Repository>,
@@ -148,9 +148,10 @@ impl TeamFile {
         schema_of("Soapstone team", &Map(&FILE))
     }
 
-    /// Only registering needs the variables that hold addresses.
-    pub fn webhooks(&self) -> Result<Vec<Webhook>, Problem> {
-        self.webhooks.iter().cloned().collect()
+    /// Only registering needs the variables that hold addresses. A file with no `notify` says
+    /// nothing of them, since another of the team's files may.
+    pub fn webhooks(&self) -> Result<Option<Vec<Webhook>>, Problem> {
+        self.webhooks.clone().map(Result::from_iter).transpose()
     }
 
     /// A test that was not told how to get a provider would pass whatever its version.
@@ -238,7 +239,8 @@ impl Reading {
         self.file.team = self.checked(keys, "team", team);
         self.file.hub = self.checked(keys, "hub", address);
         self.file.benchmark = self.text(keys, "benchmark");
-        self.file.webhooks = items(keys, "notify").filter_map(|item| self.webhook(item)).collect();
+        let webhooks = items(keys, "notify").filter_map(|item| self.webhook(item)).collect();
+        self.file.webhooks = keys.get("notify").map(|_| webhooks);
         for entry in keys.map("components", &mut self.problems) {
             let keys = entry.value.keys("a component", &OWN, &mut self.problems);
             self.commands(entry, keys, true);

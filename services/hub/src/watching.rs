@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use soapstone_diff::compare;
 use soapstone_project::Projects;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
@@ -189,7 +190,11 @@ impl Served {
             };
             let contract = match self.fetching(team, fetch).await {
                 // A tag whose contract is broken for good must not hold up those after it.
-                Err(_) if at + 1 < new.len() => continue,
+                Err(error) if at + 1 < new.len() => {
+                    let fields = json!({"tenant": team, "tag": tag.name, "cause": error.message});
+                    self.station.log("warn", "passed over a tag", fields);
+                    continue;
+                }
                 fetched => fetched?,
             };
             let publication = Publication {
