@@ -49,7 +49,7 @@ pub(crate) fn tidy(path: &str) -> String {
             "." => {}
             "" if at > 0 => {}
             ".." if steps.last().is_some_and(|last| !matches!(*last, ".." | "")) => {
-                drop(steps.pop())
+                steps.pop();
             }
             _ => steps.push(step),
         }

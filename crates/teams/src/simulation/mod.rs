@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use crate::pieces::PieceId;
 use crate::{Granularity, Hub, Refusal, Time};
-use history::HOUR;
 pub use history::{Assumptions, History};
+use history::{HOUR, Subject};
 use world::World;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -179,7 +179,10 @@ pub fn simulate(history: &History, seed: u64) -> Result<Simulated, Refusal> {
     });
 
     let (catalogue, pieces) = (&script.hub.catalogue, &script.hub.pieces);
-    let suite = |id: usize| hours(history.subjects[id].build + history.subjects[id].test);
+    let suite = |id: usize| {
+        let Subject { build, test, .. } = history.subjects[id];
+        hours(build) * history.assumptions.get("builds") + hours(test)
+    };
     let faults = world.events.iter().enumerate().filter_map(|(at, event)| {
         let (victim, _) = event.fault?;
         let found = tallies

@@ -1,8 +1,8 @@
 //! The coordinated strategies: a simulated agent for each team does what a real [`Hub`] gives it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::world::{DOWNTIME, LEASE, World};
+use super::world::{DOWNTIME, World};
 use super::{Script, Tally};
 use crate::pieces::PieceId;
 use crate::{Command, Effects, Granularity, Hub, NoticeKind, Refusal, Report, Status, Time};
@@ -12,6 +12,7 @@ const AGENT: &str = "agent";
 enum Next {
     Report(Box<Report>, PieceId),
     FallSilent(u64),
+    LoseLease,
     ComeBack,
 }
 
@@ -20,6 +21,9 @@ struct Replay<'a> {
     hub: Hub,
     /// Work takes no time, and nothing goes wrong.
     is_instant: bool,
+    /// Teams keep what they have built, as under the other strategies. A real agent does not: it
+    /// restores the one environment that holds the most, and builds the rest.
+    keeps_builds: bool,
     now: Time,
     agenda: BTreeMap<(Time, usize), Next>,
     machines: HashMap<&'a str, usize>,
@@ -36,6 +40,8 @@ impl<'a> Replay<'a> {
             world,
             hub: world.hub(select)?,
             is_instant: true,
+            keeps_builds: select == Granularity::Suite
+                || world.history.assumptions.get("keep") > 0.0,
             now: 0,
             agenda: BTreeMap::new(),
             machines: world.machines.iter().map(|machine| machine.team.as_str()).zip(0..).collect(),
@@ -63,6 +69,11 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    fn tick(&mut self) {
+        let effects = self.hub.tick(self.now);
+        self.follow(effects);
+    }
+
     fn follow(&mut self, effects: Effects) {
         for notice in effects.notices.iter().filter(|notice| notice.kind == NoticeKind::Assigned) {
             self.begin(self.machines[notice.team.as_str()]);
@@ -76,11 +87,21 @@ impl<'a> Replay<'a> {
             (held.piece, world.chosen(&held.plan.selection.clone().unwrap_or_default()));
         let share =
             chosen.iter().filter(|&&is_chosen| is_chosen).count() as f64 / chosen.len() as f64;
-        let mut time = world.time(machine, hub.pieces[id].component, [1.0, share]);
-        for part in hub.pieces.below(id) {
-            if part != id && self.built[machine].insert(part) {
-                let is_kept = hub.pieces[part].status == Status::Passed;
-                let build = if is_kept { world.history.assumptions.get("restore") } else { 1.0 };
+        let restore = world.history.assumptions.get("restore");
+        let is_saved = |&part: &PieceId| part != id && hub.pieces[part].status == Status::Passed;
+        let (parts, mut time) =
+            (hub.pieces.below(id), world.time(machine, hub.pieces[id].component, [1.0, share]));
+        let saved = parts.iter().copied().filter(is_saved);
+        let restored: BTreeSet<PieceId> = match self.keeps_builds {
+            true => saved.collect(),
+            false => saved
+                .map(|part| hub.pieces.below(part))
+                .max_by_key(BTreeSet::len)
+                .unwrap_or_default(),
+        };
+        for part in parts {
+            if part != id && (self.built[machine].insert(part) || !self.keeps_builds) {
+                let build = if restored.contains(&part) { restore } else { 1.0 };
                 time += world.time(machine, hub.pieces[part].component, [build, 0.0]);
             }
         }
@@ -119,7 +140,12 @@ impl<'a> Replay<'a> {
                 self.send(machine, Command::Report(*report))?;
             }
             Next::FallSilent(work) => {
-                self.hub.renew(team, AGENT, Some(work), self.now + LEASE);
+                let end = self.now + self.hub.settings.lease;
+                self.hub.renew(team, AGENT, Some(work), end);
+                self.agenda.insert((end, machine), Next::LoseLease);
+            }
+            Next::LoseLease => {
+                self.tick();
                 self.agenda.insert((self.now + DOWNTIME, machine), Next::ComeBack);
             }
             Next::ComeBack => {
@@ -145,23 +171,20 @@ impl<'a> Replay<'a> {
 
     /// Goes on to that time, or until there is nothing left to do.
     fn run_until(&mut self, end: Time) -> Result<(), Refusal> {
+        // The hub's own pauses double too, so ticks that grow apart lose little, and long suites cost few.
+        let mut pause = self.hub.settings.lease;
         loop {
-            let tick = self
-                .hub
-                .is_busy()
-                .then(|| (self.now / LEASE + 1) * LEASE)
-                .filter(|&tick| tick <= end);
+            let tick = Some(self.now + pause).filter(|&tick| tick <= end && self.hub.is_busy());
             match self.agenda.first_entry().filter(|next| next.key().0 <= tick.unwrap_or(end)) {
                 Some(entry) => {
                     let ((time, machine), next) = entry.remove_entry();
-                    self.now = time;
+                    (self.now, pause) = (time, self.hub.settings.lease);
                     self.act(machine, next)?;
                 }
                 None => {
                     let Some(tick) = tick else { return Ok(()) };
-                    self.now = tick;
-                    let effects = self.hub.tick(tick);
-                    self.follow(effects);
+                    (self.now, pause) = (tick, pause + pause / 2);
+                    self.tick();
                 }
             }
         }

@@ -15,12 +15,13 @@ use crate::patch::{Edit, FileChange};
 use crate::pieces::PieceId;
 use crate::{
     Changes, Command, Component, Coverage, Granularity, Hub, Outcome, Patch, Refusal, Release,
-    Report, Selection, Settings, Time,
+    Report, Selection, Time,
 };
 
-pub(super) const LEASE: Time = HOUR / 12;
 /// How long a machine that has gone silent stays away.
 pub(super) const DOWNTIME: Time = HOUR / 2;
+/// How soon the next release follows one with a fault.
+const MENDING: Time = 24 * HOUR;
 const FILE: &str = "src/all.c";
 
 pub(super) struct Event {
@@ -81,25 +82,42 @@ impl<'a> World<'a> {
                 failure_rate,
             }));
         }
-        let mut updates = history.updates.clone();
+        // Only the next of a component's made-up releases is on the agenda, so that it can be brought forward.
+        let given = history.updates.iter().cloned().enumerate();
+        let mut agenda: BTreeMap<_, _> =
+            given.map(|(at, update)| ((update.time, at), update)).collect();
+        let made_up = |component: usize, time: Time| {
+            (
+                (time, history.updates.len() + component),
+                Update { component, time, ..Update::default() },
+            )
+        };
+        let mut times = Vec::new();
         for (component, subject) in subjects.iter().enumerate() {
-            let made_up =
-                |_| Update { component, time: rng.u64(..=history.period), ..Update::default() };
-            updates.extend((0..subject.releases).map(made_up));
+            let mut own: Vec<Time> =
+                (0..subject.releases).map(|_| rng.u64(..=history.period)).collect();
+            own.sort_unstable_by(|a, b| b.cmp(a));
+            agenda.extend(own.pop().map(|time| made_up(component, time)));
+            times.push(own);
         }
-        updates.sort_by_key(|update| update.time);
         let samples = (0..assumed("samples") as usize).map(|number| number.to_string()).collect();
         let releases = vec![Vec::new(); subjects.len()];
         let mut world =
             Self { history, events: Vec::new(), machines, owners, releases, samples, seed };
         let hub = world.hub(Granularity::Off)?;
-        for update in updates {
-            world.draw(&hub, update, &mut rng);
+        while let Some(((now, at), update)) = agenda.pop_first() {
+            let (component, is_given) = (update.component, at < history.updates.len());
+            let next = if is_given { None } else { times[component].pop() };
+            let event = world.draw(&hub, update, is_given || next.is_some(), &mut rng);
+            let latest = if event.fault.is_some() { now + MENDING } else { Time::MAX };
+            agenda.extend(next.map(|time| made_up(component, time.min(latest))));
+            world.releases[component].push(world.events.len());
+            world.events.push(event);
         }
         Ok(world)
     }
 
-    fn draw(&mut self, hub: &Hub, update: Update, rng: &mut Rng) {
+    fn draw(&self, hub: &Hub, update: Update, may_break: bool, rng: &mut Rng) -> Event {
         let (history, count, component) = (self.history, self.samples.len(), update.component);
         let assumed = |name| history.assumptions.get(name);
         let (mut touched, mut suites) = (BTreeMap::<usize, BTreeSet<usize>>::new(), Vec::new());
@@ -128,7 +146,8 @@ impl<'a> World<'a> {
         let [is_faulty, is_unseen] = ["faults", "unseen"].map(|name| rng.f64() < assumed(name));
         suites.retain(|id| is_blind || is_unseen || touched.contains_key(id));
         let mut own = rng.fork();
-        let victim = update.breaks.or(own.choice(suites).filter(|_| is_faulty && !is_known));
+        let victim =
+            update.breaks.or(own.choice(suites).filter(|_| is_faulty && may_break && !is_known));
         let fault =
             victim.map(|victim| match touched.get(&victim).and_then(|all| own.choice(all)) {
                 Some(&sample) if !is_unseen => (victim, sample),
@@ -139,15 +158,14 @@ impl<'a> World<'a> {
         for (victim, sample) in seen.into_iter().chain(mended) {
             touched.entry(victim).or_default().insert(sample);
         }
-        self.releases[component].push(self.events.len());
         let version =
-            update.version.unwrap_or_else(|| (self.releases[component].len() + 1).to_string());
-        self.events.push(Event { component, version, time: update.time, is_blind, touched, fault });
+            update.version.unwrap_or_else(|| (self.releases[component].len() + 2).to_string());
+        Event { component, version, time: update.time, is_blind, touched, fault }
     }
 
     /// A hub with the components, in the history's order, and no release.
     pub(super) fn hub(&self, select: Granularity) -> Result<Hub, Refusal> {
-        let mut hub = Hub::new(Settings { lease: LEASE, ..Settings::default() });
+        let mut hub = Hub::default();
         let all =
             self.history.subjects.iter().map(|one| Component { select, ..one.declared.clone() });
         // One command keeps their order, in which users may come first.
@@ -237,6 +255,7 @@ impl<'a> World<'a> {
     /// How long a machine takes for a share of a component's build, and a share of its suite.
     pub(super) fn time(&self, machine: usize, component: usize, [build, test]: [f64; 2]) -> Time {
         let subject = &self.history.subjects[component];
+        let build = build * self.history.assumptions.get("builds");
         let time = build * subject.build as f64 + test * subject.test as f64;
         (time * self.machines[machine].performance) as Time
     }

@@ -30,7 +30,7 @@ fn each_strategy_costs_what_its_rules_say() {
         ad-hoc-min-exposure 23 Some(8.0)
         ad-hoc-coverage 11 Some(8.0)
         coordinated-by-suite 8 Some(8.0)
-        coordinated 8 Some(8.0)
+        coordinated 8.5 Some(8.5)
     "#]]
     .assert_eq(&rows.collect::<String>());
 }

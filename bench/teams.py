@@ -1,0 +1,131 @@
+"""What coordination costs on simulated histories of the paper's size, and how that depends on the
+assumptions. With --large, how long the hub's logic takes for hundreds of components.
+
+Seeds up to 100 were used to fit the built-in history to the paper's Table II.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+PAPER = {
+    "naive": 73.5,
+    "eager": 592.4,
+    "ad-hoc-max-reuse": 177.3,
+    "ad-hoc-min-exposure": 575.3,
+    "ad-hoc-coverage": 127.1,
+    "coordinated-by-suite": 54.5,
+}
+CHANGES = [
+    "share=0.1",
+    "share=0.6",
+    "share=1",
+    "blind=0",
+    "blind=0.3",
+    "builds=0.1",
+    "builds=2",
+    "reach=0.5",
+    "keep=1",
+    "restore=1",
+    "spread=0.5",
+    "failures=0.3",
+    "unseen=0.1",
+    "keep=1,blind=0",
+]
+
+Run = dict[str, Any]
+
+
+def simulate(soapstone: str, *words: str) -> Run:
+    command = [soapstone, "hub", "simulate", "--json", *words]
+    run: Run = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    run["strategies"] = {totals["strategy"]: totals for totals in run["strategies"]}
+    return run
+
+
+def total(runs: list[Run], strategy: str, figure: str = "hours") -> float:
+    return float(sum(run["strategies"][strategy][figure] for run in runs))
+
+
+def share(runs: list[Run], strategy: str) -> float:
+    return total(runs, strategy) / total(runs, "eager")
+
+
+def late(runs: list[Run], suite: str) -> int:
+    """How many faults coordination finds later than ad-hoc testing by more than that suite."""
+    return sum((fault["delay"] or 0) > fault[suite] for run in runs for fault in run["faults"])
+
+
+def compare(runs: list[Run]) -> None:
+    print("| Strategy | Hours | Of eager | The paper's hours | Faults found | Mean exposure |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name in runs[0]["strategies"]:
+        faults = [fault["exposure"] for run in runs for fault in run["faults"]]
+        times = [exposure[name] for exposure in faults if name in exposure]
+        print(
+            f"| {name} | {total(runs, name) / len(runs):.1f} | {share(runs, name):.2%} "
+            f"| {PAPER.get(name, '')} | {len(times)} | {sum(times) / max(len(times), 1):.2f} h |"
+        )
+    shares = sorted(share([run], "coordinated") for run in runs)
+    delays = [fault["delay"] or 0 for run in runs for fault in run["faults"]]
+    print(f"\nSingle histories: {shares[0]:.2%} to {shares[-1]:.2%} of eager.")
+    print(f"{sum(one <= 0.045 for one in shares)} of {len(runs)} are within 4.5%.")
+    print(f"Missed: {total(runs, 'coordinated', 'missed'):.0f}.")
+    print(f"The longest delay after ad-hoc testing: {max(delays, default=0):.2f} h.")
+    print(f"Later by more than the configuration's longest suite: {late(runs, 'longest_suite')}.")
+    print(f"Later by more than the failing suite: {late(runs, 'suite')}.")
+
+
+def sensitivity(soapstone: str, seeds: list[str]) -> None:
+    print("\n| Assumption | By suite | By sample | Missed | Late |")
+    print("| --- | --- | --- | --- | --- |")
+    for change in ["", *CHANGES]:
+        words = ["--assume", change] if change else []
+        runs = [simulate(soapstone, "--seed", seed, *words) for seed in seeds]
+        print(
+            f"| {change or 'the defaults'} | {share(runs, 'coordinated-by-suite'):.1%} "
+            f"| {share(runs, 'coordinated'):.1%} | {total(runs, 'coordinated', 'missed'):.0f} "
+            f"| {late(runs, 'longest_suite')} |"
+        )
+
+
+def large(soapstone: str, count: int, releases: int) -> None:
+    chance, lines = random.Random(1), ["components:"]
+    for at in range(count):
+        needs = ", ".join(f"c{need}" for need in chance.sample(range(at), min(at, 2)))
+        lines.append(f"  c{at}: {{needs: [{needs}], releases: {releases // count}}}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "history.yaml")
+        path.write_text("\n".join(lines))
+        started = time.monotonic()
+        run = simulate(soapstone, str(path))
+    print(
+        f"{count} components, {run['updates']} releases, "
+        f"{sum(run['configurations'].values())} configurations: three hubs and five other "
+        f"strategies in {time.monotonic() - started:.1f} s"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--soapstone", default="target/release/soapstone")
+    parser.add_argument("--first-seed", type=int, default=1001)
+    parser.add_argument("--histories", type=int, default=100)
+    parser.add_argument("--sensitivity", type=int, default=20, help="histories for each row")
+    parser.add_argument("--large", action="store_true")
+    args = parser.parse_args()
+    if args.large:
+        return large(args.soapstone, 300, 3000)
+    seeds = [str(args.first_seed + at) for at in range(args.histories)]
+    compare([simulate(args.soapstone, "--seed", seed) for seed in seeds])
+    if args.sensitivity:
+        sensitivity(args.soapstone, seeds[: args.sensitivity])
+
+
+if __name__ == "__main__":
+    main()
