@@ -43,7 +43,8 @@ impl Site {
     }
 
     fn spawn(&self, lab: &Lab, words: &[&str]) -> Child {
-        let usual = ["--json", "report.json", "--events", "events.jsonl", "--policy", "file-order"];
+        let mut usual = vec!["--json", "report.json", "--events", "events.jsonl"];
+        usual.extend((!words.contains(&"--policy=discover")).then_some("--policy=file-order"));
         lab.spawn(&[&["run", "--server", &self.front.url()], &usual[..], words].concat())
     }
 
@@ -405,7 +406,7 @@ fn a_suite_with_state_spreads_over_copies_and_keeps_each_chain_in_one() {
     site.run(&lab, &["--across=one,tow"]).exits(2).says("did you mean `two`?");
     assert!(servers.iter().all(|server| server.calls().is_empty()));
 
-    site.run(&lab, &["--across=one,two"]).passes().says("18 passed");
+    site.run(&lab, &["--across=one,two", "--policy=discover"]).passes().says("18 passed");
     let mut units = Vec::new();
     for calls in servers.each_ref().map(Server::calls) {
         let inside = calls.strip_prefix("reset, ").and_then(|calls| calls.strip_suffix(", reset"));
@@ -432,6 +433,9 @@ fn a_load_test_is_divided_among_executors_and_judged_as_one() {
         (&json!(50), &json!("s/7"))
     );
     assert!(lab.read("junit.xml").contains("errors &lt;= 1"));
+    let task = &site.front.api("", "listTestTasks", json!({})).1["task"][0]["taskId"];
+    let page = format!("/sessions/{}", task.as_str().unwrap().trim_start_matches("urn:uuid:"));
+    assert!(site.front.send("", Message::get(&page)).text().contains("pass errors &lt;= 1"));
 
     let done = load(&["--rate=400", "--samples=200", "--threshold=errors <= 3"]);
     assert_eq!(done.exits(1).json["causes"][0]["count"], done.json["counts"]["fail"]);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use soapstone_protocol::{
-    Architecture, Cause, Counts, Covered, Ending, Event, Finding, Interaction, Late, Plan,
-    PlannedMessage, SampleResult, ScenarioOutline, Sender, Suspect, Verdict,
+    Architecture, Cause, Counts, Covered, Ending, Event, Finding, Interaction, KeptReport, Late,
+    Plan, PlannedMessage, SampleResult, ScenarioOutline, Sender, Suspect, Verdict,
 };
 use soapstone_source::Place;
 
@@ -135,6 +135,8 @@ pub struct Summary {
     in_flight: BTreeMap<u64, Vec<usize>>,
     /// What a load test has come to.
     loaded: Option<Outcome>,
+    /// Only a load test has this. It has its reports once it is over.
+    pub load: Option<Vec<KeptReport>>,
     late: BTreeMap<usize, Interaction>,
     /// The results that [`close`](Self::close) made up for a batch that never settled.
     lost: Vec<SampleResult>,
@@ -183,8 +185,9 @@ impl Summary {
                 self.in_flight.insert(*cycle, samples.clone());
                 self.reasons.add(samples, reasons);
             }
-            Event::Loading { counts, .. } => self.counts = *counts,
-            Event::Loaded { counts, result, .. } => {
+            Event::Loading { counts, .. } => (self.counts, self.load) = (*counts, Some(Vec::new())),
+            Event::Loaded { counts, result, reports } => {
+                self.load = Some(reports.clone());
                 (self.counts, self.loaded) = (*counts, Some(Outcome::named(result)));
             }
             Event::Compiled { image, .. } => self.image.clone_from(image),

@@ -71,7 +71,8 @@ function settings() {
     ...Object.fromEntries(["budget", "halt", "policy"].map((name) => [name, text(name)])),
     changed: list("changed"),
   };
-  return { project, strategy, jobs: jobs.validity.valid ? jobs.valueAsNumber : 1 };
+  const pool = form.dataset.pool || undefined;
+  return { project, strategy, pool, jobs: jobs.validity.valid ? jobs.valueAsNumber : 1 };
 }
 
 /** Every file by its name, and with its content if the project has asked for that. */

@@ -70,6 +70,7 @@ impl Test<'_, '_> {
         let reports = [
             ("json", run.put(|out| write_json(self.load, &report, out))?),
             ("junit", run.put(|out| report.write_junit(command, out))?),
+            ("text", run.put(|out| out.write_all(report.text(command)?.as_bytes()))?),
             ("terminal", run.put(|out| report.write_terminal(command, out))?),
         ];
         session.emit(&Event::Loaded {

@@ -149,11 +149,16 @@ impl Report {
         [Outcome::Failed, Outcome::Undecided].into_iter().find(any).unwrap_or(Outcome::Passed)
     }
 
+    /// What a terminal shows, without its colours.
+    pub fn text(&self, command: &[String]) -> io::Result<String> {
+        let mut text = Vec::new();
+        self.write_terminal(command, &mut text)?;
+        Ok(anstream::adapter::strip_str(&String::from_utf8_lossy(&text)).to_string())
+    }
+
     /// A case for each check. One that does not pass has the whole report as its text.
     pub fn write_junit(&self, command: &[String], out: &mut dyn Write) -> io::Result<()> {
-        let (mut cases, mut counts, mut text) = (Vec::new(), Counts::default(), Vec::new());
-        self.write_terminal(command, &mut text)?;
-        let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&text)).to_string();
+        let (mut cases, mut counts, text) = (Vec::new(), Counts::default(), self.text(command)?);
         let class = printable(&format!("{}.load", self.project));
         for check in &self.checks {
             *counts.of(check.verdict()) += 1;

@@ -125,7 +125,12 @@ fn settings(Recipe { run, secrets }: &Recipe) -> Html {
             "Variables",
             "They take the place of the project's own, like -D.",
             "Add a variable",
-            source.define.iter().map(define).collect()
+            source
+                .define
+                .iter()
+                .filter(|one| one.counts_in(source.environment.as_deref()))
+                .map(define)
+                .collect()
         ),
         variables(
             "secret",
@@ -178,13 +183,14 @@ impl Visit<'_> {
         let title = if earlier.is_some() { "Run again" } else { "New task" };
         let recipe = earlier.unwrap_or_default();
         let content = markup!(
-            r#"<form id="project" method="post" autocomplete="off" data-stored="{}" data-strategy="{}" data-most="{}"><div>{}{}</div>
+            r#"<form id="project" method="post" autocomplete="off" data-stored="{}" data-strategy="{}" data-pool="{}" data-most="{}"><div>{}{}</div>
 <aside class="card"><h2>Check</h2><div id="findings" tabindex="-1" aria-live="polite">
 <p class="soft">The project is checked as soon as you choose it. That calls no service.</p></div>
 <p role="alert" class="alert"></p><button class="primary">Start</button></aside></form>
 <script type="module" src="{}assets/upload.js"></script>"#,
             json!(recipe.run.project.file).to_string(),
             json!(recipe.run.strategy).to_string(),
+            recipe.run.pool.as_deref().unwrap_or_default(),
             self.gateway.station.host.settings.max_request,
             project(&recipe.run),
             settings(&recipe),
