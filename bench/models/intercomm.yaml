@@ -1,6 +1,7 @@
 # InterComm, with the versions of Table 2 and the first four constraints of section 4.2 in Yoon,
 # Sussman, Memon and Porter, "Prioritizing Component Compatibility Tests via User Preferences".
-# The needs follow from what each component is, and may differ from the paper's Figure 4.
+# The needs are a reconstruction, which gives the paper's 639 instances. They may differ from its
+# Figure 4.
 x-choices:
   - &c {oneOf: [gcr, pc]}
   - &cxx {oneOf: [gxx, pxx]}
@@ -8,8 +9,8 @@ x-choices:
   - &mpi {oneOf: [lam, mch]}
 components:
   ic:   {versions: [1.1, 1.5, 1.6], needs: [ap, pvm, *mpi, *c, *cxx, *fortran]}
-  ap:   {versions: [0.7.9], needs: [*mpi, *c, *cxx]}
-  pvm:  {versions: [3.2.6, 3.3.11, 3.4.5], needs: [*c, *fortran]}
+  ap:   {versions: [0.7.9], needs: [*mpi, *c, *cxx, *fortran]}
+  pvm:  {versions: [3.2.6, 3.3.11, 3.4.5], needs: [*c]}
   lam:  {versions: [6.5.9, 7.0.6, 7.1.3], needs: [*c, *cxx, *fortran]}
   mch:  {versions: [1.2.7], needs: [*c, *cxx, *fortran]}
   gf:   {versions: [4.0.3, 4.1.1], needs: [gcr, gmp, mpfr]}
@@ -26,4 +27,5 @@ constraints:
   - same(gcr, gxx, gf, gf77)
   - atMostOne(lam, mch)
   - atMostOne(gxx, pxx)
-  - gcr.vendor == pxx.vendor and pc.vendor == gxx.vendor
+  # The C and C++ compilers that build a component have one vendor.
+  - same(ic.uses.vendor) and same(ap.uses.vendor) and same(lam.uses.vendor) and same(mch.uses.vendor)

@@ -160,6 +160,10 @@ impl Checks {
         !self.at_the_end.iter().any(|&at| self.conditions[at].is_met(chosen, true))
     }
 
+    pub(crate) fn bear_on(&self, id: ComponentId) -> bool {
+        !self.by_component[id].is_empty()
+    }
+
     /// If so, an instance may fit only below another that brings what is demanded.
     pub(crate) fn demand_presence(&self) -> bool {
         !self.at_the_end.is_empty()

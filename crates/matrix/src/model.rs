@@ -132,7 +132,7 @@ impl Model {
                 let meant =
                     solver.clash(&given, &of_presence).filter(|_| !self.users(id).is_empty());
                 if let Some(clash) = meant {
-                    let problem = self.clashing(format!("`{name}` is never tested"), &clash);
+                    let problem = self.clashing(format!("no configuration has `{name}`"), &clash);
                     problems.extend(problem.map(as_warning));
                 } else if let Some(clash) = solver.clash(&given, &all)
                     && told.insert(clash.clone())
@@ -141,14 +141,25 @@ impl Model {
                 }
                 continue;
             }
+            let mut chosen = Chosen::nothing(self.components.len());
             let mut by_clash = BTreeMap::<Vec<usize>, Vec<&str>>::new();
             for release in self.releases(id).filter(|&one| self.instances_of(one).is_empty()) {
-                let clash = solver.clash(&[solver.release(release)], &all).unwrap_or_default();
-                by_clash.entry(clash).or_default().push(&self.version(release).name);
+                // Most break a constraint by themselves, and thousands would keep the solver long.
+                chosen.versions[id] = Some(release.version);
+                let alone =
+                    self.constraints.iter().position(|one| one.broken.is_met(&chosen, false));
+                let clash = alone
+                    .map(|index| vec![index])
+                    .or_else(|| solver.clash(&[solver.release(release)], &all));
+                by_clash
+                    .entry(clash.unwrap_or_default())
+                    .or_default()
+                    .push(&self.version(release).name);
             }
             for (clash, versions) in by_clash {
                 let versions = soapstone_source::excerpt(&versions.join(", "), 200);
-                let problem = self.clashing(format!("`{name}` {versions} is never tested"), &clash);
+                let problem =
+                    self.clashing(format!("no configuration has `{name}` {versions}"), &clash);
                 problems.extend(problem.map(as_warning));
             }
         }

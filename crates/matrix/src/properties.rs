@@ -266,6 +266,7 @@ fn the_papers_models_need_at_most_one_and_a_half_builds_an_instance() {
     assert_eq!((figure.instances().len(), shared(&figure).builds()), (60, 60));
     let intercomm = model(INTERCOMM);
     let (instances, builds) = (intercomm.instances().len(), shared(&intercomm).builds());
+    assert_eq!(instances, 639);
     assert!(2 * builds <= 3 * instances, "{builds} builds for {instances} instances");
 }
 

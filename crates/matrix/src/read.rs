@@ -67,6 +67,7 @@ fn read(text: &str, file: &str, problems: &mut Problems) -> Result<Option<Model>
     let constraints = items(keys, "constraints").iter();
     let constraints =
         constraints.filter_map(|one| problems.keep(language::read(one, &graph))).collect();
+    problems.extend(lost_negations(text, items(keys, "constraints")));
     if problems.errors() > 0 {
         return Ok(None);
     }
@@ -74,6 +75,22 @@ fn read(text: &str, file: &str, problems: &mut Problems) -> Result<Option<Model>
     let mut model = model.map_err(|found| problems.extend(found)).ok();
     model.iter_mut().for_each(|model| model.settings = settings.clone());
     Ok(model)
+}
+
+/// YAML takes a `!` before a text for a tag and drops it, which would turn a constraint around.
+fn lost_negations(text: &str, constraints: &[Yaml]) -> Vec<Problem> {
+    let lines: Vec<&str> = text.lines().collect();
+    let is_tagged = |one: &&Yaml| {
+        let line = lines.get(one.place.line.saturating_sub(1)).copied().unwrap_or_default();
+        let starts = line.match_indices(one.text("").unwrap_or("\n"));
+        starts
+            .map(|(at, _)| line[..at].trim_end())
+            .any(|before| before.ends_with(" !") || before.ends_with("[!"))
+    };
+    let lost = |one: &Yaml| {
+        one.place.error("YAML drops a `!` that starts a constraint").help("write `not`")
+    };
+    constraints.iter().filter(is_tagged).map(lost).collect()
 }
 
 /// What stands under a key: a list, one item, or nothing.
@@ -187,6 +204,7 @@ impl<'y> Reader<'y, '_> {
         match &item.data {
             Data::List(items) => Ok(Need::All(self.needs(user, items))),
             Data::Map(_) => {
+                let errors = self.problems.errors();
                 let keys = item.keys("a need", &grammar::GROUP, self.problems);
                 match (keys.get("oneOf"), keys.get("allOf")) {
                     (Some(entry), None) => match entry.value.list("`oneOf`")? {
@@ -196,6 +214,8 @@ impl<'y> Reader<'y, '_> {
                     (None, Some(all)) => {
                         Ok(Need::All(self.needs(user, all.value.list("`allOf`")?)))
                     }
+                    // A misspelt key has been named already.
+                    _ if self.problems.errors() > errors => Ok(Need::All(Vec::new())),
                     _ => {
                         Err(item.place.error("a need is a name, or has one of `oneOf` and `allOf`"))
                     }

@@ -53,7 +53,12 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, word: &str) -> Result<(), Problem> {
-        if self.takes(&[word]) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+        if self.takes(&[word]) {
+            return Ok(());
+        }
+        let help = "a comma ends a constraint that stands in `[...]`, unless it is in quotes";
+        let may_be_cut = self.rest.is_empty() && word == ")";
+        Err(self.expected(&format!("`{word}`")).help(if may_be_cut { help } else { "" }))
     }
 
     fn word(&mut self, what: &str) -> Result<Token<'a>, Problem> {
