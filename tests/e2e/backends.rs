@@ -148,7 +148,7 @@ fn a_follower_has_each_change_in_its_store(bench: &Bench) {
             heard.borrow().ends_with(&["a x/1 true".into(), "a x/1 false".into()]),
             "{heard:?}"
         );
-        one.lasting().put("x/2", &3).await.unwrap();
+        one.lasting().put_ahead("x/2", &3).await.unwrap();
         other.catch_up().await.unwrap();
         assert_eq!(other.store().load::<u32>("x/").unwrap(), [0, 2, 3]);
         // It needs no asking.
@@ -217,6 +217,7 @@ fn a_hold_has_one_holder_and_counts_those_that_were_lost(bench: &Bench) {
         process(async {
             let backend = bench.open(name, SHORT, LONG).await;
             let hold = until(async || backend.hold("lost").await.unwrap()).await;
+            backend.store().flush().await.unwrap();
             if is_clean {
                 backend.leave().await.unwrap();
             }

@@ -11,6 +11,8 @@ use crate::support::services::{Process, stored, together};
 use crate::support::{Lab, Message, Server, eventually, items, total};
 use crate::tenants::key;
 
+const LEASE: &str = "--lease=3s";
+
 /// A started process that finds the others through the lab's NATS.
 fn replica(lab: &Lab, state: &str, words: &[&str]) -> Process {
     let mut process = Process::new(&[words, &["--state", &format!(".soapstone/{state}")]].concat());
@@ -116,15 +118,15 @@ fn any_gateway_answers_for_any_task() {
 #[ignore = "needs nats-server"]
 fn a_runner_that_hangs_is_replaced_and_can_do_no_harm_when_it_wakes() {
     let (lab, shop, allowed) = rationed();
-    // The Executor's own lease must outlast the Runners' handing over.
-    let back = backstage(&lab, &[]);
+    let back = backstage(&lab, &[LEASE]);
+    // An only Executor has no lease to lose, so its sample is not interrupted.
     let executor = format!("--executor={}", back[1].url());
-    let gateway = replica(&lab, "gateway", &["gateway"]);
-    let old = replica(&lab, "old", &["runner", &executor]);
+    let gateway = replica(&lab, "gateway", &["gateway", LEASE]);
+    let old = replica(&lab, "old", &["runner", LEASE, &executor]);
     let task = gateway.invoke("", &lab);
     eventually(|| shop.calls() == "ask a");
     old.signal("-STOP");
-    let _new = replica(&lab, "new", &["runner", &executor]);
+    let _new = replica(&lab, "new", &["runner", LEASE, &executor]);
     allowed.store(1, Ordering::SeqCst);
     eventually(|| shop.calls() == "ask a, ask b");
     old.signal("-CONT");
@@ -174,14 +176,14 @@ fn secrets_are_sealed_and_outlive_the_replicas_and_the_key_that_sealed_them() {
     let [old, new] = [(); 2].map(|()| key(&lab, "--service"));
     let invoke = |state: &str, key: &str| {
         lab.write("service.key", key);
-        let gateway = replica(&lab, state, &["gateway", "--key-file", "service.key"]);
+        let gateway = replica(&lab, state, &["gateway", LEASE, "--key-file", "service.key"]);
         let mut run = gateway.upload("", &lab);
         run["project"]["secret"] = json!([{"name": "password", "value": "hunter2"}]);
         json!({"taskId": gateway.api("", "invokeTestTask", json!({"run": run})).1["taskId"]})
     };
     let tasks = [invoke("first", &old), invoke("second", "soapstone_lost")];
     lab.write("service.key", format!("{new}\r\n{old}\r\n"));
-    let mut server = replica(&lab, "all", &["--key-file", "service.key"]);
+    let mut server = replica(&lab, "all", &[LEASE, "--key-file", "service.key"]);
     assert_eq!(summary(&server, "", &tasks[0]), "1 passed");
     assert!(summary(&server, "", &tasks[1]).contains("its secrets"));
     assert_eq!((server.stop(), &*shop.calls()), (Some(0), "ask hunter2"));

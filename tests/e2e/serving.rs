@@ -50,6 +50,7 @@ fn a_run_on_a_server_looks_like_a_local_one() {
     let but_last = |out: &str| {
         out.replace(&format!(" --server {}/", server.url()), "")
             .lines()
+            .filter(|line| !(nats::is_default() && line.ends_with("of the pool default")))
             .filter(|line| !line.contains("of 3 samples in") && !line.starts_with("Found after"))
             .collect::<Vec<_>>()
             .join("\n")

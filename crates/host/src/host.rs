@@ -113,7 +113,9 @@ pub struct Host {
     /// Where notifications reach it, if that is known.
     pub(crate) own: Option<String>,
     pub(crate) waiters: Waiters,
-    pub(crate) is_stopping: Cell<bool>,
+    /// It has been told to stop, and then: it takes no more requests.
+    is_leaving: Cell<bool>,
+    is_stopping: Cell<bool>,
     pub(crate) access: Access,
     pub(crate) visits: RefCell<Visits>,
     listeners: RefCell<Vec<TcpListener>>,
@@ -152,6 +154,7 @@ impl Host {
             settings,
             client: Rc::default(),
             waiters: Waiters::default(),
+            is_leaving: Cell::new(false),
             is_stopping: Cell::new(false),
             access,
             visits: RefCell::default(),
@@ -170,8 +173,9 @@ impl Host {
         self.own.is_some()
     }
 
+    /// It has been told to stop, and should begin nothing new.
     pub fn is_stopping(&self) -> bool {
-        self.is_stopping.get()
+        self.is_leaving.get()
     }
 
     /// Where a browser reaches it: at its `url`, or else on this machine.
@@ -219,6 +223,7 @@ impl Host {
             }
         };
         tokio::select! { () = stop => {}, () = tidying => {} }
+        self.is_leaving.set(true);
         join_all(services.iter().map(|service| service.drain())).await;
         self.is_stopping.set(true);
         let finished =
@@ -255,7 +260,7 @@ impl Host {
         let answer = match (request.method(), &path[..]) {
             _ if read.is_err() => read.map(|()| whole(XML, "")),
             (_, ["healthz"]) => return json(&json!({"status": "ok"})),
-            _ if self.is_stopping.get() => {
+            _ if self.is_stopping.get() || self.is_leaving.get() && path == ["readyz"] => {
                 return with_status(json(&json!({"status": "stopping"})), 503);
             }
             (_, ["readyz"]) => return readiness(&**service).await,

@@ -90,7 +90,9 @@ impl Served {
     }
 
     async fn take_turn(self: &Rc<Self>, tenant: &Rc<Tenant>, task: &Task) -> bool {
+        let lease = tenant.driven.borrow().get(&task.borrow().id).cloned().flatten();
         let begin = |record: &mut Record| {
+            record.driver = lease.clone().map(|lease| (tenant.backend.id().into(), lease));
             let may_begin = !(record.is_aborted && record.is_queued());
             (record.state, record.turn) = (State::Running, record.turn + 1);
             may_begin
@@ -213,6 +215,7 @@ impl Served {
             (record.seconds, record.counts) = (seconds, known.counts.clone());
             (record.input, record.outcome, record.reports) =
                 (None, Some(outcome.clone()), reports.clone());
+            record.driver = None;
             record.turn == turn
         };
         let run = tenant.store.run(known.id);

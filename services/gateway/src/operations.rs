@@ -213,6 +213,7 @@ impl Served {
             state: State::Queued,
             created: SystemTime::now(),
             turn: 0,
+            driver: None,
             restored,
             seconds: 0.0,
             counts: Counts { skipped: samples, ..Counts::default() },

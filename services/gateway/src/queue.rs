@@ -63,13 +63,13 @@ impl Served {
                 }
             }
         }
-        let mut looked = Instant::now();
+        let mut looked: Option<Instant> = None;
         while let Ok(turn) = self.running.clone().acquire_owned().await {
-            let is_due = looked.elapsed() >= LOOK;
+            let is_due = looked.is_none_or(|then| then.elapsed() >= LOOK);
             match self.next(is_due).await {
                 Some((tenant, id, lease)) => self.start(tenant, id, Some(lease), turn),
                 None => {
-                    looked = if is_due { Instant::now() } else { looked };
+                    looked = if is_due { Some(Instant::now()) } else { looked };
                     drop(timeout(LOOK, self.queued.notified()).await);
                 }
             }
@@ -145,10 +145,21 @@ impl Served {
     /// A replica may be lost between writing a task's record and queuing it.
     async fn keep_queued(self: Rc<Self>) {
         let backend = &self.station.backend;
+        patiently(async || backend.catch_up().await).await.ok();
+        // No one need wait for the leases that the last process on this store had.
+        for tenant in self.tenants.all() {
+            for id in tenant.others(|_| true) {
+                let driver =
+                    tenant.open.borrow().get(&id).and_then(|it| it.borrow().driver.clone());
+                if let Some((_, lease)) = driver.filter(|(store, _)| store == backend.id()) {
+                    backend.give_back(&lease).await.ok();
+                }
+            }
+        }
         loop {
-            patiently(async || backend.catch_up().await).await.ok();
             self.requeue(|_| true).await;
             sleep(2 * backend.lease()).await;
+            patiently(async || backend.catch_up().await).await.ok();
         }
     }
 

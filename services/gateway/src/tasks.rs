@@ -52,6 +52,9 @@ pub(crate) struct Record {
     /// How often a Gateway has begun to drive it.
     #[serde(default)]
     pub(crate) turn: u32,
+    /// The store of the Gateway whose turn it is, and its lease.
+    #[serde(default)]
+    pub(crate) driver: Option<(String, Lease)>,
     /// When the back end had last been restored, at the time that it was created.
     #[serde(default)]
     pub(crate) restored: Option<SystemTime>,
@@ -171,9 +174,11 @@ impl Recipe {
         let mut project = run.project.clone().without_secrets();
         // A contract whose address was masked is fetched again.
         project.file.retain(|file| file.path != "***");
+        let environment = run.project.environment.as_deref();
+        let secrets = run.project.secret.iter().filter(|one| one.counts_in(environment));
         Self {
             run: RunInput { project, resume: None, fixed: Vec::new(), ..run.clone() },
-            secrets: run.project.secret.iter().map(|one| one.name.clone()).collect(),
+            secrets: secrets.map(|one| one.name.clone()).collect(),
         }
     }
 }
@@ -249,7 +254,7 @@ impl Tenant {
     }
 
     pub(crate) async fn keep_recipe(&self, id: Uuid, recipe: &Recipe) -> Outcome<()> {
-        self.backend.put(&format!("recipe/{id}"), recipe).await
+        self.backend.put_ahead(&format!("recipe/{id}"), recipe).await
     }
 
     pub(crate) fn recipe(&self, task_id: &str) -> Outcome<Recipe> {
@@ -306,6 +311,7 @@ impl Tenant {
                 let used = self.store.record(key)?.unwrap_or_default();
                 self.used.borrow_mut().entry(month.into()).and_modify(|sum| *sum = sum.and(used));
             }
+            ["usage", month] => _ = self.used.borrow_mut().remove(month),
             _ => {}
         }
         Ok(false)
@@ -366,7 +372,7 @@ impl Tenant {
             (record.created, Used { tasks: 1, samples: record.judged(), seconds });
         let (month, time) = (month(created), humantime::format_rfc3339(created));
         let key = format!("usage/{month}/{time}/{}", record.id);
-        self.backend.lasting().change(&key, |old| old.is_none().then_some(used)).await.map(drop)
+        self.backend.lasting().put_ahead(&key, &used).await
     }
 
     pub(crate) fn used(&self, month: &str) -> Outcome<Used> {

@@ -73,12 +73,10 @@ impl Process {
         let [log, out] = ["services.log", "services.out"]
             .map(|name| File::options().create(true).append(true).open(lab.path(name)).unwrap());
         let words: Vec<&str> = self.words.iter().map(String::as_str).collect();
-        let nats = self
-            .uses_nats
-            .then(|| [("SOAPSTONE_NATS", lab.nats().url()), ("SOAPSTONE_LEASE", "2s".into())]);
+        let nats = self.uses_nats.then(|| ("SOAPSTONE_NATS", lab.nats().url()));
         let child = self.child.insert(
             lab.command(&words)
-                .envs(nats.into_iter().flatten())
+                .envs(nats)
                 .envs(self.variables.clone())
                 .stdout(out)
                 .stderr(log)

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use soapstone_protocol::Outcome;
 
 use super::{Backing, Entry, Lease, Local, Member, Piece, Reply, Shelf};
-use crate::records::FOR_EVER;
 
 /// Oldest first: each entry, and when its lease was last renewed.
 type Queue = Vec<(String, Option<Instant>)>;
@@ -54,14 +53,17 @@ impl Backing for Embedded {
         if store.content(key)?.as_deref() != old.value.as_deref() {
             return Ok(None);
         }
-        let is_new = store.set_content(
-            key,
-            new.as_deref(),
-            (shelf != Shelf::Expiring).then_some(FOR_EVER),
-        )?;
-        // A hold that a crash brings back belongs to a process that is gone.
-        let is_release = shelf == Shelf::Holds && new.is_none();
-        let flushed = if is_release { Ok(()) } else { store.flush().await };
+        let is_new = store.set_content(key, new.as_deref(), shelf.time())?;
+        // Only this process goes by a hold, and the next only counts it.
+        let flushed = match (shelf, new) {
+            (Shelf::Holds, None) => Ok(()),
+            (Shelf::Holds, Some(_)) => {
+                let store = store.clone();
+                tokio::task::spawn_local(async move { store.flush().await });
+                Ok(())
+            }
+            _ => store.flush().await,
+        };
         self.local.announce(key, is_new);
         Ok(Some(flushed.and_then(|()| store.next_number())?))
     }

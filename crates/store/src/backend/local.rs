@@ -26,7 +26,7 @@ type Listener = Rc<dyn Fn(Change<'_>)>;
 pub(crate) struct Local {
     pub(super) store: Store,
     pub(super) lease: Duration,
-    id: String,
+    pub(super) id: String,
     pub(super) life: String,
     /// This process, as each of its groups knows it.
     pub(super) groups: RefCell<Vec<Member>>,

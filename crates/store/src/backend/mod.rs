@@ -23,6 +23,7 @@ use soapstone_protocol::{Outcome, ServiceError, Trouble};
 
 use crate::Store;
 use crate::images::SharedImages;
+use crate::records::FOR_EVER;
 pub use holds::{Claimed, Hold};
 pub use keeper::Keeper;
 pub use local::Change;
@@ -42,6 +43,13 @@ pub(crate) enum Shelf {
     Lasting,
     /// Never cached, and gone without a trace when removed.
     Holds,
+}
+
+impl Shelf {
+    /// The time that a store gives its records, if that is not now.
+    fn time(self) -> Option<u64> {
+        (self != Self::Expiring).then_some(FOR_EVER)
+    }
 }
 
 /// A record as it was read. One that is not there has no value.
@@ -234,6 +242,17 @@ impl Backend {
         self.set(key, Some(encode(value)?)).await
     }
 
+    /// Like [`put`](Self::put), for a record that need only be safe once the next one is.
+    pub async fn put_ahead(&self, key: &str, value: &impl Serialize) -> Outcome<()> {
+        if self.is_shared() {
+            return self.put(key, value).await;
+        }
+        let (local, key) = (self.backing.local(), self.key(key)?);
+        let is_new = local.store.set_content(&key, Some(&encode(value)?), self.shelf.time())?;
+        local.announce(&key, is_new);
+        Ok(())
+    }
+
     pub async fn remove(&self, key: &str) -> Outcome<()> {
         self.set(key, None).await
     }
@@ -327,6 +346,11 @@ impl Backend {
     /// Whether a member has stopped, or has been silent for a lease while this process was not.
     pub async fn is_lost(&self, member: &Member) -> Outcome<bool> {
         Ok(!self.is_me(member) && self.backing.is_lost(member).await?)
+    }
+
+    /// What [`Member::id`] is for this process.
+    pub fn id(&self) -> &str {
+        &self.backing.local().id
     }
 
     pub fn is_me(&self, member: &Member) -> bool {

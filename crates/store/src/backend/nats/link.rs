@@ -1,9 +1,8 @@
 //! [`Link`]: a process's connection to NATS, and the few requests that everything else is made of.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
@@ -12,13 +11,13 @@ use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::RawMessage;
 use async_nats::jetstream::{self, ErrorCode};
-use async_nats::{Client, ConnectOptions, Event, HeaderMap, ServerAddr};
+use async_nats::{Client, ConnectOptions, HeaderMap, ServerAddr};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 
 use super::layout::{PLACES, Place};
@@ -54,8 +53,8 @@ pub struct Link {
     pub(super) settings: NatsSettings,
     pub(super) client: Client,
     pub(super) jetstream: jetstream::Context,
-    /// What the client last said was wrong with the connection.
-    complaint: watch::Receiver<String>,
+    /// Why there was no connection, and when that was found out.
+    obstacle: RefCell<Option<(String, Instant)>>,
     /// Since when there has been no connection.
     disconnected: Cell<Option<Instant>>,
     laid_out: OnceCell<()>,
@@ -137,8 +136,6 @@ impl Link {
         if !(1..=32).contains(&settings.prefix.len()) || !settings.prefix.bytes().all(is_word) {
             return Err("the prefix for NATS has up to 32 letters, digits, `-` and `_`".into());
         }
-        let (sender, complaint) = watch::channel(String::new());
-        let sender = Arc::new(sender);
         let options = settings
             .options()?
             .name("soapstone")
@@ -147,16 +144,7 @@ impl Link {
             .request_timeout(Some(ATTEMPT))
             // A connection is given up after three pings, which must be less than a lease.
             .ping_interval((settings.lease / 6).max(Duration::from_secs(1)))
-            .reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(1).min(5) as u32)
-            .event_callback(move |event| {
-                match event {
-                    Event::Connected => drop(sender.send_replace(String::new())),
-                    Event::ServerError(error) => drop(sender.send_replace(error.to_string())),
-                    Event::ClientError(error) => drop(sender.send_replace(error.to_string())),
-                    _ => {}
-                }
-                async {}
-            });
+            .reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(1).min(5) as u32);
         let client = options.connect(settings.addresses()?).await.map_err(|e| e.to_string())?;
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(ATTEMPT);
@@ -164,7 +152,7 @@ impl Link {
             settings,
             client,
             jetstream,
-            complaint,
+            obstacle: RefCell::default(),
             disconnected: Cell::default(),
             laid_out: OnceCell::new(),
             objects: Default::default(),
@@ -179,17 +167,32 @@ impl Link {
         self.client.connection_state() == State::Connected
     }
 
+    /// The client keeps trying by itself and does not say what stops it, so a second one is asked.
+    async fn obstacle(&self) -> String {
+        let known = self.obstacle.borrow().clone();
+        let (why, is_fresh) =
+            known.map(|(why, at)| (why, at.elapsed() < ATTEMPT)).unwrap_or_default();
+        if is_fresh {
+            return why;
+        }
+        self.obstacle.replace(Some((why, Instant::now())));
+        let connect = async {
+            let connecting = self.settings.options()?.connect(self.settings.addresses()?);
+            connecting.await.map_err(|error| error.to_string())
+        };
+        let why = timeout(RECONNECTING / 2, connect).await.ok().and_then(Result::err);
+        let why = why.map_or(String::new(), |why| format!(" ({why})"));
+        self.obstacle.replace(Some((why.clone(), Instant::now())));
+        why
+    }
+
     /// The client would keep a message until it is connected, and send it long after it was given up.
     async fn connected(&self) -> Outcome<()> {
         while !self.is_connected() {
             let since = self.disconnected.get().unwrap_or_else(Instant::now);
             self.disconnected.set(Some(since));
             if since.elapsed() > RECONNECTING {
-                let (urls, complaint) = (self.settings.urls.join(", "), self.complaint.borrow());
-                let why = match complaint.trim_start_matches("nats: ") {
-                    "" | "IO error" => String::new(),
-                    why => format!(" ({why})"),
-                };
+                let (urls, why) = (self.settings.urls.join(", "), Box::pin(self.obstacle()).await);
                 return Err(away(format!("there is no connection to {urls}{why}")));
             }
             sleep(PAUSE / 10).await;

@@ -19,7 +19,6 @@ use super::link::{ATTEMPT, PATIENCE, away, header};
 use super::{Link, Nats};
 use crate::backend::local::token;
 use crate::backend::{Entry, Shelf};
-use crate::records::FOR_EVER;
 
 /// A larger value is kept in an object, which this header names.
 const LARGEST: usize = 256 << 10;
@@ -161,10 +160,7 @@ impl Nats {
         let Some(Entry { value, .. }) = self.link.entry(shelf, message).await? else {
             return Ok(());
         };
-        let time = match shelf {
-            Shelf::Expiring => message.time.unix_timestamp().try_into().ok(),
-            _ => Some(FOR_EVER),
-        };
+        let time = shelf.time().or(message.time.unix_timestamp().try_into().ok());
         let is_new = self.local.store.set_content(&key, value.as_deref(), time)?;
         self.local.announce(&key, is_new);
         Ok(())
