@@ -70,6 +70,8 @@ struct Entry {
     rank: Rank,
     is_open: bool,
     is_in_window: bool,
+    /// No worker has held it or been told to build it.
+    is_new: bool,
     holders: Vec<WorkerId>,
     /// The workers whose tasks have yet to build it.
     builders: Vec<WorkerId>,
@@ -142,6 +144,7 @@ impl Agenda {
             rank: (Reverse(weight), self.entries.len()),
             is_open: false,
             is_in_window: false,
+            is_new: true,
             holders: Vec::new(),
             builders: Vec::new(),
             offer: Offer::default(),
@@ -187,7 +190,8 @@ impl Agenda {
             true => (Some((entry.depth, entry.rank.clone())), 1),
             false => (below.nearest.first().cloned(), below.ready),
         };
-        let own = own.filter(|_| !below.soonest.is_empty());
+        let is_groundwork = (entry.is_open || entry.is_new) && !below.soonest.is_empty();
+        let own = is_groundwork.then_some(&entry.rank);
         let groundwork = own.into_iter().chain(below.groundwork.first()).min().cloned();
         Offer { nearest, soonest, groundwork, ready }
     }
@@ -233,6 +237,7 @@ impl Agenda {
     }
 
     pub(crate) fn set_building(&mut self, worker: WorkerId, node: NodeId, is_building: bool) {
+        self.entries[node].is_new = false;
         let builders = &mut self.entries[node].builders;
         builders.retain(|&other| other != worker);
         builders.extend(is_building.then_some(worker));
@@ -242,6 +247,7 @@ impl Agenda {
     /// Holding a prefix again counts as using it.
     pub(crate) fn set_held(&mut self, worker: WorkerId, node: NodeId, is_held: bool) {
         self.clock += 1;
+        self.entries[node].is_new &= !is_held;
         let (lead, own) = (self.lead(node), &mut self.workers[worker]);
         let holders = &mut self.entries[node].holders;
         if is_held && own.nodes.insert(node, self.clock).is_none() {
@@ -252,6 +258,11 @@ impl Agenda {
             holders.retain(|&other| other != worker);
         }
         self.refresh(node);
+    }
+
+    /// Whether an open node stands on it.
+    pub(crate) fn is_needed(&self, node: NodeId) -> bool {
+        !self.entries[node].below.soonest.is_empty()
     }
 
     pub(crate) fn holders(&self, node: NodeId) -> &[WorkerId] {

@@ -382,7 +382,8 @@ impl Coordinator {
         let record = self.settle(worker, node, built, at);
         self.claim(worker, node, false);
         let is_of_use = |&node: &NodeId| {
-            self.plan.nodes()[node].is_wanted() && self.state(node) == State::Untested
+            let is_untested = self.state(node) == State::Untested;
+            self.agenda.is_needed(node) || (is_untested && self.plan.nodes()[node].is_wanted())
         };
         let go_on = has_passed && rest.iter().any(is_of_use);
         if !go_on {

@@ -110,17 +110,17 @@ impl World {
     }
 
     fn check(&self, name: &str, task: &Task) {
-        let aim = self.instance(task.steps.last().unwrap());
-        assert!(!self.records.iter().any(|one| {
-            let last = task.steps.last().unwrap();
-            (&one.component, &one.version, &one.needs)
-                == (&last.component, &last.version, &last.needs)
-        }));
-        for (other, at) in self.workers.values().filter_map(|one| one.doing.as_ref()) {
-            assert!(
-                other.steps[*at..].iter().all(|step| self.instance(step) != aim),
-                "given twice"
-            );
+        let aim = task.steps.last().unwrap();
+        let has_result = self.records.iter().any(|one| {
+            (&one.component, &one.version, &one.needs) == (&aim.component, &aim.version, &aim.needs)
+        });
+        let doing = self.workers.values().filter_map(|one| one.doing.as_ref());
+        let mut others = doing.flat_map(|(other, at)| &other.steps[*at..]);
+        assert!(others.clone().all(|step| step.key != aim.key), "given twice");
+        // Only a prefix that other tasks need, and that nobody holds, may repeat an instance.
+        if has_result || others.any(|step| self.instance(step) == self.instance(aim)) {
+            assert!(aim.keep, "given twice");
+            assert!(self.workers.values().all(|one| !one.cache.contains(&aim.key)));
         }
         for (at, step) in task.steps.iter().enumerate() {
             let has_passed = self.passed.contains(&self.instance(step));
@@ -225,6 +225,7 @@ fn every_order_tests_all_that_can_be_tested_and_gives_no_task_twice() {
                 if turn == killed_at {
                     world.workers.values_mut().for_each(|worker| worker.doing = None);
                     all = coordinator(&model, order, world.records.clone());
+                    world.workers.iter().for_each(|(name, worker)| all.holds(name, &worker.cache));
                 }
                 if all.is_finished() {
                     break;
