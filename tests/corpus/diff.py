@@ -94,13 +94,14 @@ class Trial:
             made = [json.loads(line) for line in lines.open()] if lines.exists() else []
         return [one["envelope"].encode() for one in made if one["valid"]]
 
-    def is_valid(self, judge: Judge | None, contract: Path, envelope: bytes) -> bool:
+    def is_valid(self, judge: Judge | None, contract: Path, envelope: bytes) -> bool | None:
+        """None if the contract is no valid schema, as a mutation may leave it."""
         if judge:
             is_rpc = self.operation["style"] == "rpc"
             return len(etree.fromstring(envelope)[-1]) > 0 and not judge.flaw(envelope, is_rpc)
         file = self.folder.with_name("message")
         file.write_bytes(envelope)
-        return self.soapstone("validate", contract, file).returncode == 0
+        return {0: True, 1: False}.get(self.soapstone("validate", contract, file).returncode)
 
     def check(
         self,
@@ -134,7 +135,7 @@ class Trial:
             refused = [
                 one
                 for one in messages
-                if not self.is_valid(*receiver, one) and self.is_valid(*sender, one)
+                if self.is_valid(*receiver, one) is False and self.is_valid(*sender, one)
             ]
             unsafe = [one[way] for one in changes if one[way] and one[way]["verdict"] != "safe"]
             own = [one for one in unsafe if self.operation["name"] in one["operations"]]
@@ -161,7 +162,7 @@ class Trial:
                 self.is_valid(*sender, one) and not self.is_valid(*receiver, one)
                 for one in examples
             ]
-            self.counts.update(examples=len(agreed), agreed=sum(agreed))
+            self.counts.update(examples=len(agreed), agreed=sum(map(bool, agreed)))
             if mutation.kind in SAFE[way] and any(one[way] for one in changes):
                 is_alarm = (
                     bool(unsafe) and not refused and not any(one["example"] for one in unsafe)

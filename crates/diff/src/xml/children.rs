@@ -128,8 +128,10 @@ impl Walk<'_, '_> {
                         .chain(self.newly_typed(&models, child, sender));
                     Risk::shown_by(edits).filter(|risk| !risk.edits.is_empty())
                 });
-                let finding = Finding::new(occurrence(child.counts), risks)
+                let mut finding = Finding::new(occurrence(child.counts), risks)
                     .of_field(child.label(), child.counts);
+                // A type that is left with no content refuses even white space.
+                finding.needs_field[0] &= !kinds[1].elements.is_empty() || kinds[1].text.is_some();
                 self.graph.report(node, self.declared(finding, both));
             }
         }

@@ -360,14 +360,13 @@ impl Subject for Contracts<'_> {
             let tree = Tree::parse(text, Limits::default().depth).ok()?;
             message.violations(self.sides[side], side, direction, &tree)
         };
-        let mut refused = violations(receiver, &text).filter(|all| !all.is_empty())?;
+        let refused = violations(receiver, &text).filter(|all| !all.is_empty())?;
         // Other changes may refuse it too, so the complaint nearest to the edit is the one to give.
-        if let Some(moved) = in_new_namespaces(&text, path, sender) {
-            refused.extend(violations(receiver, &moved).into_iter().flatten());
-        }
+        let moved = in_new_namespaces(&text, path, sender);
+        let moved = moved.and_then(|moved| violations(receiver, &moved)).unwrap_or_default();
         let last = path.iter().rev().find_map(|step| step.0).unwrap_or_default();
         let is_near = |one: &&Violation| one.path.split(['/', '[']).any(|step| step == last);
-        let nearest = refused.iter().rfind(is_near).or(refused.first())?;
+        let nearest = moved.iter().chain(&refused).find(is_near).or(refused.first())?;
         let refusal = format!("{}: {}", nearest.path, nearest.cause);
         violations(sender, &text)?.is_empty().then_some((text, refusal))
     }
