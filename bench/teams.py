@@ -1,16 +1,18 @@
 """What coordination costs on simulated histories of the paper's size, and how that depends on the
-assumptions. With --large, how long the hub's logic takes for hundreds of components.
+assumptions. With --large, how long a real hub takes for hundreds of components.
 
 Seeds up to 100 were used to fit the built-in history to the paper's Table II.
 """
 
 import argparse
+import contextlib
 import json
 import random
+import socket
 import subprocess
 import tempfile
 import time
-from pathlib import Path
+import urllib.request
 from typing import Any
 
 PAPER = {
@@ -78,6 +80,8 @@ def compare(runs: list[Run]) -> None:
     print(f"Missed: {total(runs, 'coordinated', 'missed'):.0f}.")
     print(f"The longest delay after ad-hoc testing: {max(delays, default=0):.2f} h.")
     print(f"Later by more than the configuration's longest suite: {late(runs, 'longest_suite')}.")
+    longest = max((fault["longest_suite"] for run in runs for fault in run["faults"]), default=0)
+    print(f"Later by more than the longest suite of all: {sum(one > longest for one in delays)}.")
     print(f"Later by more than the failing suite: {late(runs, 'suite')}.")
 
 
@@ -95,20 +99,44 @@ def sensitivity(soapstone: str, seeds: list[str]) -> None:
 
 
 def large(soapstone: str, count: int, releases: int) -> None:
-    chance, lines = random.Random(1), ["components:"]
-    for at in range(count):
-        needs = ", ".join(f"c{need}" for need in chance.sample(range(at), min(at, 2)))
-        lines.append(f"  c{at}: {{needs: [{needs}], releases: {releases // count}}}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "history.yaml")
-        path.write_text("\n".join(lines))
-        started = time.monotonic()
-        run = simulate(soapstone, str(path))
-    print(
-        f"{count} components, {run['updates']} releases, "
-        f"{sum(run['configurations'].values())} configurations: three hubs and five other "
-        f"strategies in {time.monotonic() - started:.1f} s"
-    )
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+
+    def call(operation: str, **fields: Any) -> float:
+        body, started = json.dumps(fields).encode(), time.monotonic()
+        urllib.request.urlopen(f"http://{address}/api/{operation}", body).close()
+        return 1000 * (time.monotonic() - started)
+
+    def component(at: int) -> dict[str, Any]:
+        needs = [{"component": [f"c{need}"]} for need in chance.sample(range(at), min(at, 2))]
+        return {"name": f"c{at}", "needs": needs}
+
+    chance, command = random.Random(1), [soapstone, "serve", "hub", "--listen", address]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen([*command, "--state", folder], stderr=subprocess.DEVNULL) as hub,
+    ):
+        try:
+            while hub.poll() is None:
+                with contextlib.suppress(OSError):
+                    call("getStatus")
+                    break
+                time.sleep(0.1)
+            call("registerComponents", component=[component(at) for at in range(count)])
+            order = [*range(count), *chance.choices(range(count), k=releases)]
+            times = [
+                call("publishRelease", component=f"c{at}", version=str(number))
+                for number, at in enumerate(order)
+            ][count:]
+            tenth = releases // 10
+            print(f"{count} components and {releases} releases, with every piece still open:")
+            print(f"a release among the first tenth: {sum(times[:tenth]) / tenth:.1f} ms")
+            print(f"a release among the last tenth: {sum(times[-tenth:]) / tenth:.1f} ms")
+            print(f"can-i-deploy: {call('canIDeploy', component='c0', version='0'):.1f} ms")
+            print(f"status: {call('getStatus'):.1f} ms")
+        finally:
+            hub.terminate()
 
 
 def main() -> None:

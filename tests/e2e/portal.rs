@@ -12,7 +12,7 @@ use crate::tenants::key;
 
 const SHOP: [&str; 4] = ["soapstone.yaml", "shop.wsdl", "schemas/shop.xsd", "schemas/goods.xsd"];
 
-struct Browser<'a> {
+pub(crate) struct Browser<'a> {
     server: &'a Process,
     cookie: String,
 }
@@ -34,11 +34,11 @@ fn run(lab: &Lab, named: &[&str], sent: &[&str]) -> Value {
 }
 
 impl<'a> Browser<'a> {
-    fn at(server: &'a Process) -> Self {
+    pub(crate) fn at(server: &'a Process) -> Self {
         Self { server, cookie: String::new() }
     }
 
-    fn signed_in(server: &'a Process, key: &str) -> Self {
+    pub(crate) fn signed_in(server: &'a Process, key: &str) -> Self {
         let answer = server.send("", action("/sign-in", &json!({"key": key})));
         let (cookie, attributes) = answer.header("set-cookie").split_once(';').unwrap();
         assert_eq!(attributes, " Path=/; HttpOnly; SameSite=Lax");
@@ -50,7 +50,7 @@ impl<'a> Browser<'a> {
         self.server.send("", request.with("cookie", &format!("other=1; {}", self.cookie)))
     }
 
-    fn get(&self, path: &str) -> Message {
+    pub(crate) fn get(&self, path: &str) -> Message {
         self.send(Message::get(path))
     }
 

@@ -88,8 +88,7 @@ fn the_portal_shows_each_team_what_is_shared_with_it() {
     );
 
     let own = page(&shop, "/teams?component=till").text();
-    for words in ["<svg", "till needs ledger", "Failed", "&lt;b&gt;no change", "ledger 1.10"]
-    {
+    for words in ["<svg", "till needs ledger", "Failed", "&lt;b&gt;no change", "ledger 1.10"] {
         assert!(own.contains(words), "{words} is not in {own}");
     }
     for path in ["/teams", "/teams?part=live", "/teams?component=till"] {

@@ -28,6 +28,7 @@ mod timed;
 mod timing;
 mod trace;
 mod turns;
+mod watch;
 
 pub use command::output;
 pub use engine::{Engine, Exchanged, Ran};
@@ -39,3 +40,4 @@ pub use server::Inbound;
 pub use timed::{Timed, Timings};
 pub use trace::Trace;
 pub use turns::Turn;
+pub use watch::{Seen, Watcher};

@@ -102,7 +102,7 @@ impl Html {
     }
 
     /// It within more markup, unless it is empty.
-    pub(crate) fn within(self, wrap: impl FnOnce(Self) -> Self) -> Self {
+    pub fn within(self, wrap: impl FnOnce(Self) -> Self) -> Self {
         if self.is_empty() { self } else { wrap(self) }
     }
 }
