@@ -24,10 +24,15 @@ NETWORK = f"{NAME}_cluster"
 SERVICES = ["gateway", "runner", "scheduler", "executor", "reporter"]
 TASKS = 200
 LEASE = 4
+OUTAGE = 1.5 * LEASE
 # Every fifth task has a sample that must fail.
 ROWS = [["1", "2", "3", "4", "5"], ["1", "2", "wrong", "4", "5"]]
-# The same set, but that it reaches nothing outside its network.
-OVERRIDE = {"networks": {"cluster": {"internal": True}}}
+# The same set, but it reaches nothing outside its network, and spends no time on health checks.
+SELDOM = {"healthcheck": {"interval": "1h"}}
+OVERRIDE = {
+    "networks": {"cluster": {"internal": True}},
+    "services": {f"{name}-{replica}": SELDOM for name in SERVICES[1:] for replica in (1, 2)},
+}
 
 
 class Cluster:
@@ -65,13 +70,13 @@ class Cluster:
             docker("restart", container)
         elif how == "kill":
             docker("kill", container)
-            time.sleep(1.5 * LEASE)
+            time.sleep(OUTAGE)
             docker("start", container)
         else:
             networks = json.loads(docker("inspect", container))[0]["NetworkSettings"]["Networks"]
             aliases = [f"--alias={alias}" for alias in networks[NETWORK]["Aliases"]]
             docker("network", "disconnect", NETWORK, container)
-            time.sleep(1.5 * LEASE)
+            time.sleep(OUTAGE)
             docker("network", "connect", *aliases, NETWORK, container)
         if name.startswith("gateway"):
             self.gateways[name] = self.locate(name)
@@ -124,7 +129,7 @@ def cluster(tmp_path):
     cluster.environment |= images
     yield cluster
     for name, line in cluster.logs():
-        if '"info"' not in line and "[INF]" not in line:
+        if '"info"' not in line and "[INF]" not in line and "route" not in line:
             print(name, line)
     cluster.compose("--profile", "cluster-client", "down", "--volumes", "--timeout", "0")
     subprocess.run(["docker", "rmi", *images.values()], capture_output=True)

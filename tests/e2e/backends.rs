@@ -217,7 +217,6 @@ fn a_hold_has_one_holder_and_counts_those_that_were_lost(bench: &Bench) {
         process(async {
             let backend = bench.open(name, SHORT, LONG).await;
             let hold = until(async || backend.hold("lost").await.unwrap()).await;
-            backend.store().flush().await.unwrap();
             if is_clean {
                 backend.leave().await.unwrap();
             }

@@ -142,21 +142,24 @@ impl Served {
             Some(matrix) => soapstone_store::content_key(&(&input.method_id, matrix)),
             None => soapstone_store::content_key(&(&input.method_id, plain, &input.document)),
         };
-        let is_known = || match tenant.task(&task_id) {
-            Ok(_) if tenant.unstored.borrow().contains(&id) => {
-                Err(Trouble::Unavailable.because("a task with this id is being stored"))
+        let is_known = async || {
+            // The same invocation may be on its way to the back end, and may not arrive.
+            while tenant.unstored.borrow().contains(&id) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
             }
-            Ok(task) if task.borrow().digest != digest => {
-                Err(ServiceError::input("a task with this id was invoked with other input"))
+            match tenant.task(&task_id) {
+                Ok(task) if task.borrow().digest != digest => {
+                    Err(ServiceError::input("a task with this id was invoked with other input"))
+                }
+                found => Ok(found.is_ok()),
             }
-            found => Ok(found.is_ok()),
         };
         let undertaken = Invoked {
             req_status: "undertake".into(),
             task_id: Some(task_id.clone()),
             req_decline_msg: Vec::new(),
         };
-        if is_known()? {
+        if is_known().await? {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, 0)?;
@@ -191,7 +194,7 @@ impl Served {
         };
         let restored = self.restored().await?;
         // Others may have come while this one was checked.
-        if is_known()? {
+        if is_known().await? {
             return Ok(undertaken);
         }
         self.admit(&tenant, call, samples)?;
@@ -227,7 +230,7 @@ impl Served {
             reports: Vec::new(),
         };
         self.queue(&tenant, record, recipe, (input, context)).await?;
-        is_known().map(|_| undertaken)
+        is_known().await.map(|_| undertaken)
     }
 
     /// Makes a new task safe, and queues it. One that another replica took first stays as it is.

@@ -54,16 +54,9 @@ impl Backing for Embedded {
             return Ok(None);
         }
         let is_new = store.set_content(key, new.as_deref(), shelf.time())?;
-        // Only this process goes by a hold, and the next only counts it.
-        let flushed = match (shelf, new) {
-            (Shelf::Holds, None) => Ok(()),
-            (Shelf::Holds, Some(_)) => {
-                let store = store.clone();
-                tokio::task::spawn_local(async move { store.flush().await });
-                Ok(())
-            }
-            _ => store.flush().await,
-        };
+        // A hold that a crash brings back belongs to a process that is gone.
+        let is_release = shelf == Shelf::Holds && new.is_none();
+        let flushed = if is_release { Ok(()) } else { store.flush().await };
         self.local.announce(key, is_new);
         Ok(Some(flushed.and_then(|()| store.next_number())?))
     }
