@@ -38,8 +38,6 @@ struct Running {
     path: Vec<NodeId>,
     /// The step whose result is awaited.
     step: usize,
-    /// The copy that it starts from.
-    source: Option<(WorkerId, NodeId)>,
 }
 
 pub struct Coordinator {
@@ -282,9 +280,8 @@ impl Coordinator {
         };
         let path = self.plan.path(node);
         let (start, holder) = self.start(worker, &path);
-        let source = holder.map(|holder| (holder, path[start - 1]));
-        if let Some((holder, node)) = source {
-            self.agenda.set_held(holder, node, true);
+        if let Some(holder) = holder {
+            self.agenda.set_held(holder, path[start - 1], true);
         }
         path[start..].iter().for_each(|&node| self.claim(worker, node, true));
         self.given += 1;
@@ -292,7 +289,7 @@ impl Coordinator {
         let from = holder.filter(|&holder| holder != worker);
         let from = from.map(|holder| self.workers[holder].name.clone());
         self.workers[worker].task = Some(self.given);
-        self.running.insert(self.given, Running { worker, path, step: start, source });
+        self.running.insert(self.given, Running { worker, path, step: start });
         Next::Task(Task { id: self.given, steps, start, from })
     }
 
@@ -390,15 +387,6 @@ impl Coordinator {
             self.end(Some(task));
         }
         Reply { record, go_on }
-    }
-
-    /// Takes a task back because the prefix that it starts from could not be had.
-    pub fn missed(&mut self, task: u64) {
-        if let Some((holder, node)) = self.running.get(&task).and_then(|one| one.source) {
-            let key = self.keys[node].clone();
-            self.set_held(holder, &key, false);
-        }
-        self.end(Some(task));
     }
 
     /// Takes a worker's task back, and forgets its cache. Gives a record if that gives an instance up.

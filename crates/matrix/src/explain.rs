@@ -4,6 +4,7 @@
 //! directly needs, since every combination of those is tested. Versions further down are only
 //! sampled, so a set that has one wins only by explaining more failures.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::history::{Entry, History};
@@ -106,6 +107,8 @@ struct Failure {
     instance: InstanceId,
     /// Those of direct needs come first. Empty if it is unsteady.
     sets: Vec<Set>,
+    /// How many those are.
+    direct: usize,
     is_smallest: bool,
 }
 
@@ -113,7 +116,8 @@ fn failure(model: &Model, passes: &Passes<'_>, entry: &Entry) -> Failure {
     let direct = sorted(&model.instances()[entry.instance].needs);
     let is_below = |one: &&Release| model.is_below(one.component, entry.release.component);
     let below = sorted(entry.under.iter().filter(is_below).chain(&direct));
-    let mut failure = Failure { instance: entry.instance, sets: Vec::new(), is_smallest: true };
+    let mut failure =
+        Failure { instance: entry.instance, sets: Vec::new(), direct: 0, is_smallest: true };
     // Where the same instance also passed, even a version that it does not need may be the cause.
     let scopes = [&direct, &below, &sorted(&entry.under)];
     let Some(scope) = scopes.into_iter().find(|scope| passes.against(scope).is_none()) else {
@@ -122,6 +126,7 @@ fn failure(model: &Model, passes: &Passes<'_>, entry: &Entry) -> Failure {
     let smallest = passes.smallest(scope, TRIED);
     failure.is_smallest = smallest.is_some();
     failure.sets = smallest.unwrap_or_else(|| vec![passes.minimal(scope)]);
+    failure.direct = if *scope == direct { failure.sets.len() } else { 0 };
     if scope.len() < below.len() && !failure.sets[0].is_empty() {
         let mut further = passes.smallest(&below, TRIED_BELOW).unwrap_or_default();
         further.retain(|set| !failure.sets.contains(set));
@@ -137,11 +142,18 @@ fn of_release(model: &Model, release: Release, entries: &[&Entry]) -> Vec<Explan
     let mut seen = HashSet::new();
     let failed = with(Outcome::Failed).filter(|one| seen.insert(one.instance));
     let failures: Vec<Failure> = failed.map(|one| failure(model, &passes, one)).collect();
-    let mut shares: HashMap<&Set, usize> = HashMap::new();
-    failures.iter().flat_map(|one| &one.sets).for_each(|set| *shares.entry(set).or_default() += 1);
+    // How many failures have each set, and how many have it among their direct needs.
+    let mut shares: HashMap<&Set, (usize, usize)> = HashMap::new();
+    for one in &failures {
+        for (at, set) in one.sets.iter().enumerate() {
+            let (all, direct) = shares.entry(set).or_default();
+            (*all, *direct) = (*all + 1, *direct + usize::from(at < one.direct));
+        }
+    }
     let mut groups: BTreeMap<Option<&Set>, Vec<&Failure>> = BTreeMap::new();
     for one in &failures {
-        groups.entry(one.sets.iter().rev().max_by_key(|set| shares[set])).or_default().push(one);
+        let best = one.sets.iter().min_by_key(|&set| (Reverse(shares[set]), set.len(), set));
+        groups.entry(best).or_default().push(one);
     }
     let explanation = |(with, own): (Option<&Set>, Vec<&Failure>)| {
         let is_alternative = |set: &&Set| {
@@ -167,6 +179,6 @@ pub(crate) fn explanations(model: &Model, history: &History) -> Vec<Explanation>
     releases.retain(|_, own| own.iter().any(|one| one.outcome() == Outcome::Failed));
     let mut all: Vec<_> =
         releases.iter().flat_map(|(&release, own)| of_release(model, release, own)).collect();
-    all.sort_by_key(|one| (std::cmp::Reverse(one.failures.len()), one.with.len()));
+    all.sort_by_key(|one| (Reverse(one.failures.len()), one.with.len()));
     all
 }

@@ -308,7 +308,7 @@ fn hybrid_order_waits_for_a_prefix_and_then_fetches_it() {
     finish(&mut all, "one", &first, &|_| false);
     let second = task(&mut all, "two");
     assert_eq!((second.start, second.from.as_deref()), (1, Some("one")));
-    all.missed(second.id);
+    all.evicted("one", &second.steps[0].key);
     let again = task(&mut all, "two");
     assert_eq!((again.start, again.from, again.steps[0].test), (0, None, false));
 }
