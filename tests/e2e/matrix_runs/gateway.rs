@@ -120,7 +120,7 @@ components:
 "#,
     );
     let replica = |state: &str| {
-        let mut replica = Process::new(&["gateway", "--state", state]);
+        let mut replica = Process::new(&["gateway", "--lease=3s", "--state", state]);
         replica.on_nats().start(&lab);
         replica
     };
