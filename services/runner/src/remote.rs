@@ -10,11 +10,10 @@ use soapstone_protocol::wire::{
     AbortSched, Head, InitSched, Nothing, ProjectSource, ReportIn, RequestReport, RequestSched,
 };
 use soapstone_protocol::{
-    Captured, Event, Format, InitTestSched, InitTestSchedOutcome, Locator, ModelSource, Outcome,
-    Reporter, RequestTestReport, RequestTestSched, Scheduler, ServiceError, TestSchedOutcome,
-    Trouble, Uuid,
+    Format, InitTestSched, InitTestSchedOutcome, Locator, ModelSource, Outcome, Reporter,
+    RequestTestReport, RequestTestSched, Scheduler, ServiceError, TestSchedOutcome, Trouble, Uuid,
 };
-use soapstone_store::{Run, locator_of};
+use soapstone_store::{Run, blobs_named, locator_of};
 use tokio::time::sleep;
 
 use crate::crew::Job;
@@ -115,16 +114,10 @@ impl Remote {
 
     /// Gives the messages that some lines of a journal name. A report does without one that is too large.
     async fn give_messages(&self, peer: &Peer, run: &Run, lines: &[u8]) -> Outcome<()> {
-        // Few lines name one, and the others need no parsing.
-        let lines = String::from_utf8_lossy(lines);
-        for line in lines.lines().filter(|line| line.contains(r#""blob":""#)) {
-            let event: Event = serde_json::from_str(line).map_err(ServiceError::of)?;
-            for Captured { blob, .. } in event.messages() {
-                let given = peer.give(&self.job.tenant, blob, || Ok(run.read(blob)?)).await;
-                given.or_else(|error| {
-                    (error.trouble == Trouble::TooLarge).then_some(()).ok_or(error)
-                })?;
-            }
+        for blob in blobs_named(lines) {
+            let given = peer.give(&self.job.tenant, &blob, || Ok(run.read(&blob)?)).await;
+            given
+                .or_else(|error| (error.trouble == Trouble::TooLarge).then_some(()).ok_or(error))?;
         }
         Ok(())
     }
