@@ -53,10 +53,10 @@ impl MatrixRun {
             return Err(ServiceError::of(cause).into());
         }
         for (format, _, mut file) in reports.files {
-            file.write_all(&client.matrix_report(format.name()).await?)?;
+            file.write_all(&client.report_named(format.name()).await?)?;
         }
         // A closed pipe must not hide the result.
-        anstream::stdout().write_all(&client.matrix_report("text").await?).ok();
+        anstream::stdout().write_all(&client.report_named("text").await?).ok();
         Ok(match &*end.result {
             "passed" => Exit::Passed,
             "failed" => Exit::Failed,

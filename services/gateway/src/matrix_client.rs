@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use soapstone_builds::Sources;
-use soapstone_host::decode;
 use soapstone_protocol::wire::Counts;
 use soapstone_protocol::{Outcome, ServiceError};
 
 use crate::client::{Client, TENANT};
 use crate::matrix::{MatrixFile, MatrixInput};
-use crate::messages::{Content, Invocation, Invoked, ReportQuery, TaskAnswer, TaskQuery};
+use crate::messages::{Invocation, Invoked, TaskAnswer, TaskQuery};
 
 /// How a matrix's task has ended.
 pub struct MatrixEnd {
@@ -59,10 +58,5 @@ impl Client {
                 watch(shown.insert(task.counts));
             }
         }
-    }
-
-    pub async fn matrix_report(&self, format: &str) -> Outcome<Vec<u8>> {
-        let query = ReportQuery { task_id: self.task.to_string(), format: format.into() };
-        decode(&self.call::<Content>("getTestTaskReport", &query).await?.content)
     }
 }
