@@ -62,6 +62,8 @@ pub(crate) struct Tries {
 pub(crate) struct Finished {
     pub(crate) team: String,
     pub(crate) has_passed: bool,
+    /// The team whose failure this pass has replaced.
+    pub(crate) overruled: Option<String>,
     pub(crate) summary: String,
     pub(crate) failed: Vec<String>,
     pub(crate) millis: u64,
@@ -401,10 +403,18 @@ impl Hub {
             let Report { failed, millis, environment, log, .. } = report;
             self.hold(self.pieces[id].component, Sight::Results, environment.iter().chain(log));
             let piece = &mut self.pieces[id];
-            (piece.plan, piece.coverage) = (Plan::everything(plan.reason), None);
+            // A pass of some samples holds only as long as the one that stands for the rest.
+            let anchor = plan.anchor.filter(|_| has_passed);
+            (piece.plan, piece.coverage) = (Plan { anchor, ..Plan::everything(plan.reason) }, None);
+            let overruled = piece
+                .result
+                .take()
+                .filter(|_| has_passed)
+                .and_then(|old| if old.has_passed { old.overruled } else { Some(old.team) });
             piece.result = Some(Box::new(Finished {
                 team,
                 has_passed,
+                overruled,
                 summary: excerpt(report.summary.trim(), LONGEST_SUMMARY),
                 failed: failed.clone(),
                 millis: *millis,

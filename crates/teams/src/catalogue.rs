@@ -23,6 +23,8 @@ pub(crate) struct Entry {
     pub(crate) releases: Vec<(Time, Arc<Release>)>,
     positions: HashMap<String, usize>,
     pub(crate) shapes: Vec<ShapeId>,
+    /// The providers that it no longer needs, each with how many releases it had by then.
+    pub(crate) dropped: BTreeMap<String, usize>,
 }
 
 /// A configuration without its versions.
@@ -100,6 +102,14 @@ impl Entry {
                 }
             })
             .map_err(Refusal::Unknown)
+    }
+
+    fn redeclare(&mut self, declared: Component) {
+        let old = std::mem::replace(&mut self.declared, declared).needs.into_iter().flatten();
+        self.dropped.extend(old.map(|need| (need, self.releases.len())));
+        for need in self.declared.needs.iter().flatten() {
+            self.dropped.remove(need);
+        }
     }
 
     pub(crate) fn publish(&mut self, release: Arc<Release>, time: Time) -> usize {
@@ -275,16 +285,17 @@ impl Catalogue {
         }
         for declared in components.iter().cloned() {
             match self.id(&declared.name) {
-                Some(id) => self.entries[id].declared = declared,
+                Some(id) => self.entries[id].redeclare(declared),
                 None => {
                     self.ids.insert(declared.name.clone(), self.entries.len());
-                    let (releases, positions, shapes) = Default::default();
+                    let (releases, positions, shapes, dropped) = Default::default();
                     self.entries.push(Entry {
                         declared,
                         owner: team.into(),
                         releases,
                         positions,
                         shapes,
+                        dropped,
                     });
                 }
             }

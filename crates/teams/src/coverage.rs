@@ -216,6 +216,14 @@ impl Coverage {
         }
     }
 
+    /// Joins the coverage of another part of the suite. A component that only one part measured is
+    /// left out, since the other may use any of it.
+    pub fn join(&mut self, mut other: Self) {
+        self.0.retain(|component, _| other.0.contains_key(component));
+        other.0.retain(|component, _| self.0.contains_key(component));
+        self.merge(other);
+    }
+
     pub fn rename(&mut self, from: &str, to: &str) {
         let moved = self.0.remove(from).map(|covered| (to.to_owned(), covered));
         self.merge(Self(moved.into_iter().collect()));
@@ -263,21 +271,16 @@ impl Coverage {
         let covered = covered.ok_or("there is no coverage of it")?;
         let contract = changes.contract.as_deref().unwrap_or_default();
         let has_lines = !covered.files.is_empty();
-        if changes.source.is_none()
-            && contract.is_empty()
-            && (has_lines || changes.contract.is_none())
-        {
-            return Err("what it changes is not known".into());
+        // Something changed, and it was not the contract.
+        if changes.source.is_none() && contract.is_empty() {
+            return Err("no diff says what it changes".into());
         }
         let is_touched = |trace: &Trace| {
             let meets = |change| trace.usage.as_ref().is_none_or(|usage| touches(change, usage));
             contract.iter().any(meets)
                 || trace.usage.is_none() && trace.lines.is_none()
-                || match &changes.source {
-                    Some(patch) => trace.lines.is_none() && !patch.files.is_empty(),
-                    // Something changed, and it was not the contract.
-                    None => contract.is_empty(),
-                }
+                || trace.lines.is_none()
+                    && changes.source.as_ref().is_some_and(|patch| !patch.files.is_empty())
         };
         let hit = covered.samples.iter().filter(|(_, trace)| is_touched(trace));
         let mut touched: BTreeSet<String> = hit.map(|(sample, _)| sample.clone()).collect();

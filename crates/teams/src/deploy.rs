@@ -43,6 +43,29 @@ impl Inquiry<'_> {
         }
     }
 
+    /// Needs are declared for all versions at once, but a deployed one still calls what it did.
+    fn examine_former_users(&mut self, above: &[ComponentId], ignored: &BTreeSet<ComponentId>) {
+        let catalogue = &self.hub.catalogue;
+        let Some(place) = &self.question.environment else { return };
+        for (id, entry) in catalogue.entries.iter().enumerate() {
+            let Some(version) = self.finder.versions[id] else { continue };
+            let is_affected = |&(need, &releases): &(&String, &usize)| {
+                version < releases && catalogue.id(need).is_some_and(|need| above.contains(&need))
+            };
+            let need = entry.dropped.iter().find(is_affected);
+            let Some((need, _)) = need.filter(|_| !ignored.contains(&id)) else { continue };
+            let (component, user) = match self.sights[id] {
+                Sight::Nothing => (self.asked, format!("a user in {place}")),
+                _ => (id, format!("{} in {place}", catalogue.label(id, version))),
+            };
+            let is_seen = catalogue.id(need).is_some_and(|id| self.sights[id] > Sight::Nothing);
+            let need = if is_seen { need } else { "one of its users" };
+            let text =
+                format!("{user} was released when it needed {need}, and is no longer tested on it");
+            self.say(Decision::Unknown, component, text);
+        }
+    }
+
     /// The component that is asked about, or one of its users.
     fn examine(&mut self, component: ComponentId, version: usize) {
         let (hub, catalogue) = (self.hub, &self.hub.catalogue);
@@ -121,7 +144,9 @@ impl Hub {
         let (sights, judged, reasons) = (catalogue.sights(team), BTreeSet::new(), Vec::new());
         let mut inquiry =
             Inquiry { hub: self, team, question, asked, finder, sights, judged, reasons };
-        for component in catalogue.above(asked) {
+        let above = catalogue.above(asked);
+        inquiry.examine_former_users(&above, &ignored);
+        for component in above {
             match inquiry.finder.versions[component] {
                 Some(_) if ignored.contains(&component) => {
                     inquiry.say(
@@ -131,13 +156,30 @@ impl Hub {
                     );
                 }
                 Some(version) => inquiry.examine(component, version),
-                None => {}
+                None if inquiry.sights[component] == Sight::Nothing => {}
+                None => {
+                    let absence =
+                        question.environment.as_ref().map_or("has no release".into(), |place| {
+                            format!("is not deployed to {place}")
+                        });
+                    let text =
+                        format!("{} {absence}, so it does not count", catalogue.name(component));
+                    inquiry.say(Decision::Yes, component, text);
+                }
             }
         }
-        let is_tested = |&id: &PieceId| self.pieces[id].status != Status::External;
+        // With no suite of its own, passes that were only inherited would leave a version unseen.
+        let is_tested = |&id: &PieceId| match self.pieces[id].status {
+            Status::Inherited => !catalogue.entries[asked].declared.external,
+            status => status != Status::External,
+        };
         let is_yes = inquiry.reasons.iter().all(|reason| reason.decision == Decision::Yes);
         if is_yes && !inquiry.judged.iter().any(is_tested) {
-            inquiry.say(Decision::Unknown, asked, "no suite has tested it".into());
+            inquiry.say(
+                Decision::Unknown,
+                asked,
+                "no suite has run on it; `soapstone hub test` runs a user's".into(),
+            );
         }
         let mut reasons = inquiry.reasons;
         reasons.sort_by_key(|reason| Reverse(reason.decision));

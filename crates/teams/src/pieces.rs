@@ -287,7 +287,9 @@ impl Hub {
             return (if result.has_passed { Status::Passed } else { Status::Failed }, None);
         }
         if !piece.work.is_empty() {
-            return (Status::Testing, None);
+            // Like any pass, an inherited one stands while a team tests it anyway.
+            let stands = piece.status == Status::Inherited && piece.plan.selection.is_none();
+            return (if stands { Status::Inherited } else { Status::Testing }, None);
         }
         let mut status = match &piece.plan.selection {
             _ if entry.declared.external => Status::External,
@@ -314,6 +316,7 @@ impl Hub {
                 .anchor
                 .is_some_and(|anchor| !self.pieces[anchor].status.is_good())
             {
+                (self.pieces[id].result, self.pieces[id].coverage) = (None, None);
                 self.plan(id);
             }
             let (due, piece) = (self.due(id), &mut self.pieces[id]);
@@ -321,8 +324,12 @@ impl Hub {
             if due == (old, piece.blocker) {
                 continue;
             }
-            ((piece.status, piece.blocker), piece.since) = (due, self.now);
+            (piece.status, piece.blocker) = due;
             let new = piece.status;
+            // To a team that is told that it waits, a new time would tell of the hidden failure.
+            if !matches!(new, Status::Waiting | Status::Blocked) {
+                piece.since = self.now;
+            }
             self.queue(id);
             if new.is_open() {
                 self.pieces.open.insert(id);

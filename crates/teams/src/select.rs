@@ -88,9 +88,13 @@ impl Hub {
             return Err("its owner has it tested whole".into());
         }
         let (anchor, steps, mut touched) = self.anchor(id)?;
+        // An environment may be any number of releases behind, and each would have to be followed.
+        if steps.iter().map(|step| step.to - step.from).sum::<usize>() > STALE {
+            return Err(format!("its coverage is more than {STALE} releases old"));
+        }
         let mut coverage =
             self.pieces[anchor].coverage.as_deref().ok_or("it has no coverage")?.clone();
-        let mut passed = BTreeSet::new();
+        let (mut passed, mut undiffed) = (BTreeSet::new(), BTreeSet::new());
         for step in steps.iter().rev() {
             let entry = &self.catalogue.entries[step.component];
             for version in step.from + 1..=step.to {
@@ -108,6 +112,7 @@ impl Hub {
                         .map_err(|why| format!("for {label}, {why}"))?,
                 );
                 passed.insert(label);
+                undiffed.extend(changes.source.is_none().then_some(step.component));
             }
         }
         let changes = match passed.first().filter(|_| passed.len() == 1) {
@@ -115,10 +120,17 @@ impl Hub {
             None => format!("the changes of {} releases", passed.len()),
         };
         let is_own = steps.iter().any(|step| step.component == own);
-        let reason = match touched.len() {
+        let mut reason = match touched.len() {
             0 => format!("{changes} touch nothing that its suite covers"),
             count => format!("{changes} touch {count} of its samples"),
         };
+        for entry in undiffed.into_iter().map(|id| &self.catalogue.entries[id].declared) {
+            let judge = if entry.external { "no suite" } else { "only its own suite" };
+            reason += &format!(
+                "; {} gave no diff, so {judge} checks changes outside its contract",
+                entry.name
+            );
+        }
         let selection = if touched.is_empty() && !is_own {
             None
         } else if granularity == Granularity::Suite && is_own {

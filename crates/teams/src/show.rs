@@ -64,18 +64,30 @@ impl Hub {
 
     pub(crate) fn sentence(&self, team: &str, id: PieceId) -> String {
         let (status, testers) = (self.status_for(team, id), self.testers(id).join(" and "));
+        let piece = &self.pieces[id];
+        let anchor = piece.plan.anchor.map(|anchor| self.describe(anchor));
         let what = match status {
             Status::Waiting => "is untested, and waits for a provider's result".into(),
             Status::Ready => "is untested, and waits for an agent".into(),
             Status::Testing => format!("is being tested by {testers}"),
-            Status::Passed => format!("passed, as tested by {testers}"),
-            Status::Inherited => "inherits a pass".into(),
+            Status::Passed => {
+                let overruled = piece.result.as_ref().and_then(|result| result.overruled.as_ref());
+                let after = overruled.map(|other| format!(", after it had failed for {other}"));
+                let rest = anchor.as_ref().map(|anchor| {
+                    format!(", and samples that did not have to run inherit the pass of {anchor}")
+                });
+                let (after, rest) = (after.unwrap_or_default(), rest.unwrap_or_default());
+                format!("passed, as tested by {testers}{after}{rest}")
+            }
+            Status::Inherited => {
+                format!("was not run, and inherits the pass of {}", anchor.as_deref().unwrap_or(""))
+            }
             Status::External => "has no suite".into(),
             Status::Failed => format!("failed, as tested by {testers}"),
             Status::Blocked => "cannot be tested".into(),
         };
         match self.reason(team, id) {
-            reason if reason.is_empty() || status == Status::Passed => {
+            reason if reason.is_empty() || status == Status::Passed && anchor.is_none() => {
                 format!("{} {what}", self.describe(id))
             }
             reason => format!("{} {what}: {reason}", self.describe(id)),

@@ -142,6 +142,7 @@ fn others_may_wait_or_test_anyway_and_a_fault_is_believed() {
     lab.ok("lib", Command::Take { agent: "agent".into(), piece });
     lab.report("lib", passed());
     assert_eq!(holders(&lab), ["fast", "slow"]);
+    assert!(lab.ask("lib", &question("lib", "2")).1.contains("after it had failed for lib"));
 }
 
 #[test]

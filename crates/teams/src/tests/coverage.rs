@@ -185,6 +185,44 @@ fn only_a_pass_is_inherited() {
 }
 
 #[test]
+fn a_pass_of_some_samples_falls_with_the_pass_of_the_rest() {
+    let mut lab = library();
+    lab.release("lib", edit(3, 1, 1));
+    let inherited = lab.newest("app").id;
+    lab.release("lib", edit(10, 1, 1));
+    assert_eq!(lab.pass_all()[2], "app1 lib3 Only([low])");
+    lab.ok("app", Command::Take { agent: "agent".into(), piece: inherited });
+    assert_eq!(lab.ask("lib", &question("lib", "3")).0, Decision::Yes);
+    lab.report("app", failed(&["high"]));
+    assert_eq!(lab.ask("lib", &question("lib", "3")).0, Decision::Unknown);
+    assert_eq!(lab.pass_all(), ["app1 lib3 Only([high, low])"]);
+    assert_eq!(lab.replayed().results("app", None, None, 9), lab.hub.results("app", None, None, 9));
+}
+
+#[test]
+fn coverage_from_an_environment_that_is_far_behind_is_stale() {
+    let mut lab = library();
+    for name in ["lib", "app"] {
+        let (component, version) = (name.into(), Some("1".into()));
+        lab.ok(name, Command::Deploy { component, version, environment: "live".into() });
+    }
+    lab.release("app", None);
+    for count in 1..=33 {
+        lab.release("lib", edit(3, 0, 1));
+        let is_run = lab.pass_all().iter().any(|work| work.starts_with("app1"));
+        assert_eq!(is_run, count == 33);
+    }
+}
+
+#[test]
+fn what_only_one_part_of_a_suite_measured_is_not_known() {
+    let mut coverage = lcov("lib", &[("one", &[1])]);
+    coverage.merge(lcov("db", &[("one", &[1])]));
+    coverage.join(lcov("lib", &[("two", &[2])]));
+    assert_eq!([coverage.samples("lib").count(), coverage.samples("db").count()], [2, 0]);
+}
+
+#[test]
 fn an_own_release_skips_only_the_samples_known_to_be_untouched() {
     let mut lab = Lab::tested(&["lib"], two_tests);
     lab.release("lib", edit(10, 1, 1));
@@ -233,10 +271,21 @@ fn a_contract_change_touches_the_samples_that_use_its_field() {
             response: None,
         }
     };
+    for (field, expected) in [
+        ("date", "was not run, and inherits the pass of app 1 on lib 1"),
+        ("memo", "samples that did not have to run inherit the pass of app 1 on lib 1"),
+    ] {
+        let mut lab = Lab::tested(&["lib", "app: lib"], |_| coverage.clone());
+        lab.release_with("lib", Some(vec![change(field)]), None);
+        assert_eq!(lab.pass_all()[0], "lib2 All");
+        let (decision, reasons) = lab.ask("lib", &question("lib", "2"));
+        assert!(decision == Decision::Yes && reasons.contains(expected), "{reasons}");
+        assert!(reasons.contains("lib gave no diff, so only its own suite checks"), "{reasons}");
+    }
     for (contract, source, expected) in [
         (vec![change("date")], None, None),
         (vec![change("memo")], None, Some("app1 lib2 Only([pay/1])")),
-        (vec![], None, Some("app1 lib2 Only([pay/1, pay/2, pay/3])")),
+        (vec![], None, Some("app1 lib2 All")),
         (vec![change("date")], edit(1, 1, 1), Some("app1 lib2 Only([pay/1, pay/2, pay/3])")),
     ] {
         let mut lab = Lab::tested(&["lib", "app: lib"], |_| coverage.clone());

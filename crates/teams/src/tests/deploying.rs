@@ -83,8 +83,33 @@ fn an_external_component_is_tested_only_through_its_users() {
     assert_eq!(lab.ask("swift", &question("swift", "1")).0, Decision::Unknown);
     lab.ok("app", Command::Register(vec![component("app: swift")]));
     lab.release("app", None);
-    assert_eq!(lab.pass_all(), ["app1 swift1 All"]);
+    let used = |_: &str, _: &Work| Report { coverage: lcov("swift", &[("t", &[1])]), ..passed() };
+    assert_eq!(lab.drain(used), ["app1 swift1 All"]);
     assert_eq!(lab.ask("swift", &question("swift", "1")).0, Decision::Yes);
+
+    lab.release("swift", edit(9, 1, 1));
+    assert_eq!(lab.ask("swift", &question("swift", "2")).0, Decision::Unknown);
+    assert_eq!(lab.ask("app", &question("app", "1")).0, Decision::Yes);
+    lab.ok("app", Command::Take { agent: "agent".into(), piece: lab.newest("app").id });
+    lab.report("app", passed());
+    assert_eq!(lab.ask("swift", &question("swift", "2")).0, Decision::Yes);
+}
+
+#[test]
+fn a_deployed_version_counts_after_its_component_has_dropped_the_need() {
+    let mut lab = Lab::tested(&["lib", "app: lib"], |_| Coverage::default());
+    deploy(&mut lab, "lib", "1");
+    assert!(lab.ask("lib", &live("lib", "1")).1.contains("app is not deployed to live"));
+    deploy(&mut lab, "app", "1");
+    lab.ok("app", Command::Register(vec![component("app")]));
+    lab.release("app", None);
+    lab.release("lib", None);
+    lab.pass_all();
+    let (decision, reasons) = lab.ask("lib", &live("lib", "2"));
+    assert_eq!(decision, Decision::Unknown);
+    assert!(reasons.starts_with("app 1 in live was released when it needed lib"), "{reasons}");
+    deploy(&mut lab, "app", "2");
+    assert_eq!(lab.ask("lib", &live("lib", "2")).0, Decision::Yes);
 }
 
 /// All that a team can learn, while the hidden component passes or fails.
@@ -106,6 +131,7 @@ fn learnt(team: &str, hidden: &str, passes: bool) -> String {
             lab.offer(below, &[below]).into_iter().for_each(|_| lab.report(below, passed()));
         }
     }
+    lab.now += 1;
     lab.report(
         hidden,
         Report { log: Some(log.clone()), ..if passes { passed() } else { failed(&[]) } },
@@ -134,7 +160,9 @@ fn a_result_that_is_not_shared_makes_no_difference_to_what_a_team_sees() {
     // `mid` may see that `low` failed, and is blocked by it. To `top` it only waits.
     let seen = learnt("top", "low", false);
     assert!(
-        !["Failed", "Blocked", "it broke", "(No,"].iter().any(|word| seen.contains(word)),
+        !["Failed", "Blocked", "it broke", "(No,", "time: 1"]
+            .iter()
+            .any(|word| seen.contains(word)),
         "{seen}"
     );
 }
