@@ -22,7 +22,7 @@ use crate::letter::{Call, Letter, ReplyTo};
 use crate::peer::Waiters;
 use crate::reply::{Request, Response, XML, envelope, json, refusal, whole, with_status};
 use crate::visits::Visits;
-use crate::{Caller, Peer, Station, listener, telemetry};
+use crate::{Caller, Station, listener, telemetry};
 
 /// How long the work in hand may take after the signal to stop, and then how long its teardown may.
 const GRACE: Duration = Duration::from_secs(4);
@@ -83,15 +83,9 @@ pub trait Service {
         None
     }
 
-    /// The services that it cannot work without.
-    fn peers(&self) -> Vec<&Peer> {
-        Vec::new()
-    }
-
     /// Those of the services that it needs which are not ready.
     async fn lacking(&self) -> Vec<&'static str> {
-        let ask = async |peer: &Peer| (!Box::pin(peer.is_ready()).await).then_some(peer.name);
-        join_all(self.peers().into_iter().map(ask)).await.into_iter().flatten().collect()
+        Vec::new()
     }
 
     /// Hands its work over to others. It still takes requests, and stops after this.

@@ -256,13 +256,11 @@ impl Served {
         let created = created.await;
         tenant.unstored.borrow_mut().remove(&id);
         if created != Ok(true) {
-            tenant.open.borrow_mut().remove(&id);
             tenant.fresh.borrow_mut().remove(&id);
-            tenant
-                .store
-                .record(&format!("task/{id}"))?
-                .into_iter()
-                .for_each(|one| tenant.note(one));
+            match tenant.store.record(&format!("task/{id}"))? {
+                Some(other) => tenant.note(other),
+                None => drop(tenant.open.borrow_mut().remove(&id)),
+            }
             created?;
             return tenant.backend.catch_up().await;
         }
