@@ -32,12 +32,14 @@ CHANGES = [
     "builds=0.1",
     "builds=2",
     "reach=0.5",
-    "keep=1",
+    "keep=0",
+    "environments=0",
+    "keep=0,environments=0",
+    "save=0.1",
     "restore=1",
     "spread=0.5",
     "failures=0.3",
     "unseen=0.1",
-    "keep=1,blind=0",
 ]
 
 Run = dict[str, Any]
@@ -73,6 +75,11 @@ def compare(runs: list[Run]) -> None:
             f"| {name} | {total(runs, name) / len(runs):.1f} | {share(runs, name):.2%} "
             f"| {PAPER.get(name, '')} | {len(times)} | {sum(times) / max(len(times), 1):.2f} h |"
         )
+    print("\n| Use | Hours | Of eager |\n| --- | --- | --- |")
+    uses = [run["strategies"]["coordinated"]["uses"] for run in runs]
+    for use in dict.fromkeys(name for one in uses for name in one):
+        hours = sum(one.get(use, 0) for one in uses)
+        print(f"| {use} | {hours / len(runs):.1f} | {hours / total(runs, 'eager'):.2%} |")
     shares = sorted(share([run], "coordinated") for run in runs)
     delays = [fault["delay"] or 0 for run in runs for fault in run["faults"]]
     print(f"\nSingle histories: {shares[0]:.2%} to {shares[-1]:.2%} of eager.")

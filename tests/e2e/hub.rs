@@ -2,6 +2,7 @@
 
 mod bank;
 mod environments;
+mod keeping;
 mod refusals;
 mod watching;
 

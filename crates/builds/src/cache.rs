@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 /// A worker names them all whenever it asks for a task.
 const MOST_PREFIXES: usize = 1024;
 
-pub(crate) struct Cache {
+pub struct Cache {
     pub(crate) backend: Box<dyn Backend>,
     file: PathBuf,
     most_bytes: u64,
@@ -39,11 +39,7 @@ pub fn fits(ties: &[String], ground: &[String]) -> bool {
 
 impl Cache {
     /// An index that cannot be read costs only builds, so it is started again.
-    pub(crate) fn open(
-        backend: Box<dyn Backend>,
-        file: PathBuf,
-        most_bytes: u64,
-    ) -> io::Result<Self> {
+    pub fn open(backend: Box<dyn Backend>, file: PathBuf, most_bytes: u64) -> io::Result<Self> {
         let stored: serde_json::Value =
             serde_json::from_slice(&fs::read(&file).unwrap_or_default()).unwrap_or_default();
         if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
@@ -54,7 +50,7 @@ impl Cache {
         cache.trim(0).map(|()| cache)
     }
 
-    pub(crate) fn keys(&self) -> Vec<String> {
+    pub fn keys(&self) -> Vec<String> {
         let index = locked(&self.index);
         let usable = index.prefixes.iter().filter(|(_, kept)| self.is_usable(kept));
         usable.map(|(key, _)| key.clone()).collect()
@@ -65,7 +61,7 @@ impl Cache {
     }
 
     /// It is now the last to go.
-    pub(crate) fn get(&self, key: &str) -> Option<Kept> {
+    pub fn get(&self, key: &str) -> Option<Kept> {
         let prefixes = &mut locked(&self.index).prefixes;
         let at = prefixes.iter().position(|(known, kept)| known == key && self.is_usable(kept))?;
         prefixes[at..].rotate_left(1);
@@ -79,12 +75,12 @@ impl Cache {
         prefixes.sort_by_cached_key(|(key, _)| ranks.get(key).copied());
     }
 
-    pub(crate) fn forget(&self, key: &str) {
+    pub fn forget(&self, key: &str) {
         locked(&self.index).prefixes.retain(|(known, _)| known != key);
     }
 
     /// The new prefix stays for the step that follows, however large it is.
-    pub(crate) fn put(&self, key: &str, kept: Kept) -> io::Result<()> {
+    pub fn put(&self, key: &str, kept: Kept) -> io::Result<()> {
         self.forget(key);
         let mut index = locked(&self.index);
         index.bytes += kept.size;
@@ -109,7 +105,7 @@ impl Cache {
     }
 
     /// Also removes what the index does not name, such as the build of a version that failed.
-    pub(crate) fn trim(&self, spared: usize) -> io::Result<()> {
+    pub fn trim(&self, spared: usize) -> io::Result<()> {
         loop {
             // The index is written first, so that it never names what is gone.
             self.write()?;

@@ -33,7 +33,7 @@ pub use worker::Worker;
 /// One step by itself, for a caller that has no plan.
 pub mod running {
     pub use crate::backend::{Backend, Bench, Kept, empty, remove, script};
-    pub use crate::cache::fits;
+    pub use crate::cache::{Cache, fits};
     pub use crate::folders::{Folders, shell};
     pub use crate::jobs::ports;
     pub use crate::process::{Cancel, Process};

@@ -46,10 +46,11 @@ static OWN: Section = section("component", &[&[
 static PROVIDER: Section = section("provider", &[&COMMANDS, &TESTING]);
 
 #[rustfmt::skip]
-static TESTING: [Key; 7] = [
+static TESTING: [Key; 8] = [
     key("timeout", Form::Duration, "How long one command may take. The default is `1h`."),
     key("env", Named(Name::Free, &Text), "Variables for the commands."),
     key("ports", OneOrMany(&Text), "Names for free ports, which the commands get as variables."),
+    key("keep", Flag, "The agent uses its build again. Turn it off if that also writes outside the prefix."),
     key("save", Flag, "Give the hub the prefix of each configuration of it that passes."),
     key("restore", Flag, "Use a prefix that the hub has for it, which another team may have built."),
     key("lcov", Either(&[Text, Named(Name::Free, &Text)]), "The lcov file that its test writes, or one for each component whose lines it counts."),
@@ -99,6 +100,7 @@ pub(crate) struct Commands {
     pub(crate) place: Place,
     pub(crate) recipe: Recipe,
     pub(crate) is_tested: bool,
+    pub(crate) keeps: bool,
     pub(crate) saves: bool,
     pub(crate) restores: bool,
     /// By the component whose lines it counts.
@@ -294,6 +296,7 @@ impl Reading {
             place: entry.place.clone(),
             is_tested: recipe.test.is_some() || recipe.suite.is_some() || is_own && is_made,
             recipe,
+            keeps: keys.get("keep").is_none() || self.flag(keys, "keep"),
             saves: self.flag(keys, "save"),
             restores: self.flag(keys, "restore"),
             lcov,

@@ -19,14 +19,16 @@ const MOST_UPDATES: usize = 100_000;
 
 /// Each assumption's name, its default, and the least and the most that it may be.
 /// docs/hub-simulation.md gives their meanings and where they come from.
-const ASSUMPTIONS: [(&str, f64, f64, f64); 11] = [
+const ASSUMPTIONS: [(&str, f64, f64, f64); 13] = [
     ("reach", 0.15, 0.0, 1.0),
     ("share", 0.3, 0.0, 1.0),
     ("blind", 0.05, 0.0, 1.0),
     ("samples", 40.0, 1.0, 1000.0),
     ("builds", 1.0, 0.0, 100.0),
     ("restore", 0.1, 0.0, 1.0),
-    ("keep", 0.0, 0.0, 1.0),
+    ("save", 0.0, 0.0, 1.0),
+    ("keep", 1.0, 0.0, 1.0),
+    ("environments", 1.0, 0.0, 1.0),
     ("faults", 0.1, 0.0, 1.0),
     ("unseen", 0.0, 0.0, 1.0),
     ("spread", 0.3, 0.0, 1.0),

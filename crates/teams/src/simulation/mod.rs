@@ -1,6 +1,7 @@
 //! Replays a [`History`] of updates under each [`Strategy`] of the paper, in simulated time.
 
 mod alone;
+mod building;
 mod history;
 mod together;
 mod world;
@@ -74,6 +75,9 @@ pub struct Totals {
     /// What all teams spent on building, restoring and testing.
     pub hours: f64,
     pub share_of_eager: f64,
+    /// What those hours go to, under the hub.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub uses: BTreeMap<Use, f64>,
     /// How many suites ran, whole or in part.
     pub runs: usize,
     pub found: usize,
@@ -84,6 +88,18 @@ pub struct Totals {
     /// From a release until all that the strategy tests of it is tested: the paper's maximum
     /// fault exposure time.
     pub window: Option<Times>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Use {
+    /// Of the component that is tested.
+    OwnBuilds,
+    ProviderBuilds,
+    RestoringAndSaving,
+    TestsOfKnownChanges,
+    TestsOfUnknownChanges,
+    BrokenTries,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -130,6 +146,7 @@ impl Script {
 #[derive(Default)]
 struct Tally {
     spent: Time,
+    uses: BTreeMap<Use, Time>,
     runs: usize,
     found: BTreeMap<usize, Time>,
     finished: BTreeMap<usize, Time>,
@@ -171,6 +188,7 @@ pub fn simulate(history: &History, seed: u64) -> Result<Simulated, Refusal> {
         strategy,
         hours: hours(tally.spent),
         share_of_eager: tally.spent as f64 / eager.spent.max(1) as f64,
+        uses: tally.uses.iter().map(|(&one, &time)| (one, hours(time))).collect(),
         runs: tally.runs,
         found: tally.found.len(),
         missed: eager.found.keys().filter(|event| !tally.found.contains_key(event)).count(),

@@ -1,11 +1,12 @@
 //! The coordinated strategies: a simulated agent for each team does what a real [`Hub`] gives it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
+use super::building::Builder;
 use super::world::{DOWNTIME, World};
-use super::{Script, Tally};
+use super::{Script, Tally, Use};
 use crate::pieces::PieceId;
-use crate::{Command, Effects, Granularity, Hub, NoticeKind, Refusal, Report, Status, Time};
+use crate::{Command, Effects, Granularity, Hub, NoticeKind, Refusal, Report, Time};
 
 const AGENT: &str = "agent";
 
@@ -21,13 +22,10 @@ struct Replay<'a> {
     hub: Hub,
     /// Work takes no time, and nothing goes wrong.
     is_instant: bool,
-    /// Teams keep what they have built, as under the other strategies. A real agent does not: it
-    /// restores the one environment that holds the most, and builds the rest.
-    keeps_builds: bool,
     now: Time,
     agenda: BTreeMap<(Time, usize), Next>,
     machines: HashMap<&'a str, usize>,
-    built: Vec<HashSet<PieceId>>,
+    builders: Vec<Builder<'a>>,
     tally: Tally,
     /// Where the pieces of each event begin.
     starts: Vec<PieceId>,
@@ -40,12 +38,10 @@ impl<'a> Replay<'a> {
             world,
             hub: world.hub(select)?,
             is_instant: true,
-            keeps_builds: select == Granularity::Suite
-                || world.history.assumptions.get("keep") > 0.0,
             now: 0,
             agenda: BTreeMap::new(),
             machines: world.machines.iter().map(|machine| machine.team.as_str()).zip(0..).collect(),
-            built: vec![HashSet::new(); world.machines.len()],
+            builders: (0..world.machines.len()).map(|at| Builder::new(world, at, select)).collect(),
             tally: Tally::default(),
             starts: Vec::new(),
         };
@@ -87,27 +83,21 @@ impl<'a> Replay<'a> {
             (held.piece, world.chosen(&held.plan.selection.clone().unwrap_or_default()));
         let share =
             chosen.iter().filter(|&&is_chosen| is_chosen).count() as f64 / chosen.len() as f64;
-        let restore = world.history.assumptions.get("restore");
-        let is_saved = |&part: &PieceId| part != id && hub.pieces[part].status == Status::Passed;
-        let (parts, mut time) =
-            (hub.pieces.below(id), world.time(machine, hub.pieces[id].component, [1.0, share]));
-        let saved = parts.iter().copied().filter(is_saved);
-        let restored: BTreeSet<PieceId> = match self.keeps_builds {
-            true => saved.collect(),
-            false => saved
-                .map(|part| hub.pieces.below(part))
-                .max_by_key(BTreeSet::len)
-                .unwrap_or_default(),
-        };
-        for part in parts {
-            if part != id && (self.built[machine].insert(part) || !self.keeps_builds) {
-                let build = if restored.contains(&part) { restore } else { 1.0 };
-                time += world.time(machine, hub.pieces[part].component, [build, 0.0]);
-            }
-        }
+        let is_blind =
+            Script::event_of(&self.starts, id).is_some_and(|at| world.events[at].is_blind);
+        let tests = if is_blind { Use::TestsOfUnknownChanges } else { Use::TestsOfKnownChanges };
+        let mut uses = self.builders[machine].build(hub, id);
+        uses.push((tests, world.time(machine, hub.pieces[id].component, [0.0, share])));
+        let time = uses.iter().map(|(_, time)| time).sum();
         let tries = hub.pieces[id].tries.iter().find(|tries| tries.team == *team);
         let mishap = world.mishap(machine, id, tries.map_or(0, |tries| tries.count), time);
-        let (time, next) = match mishap.filter(|_| !self.is_instant) {
+        let mishap = mishap.filter(|_| !self.is_instant);
+        if let Some(mishap) = &mishap {
+            self.builders[machine].break_off(mishap.is_silent);
+            uses = vec![(Use::BrokenTries, mishap.after)];
+        }
+        uses.into_iter().for_each(|(one, time)| *self.tally.uses.entry(one).or_default() += time);
+        let (time, next) = match mishap {
             Some(mishap) if mishap.is_silent => (mishap.after, Next::FallSilent(work)),
             Some(mishap) => {
                 (mishap.after, Next::Report(Box::new(Report { work, ..Report::default() }), id))
@@ -125,7 +115,7 @@ impl<'a> Replay<'a> {
         match next {
             Next::Report(report, id) => {
                 if report.outcome != crate::Outcome::Broken {
-                    self.built[machine].insert(id);
+                    self.builders[machine].finish(id);
                     self.tally.runs += 1;
                     let faults = self.world.faults(&self.hub, id).into_iter();
                     for (event, _) in

@@ -29,7 +29,7 @@ pub(super) struct Event {
     pub(super) version: String,
     pub(super) time: Time,
     /// It changes a file that no coverage knows.
-    is_blind: bool,
+    pub(super) is_blind: bool,
     /// For each suite, the samples that run the changed code.
     touched: BTreeMap<usize, BTreeSet<usize>>,
     /// The suite and the sample that fail until the component's next release.

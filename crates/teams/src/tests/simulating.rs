@@ -36,6 +36,25 @@ fn each_strategy_costs_what_its_rules_say() {
 }
 
 #[test]
+fn a_provider_is_built_again_only_if_neither_the_agent_nor_the_hub_has_it() {
+    let text = format!(
+        "{CALM}  top: {{needs: near, build: 1h, test: 4h}}
+updates: [{{release: lib 2, touches: []}}, top 2, top 3]"
+    );
+    let hours = |[keep, environments]: [&str; 2]| {
+        let mut history = History::parse(&text, "a.yaml").unwrap();
+        history.assumptions.set("keep", keep).unwrap();
+        history.assumptions.set("environments", environments).unwrap();
+        let totals = simulate(&history, 1).unwrap().strategies.pop().unwrap();
+        assert_eq!(totals.uses.values().sum::<f64>(), totals.hours);
+        totals.hours
+    };
+    // The three suites and their own builds take 13 hours, and `top` needs two providers twice.
+    let all = [["1", "1"], ["0", "1"], ["1", "0"], ["0", "0"]];
+    assert_eq!(all.map(hours), [15.5, 16.0, 16.0, 17.0]);
+}
+
+#[test]
 fn coordination_misses_only_the_faults_that_coverage_cannot_see() {
     let mut history = History::parse(History::PAPER, "paper.yaml").unwrap();
     history.assumptions.set("faults", "0.5").unwrap();

@@ -1,21 +1,21 @@
-//! [`Home`]: the folder where one process builds, and keeps the environments that it has used.
+//! [`Home`]: the folder where one process builds, and keeps what it has built or fetched.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use soapstone_builds::running::{Backend, Folders, Site};
 use soapstone_protocol::{Locator, Outcome, ServiceError};
 use soapstone_store::{Claim, Snapshots, Store};
 
 use super::apart;
+use super::kept::Builds;
 use crate::Client;
 use crate::messages::Environment;
 
-/// The chunks of so many environments stay, so that the next one is only a difference.
-const KEPT: usize = 8;
-
 pub struct Home {
     pub(crate) site: Site,
+    pub(super) builds: Arc<Builds>,
     _claim: Claim,
 }
 
@@ -30,7 +30,9 @@ impl Home {
             claims.next().ok_or_else(|| ServiceError::of("every folder is taken"))??;
         fs::create_dir_all(&home).map_err(ServiceError::of)?;
         let executable = std::env::current_exe().map_err(ServiceError::of)?;
-        Ok(Self { site: Site { home, folder: folder.into(), executable }, _claim: claim })
+        let site = Site { home, folder: folder.into(), executable };
+        let builds = Builds::open(&site).map_err(ServiceError::of)?.into();
+        Ok(Self { site, builds, _claim: claim })
     }
 
     pub(crate) fn snapshots(&self) -> Snapshots {
@@ -40,15 +42,10 @@ impl Home {
     /// Notes that an environment was used, and lets the oldest go. That only saves room, so it
     /// cannot fail.
     pub(crate) async fn remember(&self, id: &Locator) {
-        let (file, snapshots, id) =
-            (self.site.home.join("environments"), self.snapshots(), id.clone());
+        let (folders, builds, id) = (Folders::new(&self.site), self.builds.clone(), id.clone());
         let sweep = move |_: &_| {
-            let known = fs::read_to_string(&file).unwrap_or_default();
-            let others = known.lines().filter(|other| *other != id.0);
-            let kept: Vec<&str> = [&*id.0].into_iter().chain(others).take(KEPT).collect();
-            fs::write(&file, kept.join("\n")).map_err(ServiceError::of)?;
-            Ok(snapshots
-                .keep_only(&kept.into_iter().map(|id| Locator(id.into())).collect::<Vec<_>>())?)
+            let kept = folders.unpack(&id, Vec::new());
+            kept.and_then(|kept| builds.0.put(&id.0, kept)).map_err(ServiceError::of)
         };
         apart(sweep).await.ok();
     }

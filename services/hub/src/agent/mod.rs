@@ -3,6 +3,7 @@
 //! The hub names components, versions and samples. Every command comes from the team's own file.
 
 mod home;
+mod kept;
 mod repository;
 mod testing;
 

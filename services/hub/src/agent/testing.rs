@@ -1,5 +1,7 @@
 //! One piece of work: its parts are built in one prefix, providers first, and the last is tested.
 
+mod building;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
@@ -16,8 +18,10 @@ use soapstone_matrix::{Built, Outcome as Ending};
 use soapstone_protocol::wire::carriable;
 use soapstone_protocol::{Locator, Outcome, ServiceError};
 use soapstone_source::excerpt;
+use soapstone_store::content_key;
 use soapstone_teams::Coverage;
 
+use super::kept::{Builds, Start};
 use super::{Agent, apart};
 use crate::TeamFile;
 use crate::messages::{Artifact, Contract, Covered, Environment, Part, Report, Work};
@@ -38,6 +42,9 @@ struct Job {
     contracts: BTreeMap<String, PathBuf>,
     /// The part whose environment has been fetched.
     restored: Option<Part>,
+    builds: Arc<Builds>,
+    /// Where it starts if no environment holds more.
+    start: Option<Start>,
 }
 
 fn broken(cause: impl ToString) -> Report {
@@ -72,23 +79,29 @@ impl Agent {
         let site = self.home.site.clone();
         let (given, mut contracts) = (site.home.join("given"), BTreeMap::new());
         empty(&given).map_err(ServiceError::of)?;
-        for (at, part) in work.part.iter().enumerate() {
+        for part in &work.part {
             self.file.commands_of(part)?;
             if let Some(id) = part.contract.clone() {
                 let contract: Contract = self.call("getContract", &Artifact { id }).await?;
-                contracts
-                    .insert(part.component.clone(), contract.write(&given.join(at.to_string()))?);
+                // A kept build may name this path, so it is the same in every configuration.
+                let folder = given.join(content_key(&part.component));
+                contracts.insert(part.component.clone(), contract.write(&folder)?);
             }
         }
-        let restored = self.fetch_largest(work).await;
-        Ok(Job { file: self.file.clone(), site, work: work.clone(), contracts, restored })
+        let (file, builds) = (self.file.clone(), self.home.builds.clone());
+        let start = work.part.split_last().and_then(|(_, providers)| builds.largest(providers));
+        let held = start.as_ref().map_or(0, |start| start.holds.len());
+        let restored = self.fetch_largest(work, held).await;
+        Ok(Job { file, site, work: work.clone(), contracts, restored, builds, start })
     }
 
-    /// Fetches the environment that leaves the least to build, of those that would work here.
-    async fn fetch_largest(&self, work: &Work) -> Option<Part> {
+    /// Fetches the environment that leaves the least to build, of those that would work here
+    /// and have more parts than are `held` already.
+    async fn fetch_largest(&self, work: &Work, held: usize) -> Option<Part> {
         let folders = Folders::new(&self.home.site);
         let mut parts: Vec<&Part> = work.part.iter().collect();
         parts.retain(|part| self.file.commands_of(part).is_ok_and(|own| own.restores));
+        parts.retain(|part| part.holds.len() >= held);
         parts.sort_by_key(|part| part.holds.len());
         for (part, environment) in
             parts.into_iter().rev().filter_map(|part| Some((part, part.environment.as_ref()?)))
@@ -148,54 +161,37 @@ impl Job {
             )));
         }
         let (folders, mut log) = (Folders::new(&self.site), String::new());
-        let (bench, built) = self.open(&folders, &mut log)?;
-        let mut attempt = |step: &Step, keeps: bool| {
-            Attempt { site: &self.site, bench: &*bench, step, cancel, log: &mut log }.run(keeps)
-        };
+        let mut prefix = self.open(&folders, &mut log)?;
         let mut report = 'tested: {
-            for part in providers.iter().filter(|part| !built.contains(&&*part.component)) {
-                let (Built { outcome, message, .. }, _) = attempt(&self.step(part, true)?, false);
-                // A provider has a piece of its own, which says whether it builds.
-                if outcome != Ending::Passed {
-                    break 'tested broken(format!("{}: {message}", label(part)));
-                }
+            // A provider has a piece of its own, which says whether it builds.
+            if let Some(cause) = self.build(providers, &mut prefix, cancel, &mut log)? {
+                break 'tested broken(cause);
             }
-            let mut step = self.step(own, !built.contains(&&*own.component))?;
-            let traces = self.traces(commands, &step.setting, &*bench)?;
+            let mut step = self.step(own, prefix.lacks(own))?;
+            let traces = self.traces(commands, &step.setting, &*prefix.bench)?;
             let (mut result, mut kept) = (Built::default(), None);
             // A sample that the hub names may be gone from the suite, and then all of it runs.
             for is_selected in [true, false] {
                 step.trial = Some(self.trial(own, &mut step.setting, is_selected)?);
-                (result, kept) = attempt(&step, commands.saves);
+                let (site, bench) = (&self.site, &*prefix.bench);
+                (result, kept) =
+                    Attempt { site, bench, step: &step, cancel, log: &mut log }.run(commands.saves);
                 if self.work.select != "only" || !result.message.contains("selects no sample") {
                     break;
                 }
             }
             self.report(result, kept, traces)
         };
+        // The next try starts afresh, in case one of these builds is the cause.
+        if report.outcome == "broken" {
+            prefix.keys.iter().for_each(|key| self.builds.0.forget(key));
+        }
+        // A prefix that was saved before its test failed is not counted anywhere.
+        if report.outcome != "passed" {
+            self.builds.0.trim(0).ok();
+        }
         report.log = Some(encode(log.as_bytes()));
         Ok(report)
-    }
-
-    /// The prefix, and the components that it has already.
-    fn open<'f>(
-        &self,
-        folders: &'f Folders,
-        log: &mut String,
-    ) -> Outcome<(Box<dyn Bench + 'f>, Vec<&str>)> {
-        if let Some(part @ Part { environment: Some(Environment { id, .. }), .. }) = &self.restored
-        {
-            let kept = folders.unpack(&Locator(id.clone()), Vec::new());
-            match kept.and_then(|kept| folders.open(Some(&kept), true)) {
-                Ok(bench) => {
-                    *log += &format!("--- restored the environment of {}\n", label(part));
-                    let held = part.holds.iter().chain([&part.component]);
-                    return Ok((bench, held.map(String::as_str).collect()));
-                }
-                Err(error) => *log += &format!("--- the environment {id} is not used: {error}\n"),
-            }
-        }
-        Ok((folders.open(None, true).map_err(ServiceError::of)?, Vec::new()))
     }
 
     /// The commands of a part know it, and all the parts before it.
