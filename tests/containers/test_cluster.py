@@ -6,7 +6,6 @@ The service under test runs here, and counts what it is sent.
 import base64
 import json
 import os
-import shutil
 import subprocess
 import time
 import uuid
@@ -17,7 +16,7 @@ from http.client import HTTPException
 
 import pytest
 from cluster import Bank, api, fetch, upload, wait_until_ready
-from test_compose import ROOT, SOAPSTONE, docker, stand_in, works
+from test_compose import ROOT, docker, works
 
 NAME = f"soapstone-cluster-{os.getpid()}"
 NETWORK = f"{NAME}_cluster"
@@ -101,38 +100,14 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    nats = shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")
-    if not (nats and works("docker", "info")):
-        pytest.skip("no Docker engine runs here, or nats-server is not installed")
+def cluster(tmp_path, images):
     cluster = Cluster(tmp_path)
-    folders = {name: tmp_path / name for name in ("data", "keys", "tenant")}
-    for folder in folders.values():
-        folder.mkdir()
-        folder.chmod(0o777)
-    # Importing the symbols would take longer than all the rest.
-    program = tmp_path / "soapstone"
-    subprocess.run(["strip", "-o", program, SOAPSTONE], check=True)
-    ours = {"bin/soapstone": program, "usr/share/soapstone/bank": ROOT / "examples/bank"}
-    settings = ["USER 10001:10001", "WORKDIR /data", "ENV SOAPSTONE_STATE=/data"]
-    images = {
-        "SOAPSTONE_IMAGE": stand_in(
-            f"{NAME}:services",
-            {**ours, **folders},
-            [SOAPSTONE],
-            ['ENTRYPOINT ["/bin/soapstone"]', *settings],
-        ),
-        "NATS_IMAGE": stand_in(
-            f"{NAME}:nats", {"nats-server": nats}, [nats], ['ENTRYPOINT ["/nats-server"]']
-        ),
-    }
     cluster.environment |= images
     yield cluster
     for name, line in cluster.logs():
         if '"info"' not in line and "[INF]" not in line and "route" not in line:
             print(name, line)
     cluster.compose("--profile", "cluster-client", "down", "--volumes", "--timeout", "0")
-    subprocess.run(["docker", "rmi", *images.values()], capture_output=True)
 
 
 def disturbances():
