@@ -22,9 +22,12 @@ const CORES: &[&str] = &[
     "generate",
     "behaviour",
     "import",
+    "diff",
+    "matrix",
+    "teams",
 ];
-const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway"];
-const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "transport", "store", "engine"];
+const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway", "hub"];
+const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "async-nats", "transport", "store", "engine"];
 
 #[test]
 fn cores_do_no_io_and_services_do_not_know_each_other() {
