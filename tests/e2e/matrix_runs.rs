@@ -239,6 +239,18 @@ fn the_cache_keeps_to_its_size_and_a_damaged_prefix_is_built_again() {
 }
 
 #[test]
+fn the_report_counts_the_builds_of_a_prefix_that_could_not_be_had() {
+    let lab = lab_of(TWO);
+    run(&lab, &[]).exits(1).says("4 builds in");
+    for piece in std::fs::read_dir(lab.path(".soapstone/matrix/workers/1/snapshots")).unwrap() {
+        std::fs::write(piece.unwrap().path(), "damaged").unwrap();
+    }
+    write(&lab, &TWO.replace(r#"["1"]"#, r#"["1", "2"]"#));
+    run(&lab, &[]).exits(1).says("8 builds in");
+    assert_eq!(built(&lab).len(), 8);
+}
+
+#[test]
 fn what_cannot_work_is_refused_before_anything_runs() {
     let refused = |keys: &str, words: &[&str], message: &str| {
         let lab =

@@ -60,8 +60,9 @@ impl Backend for Folders {
 
     fn keep_only(&self, kept: &[&Kept]) -> io::Result<u64> {
         let ids: Vec<Locator> = kept.iter().map(|kept| Locator(kept.handle.clone())).collect();
-        // A list that is found damaged is removed, and does not stand in the way again.
-        let kept = self.snapshots.keep_only(&ids).or_else(|_| self.snapshots.keep_only(&ids));
+        // Each attempt removes a list that it finds damaged, and all of them may be.
+        let attempt = || self.snapshots.keep_only(&ids);
+        let kept = ids.iter().fold(attempt(), |kept, _| kept.or_else(|_| attempt()));
         kept.map(|()| self.snapshots.size()).map_err(io::Error::other)
     }
 

@@ -51,7 +51,7 @@ impl Shop {
                         "{label} has been built before, but now {cause}"
                     )));
                 }
-                rebuilding = Some(started.elapsed().as_secs_f64());
+                rebuilding = Some((started.elapsed().as_secs_f64(), again.builds()));
                 open(&parent.prefix).ok_or_else(|| io::Error::other("a prefix is gone"))??
             }
         };
@@ -59,7 +59,8 @@ impl Shop {
             Attempt { site: &self.site, bench: &*bench, step, cancel, log }.run(keeps);
         drop(bench);
         kept.map_or(Ok(()), |kept| self.cache.put(&step.prefix, kept))?;
-        Ok(Built { fetch: rebuilding, ..built })
+        let (fetch, rebuilt) = rebuilding.unzip();
+        Ok(Built { fetch, rebuilt, ..built })
     }
 }
 

@@ -68,6 +68,7 @@ impl Findings {
         };
         let standings: Vec<Standing> = records.iter().enumerate().map(standing).collect();
         let explanations = explanations(&model, history);
+        let steps = history.entries.iter().map(|one| &one.record.built);
         Self {
             name: name.into(),
             obstacles: obstacles(plan, &standings, &explanations),
@@ -75,8 +76,9 @@ impl Findings {
             standings,
             records,
             curve: Curve::of(&model, history),
-            builds: history.entries.len(),
-            seconds: history.entries.iter().map(|one| one.record.built.seconds()).sum(),
+            builds: steps.clone().map(|built| built.builds() as usize).sum(),
+            // The sum of no numbers is -0.
+            seconds: steps.fold(0.0, |seconds, built| seconds + built.seconds()),
             model,
         }
     }

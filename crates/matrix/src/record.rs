@@ -53,12 +53,19 @@ pub struct Built {
     pub build: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<f64>,
-    /// For the first step of a task whose prefix came from another worker.
+    /// For the first step of a task whose prefix came from another worker, or was built again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetch: Option<f64>,
+    /// How many steps below it were built again, because their prefix could not be had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebuilt: Option<u32>,
 }
 
 impl Built {
+    pub fn builds(&self) -> u32 {
+        self.rebuilt.unwrap_or_default().saturating_add(1)
+    }
+
     pub fn seconds(&self) -> f64 {
         self.build + self.test.unwrap_or_default() + self.fetch.unwrap_or_default()
     }
