@@ -84,6 +84,27 @@ fn the_plan_lists_the_most_preferred_first_and_keys_in_the_order_of_building() {
 }
 
 #[test]
+fn components_with_the_same_choice_agree_so_that_versions_alone_give_the_tree() {
+    let text = "components:
+  app: {versions: [1, 2], needs: [lib, {oneOf: [lam, mpich]}]}
+  lib: {versions: [1, 2], needs: [{oneOf: [lam, mpich]}]}
+  lam: {versions: [1, 2]}
+  mpich: {versions: [1, 2]}
+";
+    let plan = json(text, &[]);
+    let all: Vec<_> = items(&plan["configurations"]).iter().flat_map(Value::as_object).collect();
+    assert!(all.iter().all(|one| one.contains_key("lam") != one.contains_key("mpich")));
+    let prefixes = all.iter().flat_map(|one| {
+        let order = ["lam", "mpich", "lib", "app"];
+        let built =
+            Vec::from_iter(order.iter().filter_map(|&name| Some((name, one.get(name)?.as_str()))));
+        (1..=built.len()).map(move |depth| built[..depth].to_vec())
+    });
+    let nodes = prefixes.collect::<BTreeSet<_>>().len();
+    assert_eq!((&plan["instances"], &plan["builds"]), (&json!(28), &json!(nodes)));
+}
+
+#[test]
 fn each_form_of_constraint_keeps_what_it_says() {
     for (rule, expected) in [
         ("db > 1.9", "1.10/6 1.10/7 1.10/- 15/6 15/7 15/-"),

@@ -83,6 +83,8 @@ pub struct Graph {
     pub components: Vec<Component>,
     ids: HashMap<String, ComponentId>,
     versions: Vec<HashMap<String, usize>>,
+    /// For each version, the components that it may need or do without.
+    alternatives: Vec<Vec<Vec<ComponentId>>>,
     users: Vec<Vec<ComponentId>>,
     bottom_up: Vec<ComponentId>,
     below: Vec<Vec<bool>>,
@@ -106,6 +108,10 @@ impl Need {
             Self::All(parts) => parts.iter().any(|part| part.has_always(id)),
             Self::OneOf(parts) => parts.iter().all(|part| part.has_always(id)),
         }
+    }
+
+    fn alternatives(&self) -> Vec<ComponentId> {
+        self.components().into_iter().filter(|&id| !self.has_always(id)).collect()
     }
 
     fn count(&self) -> usize {
@@ -253,7 +259,11 @@ impl Graph {
         let by_name =
             |one: &Component| one.versions.iter().map(|one| one.name.clone()).zip(0..).collect();
         let versions = components.iter().map(by_name).collect();
-        let mut graph = Self { components, ids, versions, users, bottom_up, below, ranks: 0 };
+        let alternatives =
+            |one: &Component| one.versions.iter().map(|one| one.needs.alternatives()).collect();
+        let alternatives = components.iter().map(alternatives).collect();
+        let mut graph =
+            Self { components, ids, versions, alternatives, users, bottom_up, below, ranks: 0 };
         graph.rank(&[]);
         Ok(graph)
     }
@@ -325,6 +335,10 @@ impl Graph {
 
     pub fn recipe(&self, release: Release) -> &Recipe {
         &self.version(release).recipe
+    }
+
+    pub(crate) fn alternatives(&self, release: Release) -> &[ComponentId] {
+        &self.alternatives[release.component][release.version]
     }
 
     /// Each component after all that it may need.

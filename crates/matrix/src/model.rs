@@ -179,6 +179,13 @@ impl Model {
         )
     }
 
+    /// Whether plans keep alternatives apart where they can. Constraints that name which
+    /// components may meet leave the others free to.
+    pub(crate) fn avoids_mixing(&self) -> bool {
+        let mut is_presence = |part: &Condition| matches!(part, Condition::Present(_));
+        !self.constraints.iter().any(|one| one.broken.has(&mut is_presence))
+    }
+
     pub(crate) fn solver(&self) -> Solver {
         Solver::new(&self.graph, &self.constraints)
     }

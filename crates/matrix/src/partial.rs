@@ -2,7 +2,7 @@
 
 use crate::constraint::Chosen;
 use crate::graph::{ComponentId, Release};
-use crate::model::{InstanceId, Model};
+use crate::model::{Instance, InstanceId, Model};
 
 /// How many instances of one release are looked at for a cheap one.
 const MOST_SEEN: usize = 512;
@@ -40,12 +40,21 @@ pub(crate) struct Partial<'m> {
     open: Vec<ComponentId>,
     /// Components that nothing needs yet. The goal's is the first.
     loose: Vec<ComponentId>,
+    /// How many of the instances have passed each component over for another alternative.
+    declined: Vec<usize>,
+    /// Whether what one instance has declined is refused to all.
+    pub(crate) is_unanimous: bool,
     misses: usize,
     skipped_some: bool,
 }
 
 fn remove(components: &mut Vec<ComponentId>, id: ComponentId) {
     components.retain(|&other| other != id);
+}
+
+fn declined<'m>(model: &'m Model, instance: &'m Instance) -> impl Iterator<Item = ComponentId> {
+    let alternatives = model.alternatives(instance.release).iter().copied();
+    alternatives.filter(|&id| instance.needs.iter().all(|need| need.component != id))
 }
 
 impl<'m> Partial<'m> {
@@ -58,6 +67,8 @@ impl<'m> Partial<'m> {
             users: vec![0; count],
             open: Vec::new(),
             loose: Vec::new(),
+            declined: vec![0; count],
+            is_unanimous: false,
             misses: 0,
             skipped_some: false,
         }
@@ -97,9 +108,13 @@ impl<'m> Partial<'m> {
         let (model, count) = (self.model, self.instances.len());
         let instance = &model.instances()[id];
         let own = instance.release.component;
-        if self.chosen.needs[own].is_some() || instance.releases().any(|one| self.differs(one)) {
+        if self.chosen.needs[own].is_some()
+            || instance.releases().any(|one| self.differs(one))
+            || self.dissents(id)
+        {
             return false;
         }
+        declined(model, instance).for_each(|other| self.declined[other] += 1);
         self.instances.push(id);
         self.chosen.needs[own] = Some(&instance.needs);
         match self.chosen.versions[own].replace(instance.release.version) {
@@ -128,6 +143,7 @@ impl<'m> Partial<'m> {
             && let Some(id) = self.instances.pop()
         {
             let instance = &self.model.instances()[id];
+            declined(self.model, instance).for_each(|other| self.declined[other] -= 1);
             for &Release { component, .. } in &instance.needs {
                 self.users[component] -= 1;
                 match (self.users[component], self.chosen.needs[component]) {
@@ -151,7 +167,16 @@ impl<'m> Partial<'m> {
     }
 
     fn differs(&self, release: Release) -> bool {
-        self.version(release.component).is_some_and(|version| version != release.version)
+        match self.version(release.component) {
+            Some(version) => version != release.version,
+            None => self.is_unanimous && self.declined[release.component] > 0,
+        }
+    }
+
+    /// Whether an instance declines what is there already, and may not.
+    fn dissents(&self, id: InstanceId) -> bool {
+        let mut declined = declined(self.model, &self.model.instances()[id]);
+        self.is_unanimous && declined.any(|other| self.version(other).is_some())
     }
 
     /// Chooses cheap instances for all that is open. If it fails, nothing has changed.
@@ -175,7 +200,8 @@ impl<'m> Partial<'m> {
                 self.skipped_some = true;
                 break;
             }
-            match costs.of(id).map(|cost| cost + self.cost_below(id, costs)) {
+            let cost = costs.of(id).filter(|_| !self.dissents(id));
+            match cost.map(|cost| cost + self.cost_below(id, costs)) {
                 Some(cost) if cost > least => dearer.push((cost, id)),
                 Some(_) if self.attempt(id, costs) => return true,
                 _ => {}

@@ -121,10 +121,14 @@ fn plans_cover_every_feasible_instance_and_break_no_constraint() {
             )
         };
         assert!(vectors.is_sorted_by(|one, next| one >= next));
-        assert_eq!(
-            vectors.first(),
-            case.valid(&case.plain.rules(), &[]).into_iter().map(vector).max().as_ref()
-        );
+        let valid = case.valid(&case.plain.rules(), &[]);
+        let best = *valid.iter().max_by_key(|built| vector(built)).unwrap();
+        let top = |built: &BTreeSet<Built>| built.last().map(|one| one.0.0);
+        let unmixed = valid.iter().filter(|one| top(one) == top(best) && !case.plain.is_mixed(one));
+        match unmixed.map(|one| vector(one)).max().filter(|_| case.model.avoids_mixing()) {
+            Some(unmixed) => assert!(vectors.contains(&unmixed), "{}", case.plain.text()),
+            None => assert_eq!(vectors[0], vector(best)),
+        }
     });
 }
 
@@ -268,6 +272,14 @@ fn the_papers_models_need_at_most_one_and_a_half_builds_an_instance() {
     let (instances, builds) = (intercomm.instances().len(), shared(&intercomm).builds());
     assert_eq!(instances, 639);
     assert!(2 * builds <= 3 * instances, "{builds} builds for {instances} instances");
+}
+
+#[test]
+fn no_results_took_no_time() {
+    let (model, order) = (model(FIGURE_ONE), crate::Order::Hybrid);
+    let findings =
+        crate::Coordinator::new(model, order, Vec::new(), &|_, _| String::new()).findings("");
+    assert_eq!(format!("{} {}", findings.builds, findings.seconds), "0 0");
 }
 
 #[test]

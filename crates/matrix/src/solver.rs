@@ -178,6 +178,18 @@ impl Solver {
         self.switches.push(switch);
     }
 
+    /// If it is true, a configuration holds no alternative that one of its components declines.
+    pub(crate) fn unanimous(&mut self, graph: &Graph) -> Lit {
+        let switch = self.fresh();
+        for release in (0..graph.components.len()).flat_map(|id| graph.releases(id)) {
+            for other in graph.alternatives(release) {
+                let edge = self.edges[release.component][other];
+                self.clause([!switch, !self.release(release), !self.present[*other], edge]);
+            }
+        }
+        switch
+    }
+
     pub(crate) fn switches(&self) -> usize {
         self.switches.len()
     }

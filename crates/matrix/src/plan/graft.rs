@@ -1,8 +1,12 @@
 //! Covers instances one by one, each on the prefix that leaves least to build a second time.
 //!
 //! A build is free if it tests an instance that has no node yet, since that one is due anyway.
+//!
+//! Where it can, a configuration holds no alternative that one of its components has declined.
+//! Two may overwrite each other's files, and without them the versions tell what each was built on.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use super::{NodeId, Plan, State, Tree};
 use crate::graph::Release;
@@ -85,15 +89,32 @@ impl Plan {
         if let Some(first) = first {
             add(tree, Graft { prefix: None, rest: first.to_vec() }, &mut hint);
         }
+        let avoids_mixing = strategy.tries > 0 && model.avoids_mixing();
+        // Whether a component with these needs can do without mixing. A search that fails is dear.
+        let mut unanimous = HashMap::new();
         for goal in goals {
             if !tree.standings[goal].is_lacking() {
                 continue;
             }
             let waste = Waste { model, tree, looks_ahead: strategy.tries > 0 };
-            let (visits, prefixes) = (MOST_VISITS + 4 * hint.len(), Vec::new());
-            let search =
-                Search { waste: &waste, partial: &mut partial, hint: &hint, visits, prefixes };
-            let graft = search.best(goal, strategy.tries).or_else(|| {
+            let search = |partial: &mut Partial<'_>| {
+                let (visits, prefixes) = (MOST_VISITS + 4 * hint.len(), Vec::new());
+                Search { waste: &waste, partial, hint: &hint, visits, prefixes }
+                    .best(goal, strategy.tries)
+            };
+            let alone = |partial: &mut Partial<'_>| {
+                let is_whole = partial.start(goal) && partial.complete(&waste);
+                is_whole.then(|| Graft { prefix: None, rest: partial.instances().to_vec() })
+            };
+            let way = Vec::from_iter(model.instances()[goal].releases().map(|one| one.component));
+            partial.is_unanimous = true;
+            let may_be = unanimous
+                .entry(way)
+                .or_insert_with(|| avoids_mixing && alone(&mut partial).is_some());
+            let graft =
+                may_be.then(|| search(&mut partial).or_else(|| alone(&mut partial))).flatten();
+            partial.is_unanimous = false;
+            let graft = graft.or_else(|| search(&mut partial)).or_else(|| {
                 Some(Graft { prefix: None, rest: witnesses.find(&mut partial, goal, &waste)? })
             });
             graft.into_iter().for_each(|graft| add(tree, graft, &mut hint));

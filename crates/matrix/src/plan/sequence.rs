@@ -6,9 +6,12 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use batsat::Lit;
+
 use super::Plan;
 use crate::graph::{ComponentId, Need, Release, needs_first};
-use crate::model::{InstanceId, Model};
+use crate::model::{Instance, InstanceId, Model};
+use crate::solver::Solver;
 
 /// The search makes plans until they hold this many instances and levels in all.
 const EFFORT: usize = 600_000;
@@ -90,10 +93,25 @@ pub(super) fn best(mut blank: Plan, goals: &[InstanceId]) -> Plan {
 
 /// The most preferred configuration. Covering alone would leave it out more often than not.
 fn favourite(model: &Model) -> Option<Vec<InstanceId>> {
-    let (mut solver, on) = (model.solver(), Vec::from_iter(0..model.constraints.len()));
+    let mut solver = model.solver();
+    let mut found = most_preferred(model, &mut solver, Vec::new())?;
+    if model.avoids_mixing() {
+        let top =
+            found.iter().map(|one| one.release.component).max_by_key(|&id| model.heights[id])?;
+        let given = vec![solver.top(top), solver.unanimous(model)];
+        found = most_preferred(model, &mut solver, given).unwrap_or(found);
+    }
+    found.iter().map(|one| model.find(one.release, &one.needs)).collect()
+}
+
+fn most_preferred(
+    model: &Model,
+    solver: &mut Solver,
+    mut given: Vec<Lit>,
+) -> Option<Vec<Instance>> {
+    let on = Vec::from_iter(0..model.constraints.len());
     let mut components = Vec::from_iter(0..model.components.len());
     components.sort_by_key(|&id| model.components[id].rank);
-    let mut given = Vec::new();
     for id in components {
         let feasible = model.releases(id).filter(|&one| !model.instances_of(one).is_empty());
         let mut releases: Vec<Release> = feasible.collect();
@@ -104,8 +122,7 @@ fn favourite(model: &Model) -> Option<Vec<InstanceId>> {
         let best = fits(&present).then(|| versions.into_iter().find(fits)).flatten();
         given.extend(best);
     }
-    let found = solver.fits(&given, &on).then(|| solver.found())?;
-    found.iter().map(|one| model.find(one.release, &one.needs)).collect()
+    solver.fits(&given, &on).then(|| solver.found())
 }
 
 /// A label for each component, which it shares with its alternatives.

@@ -219,6 +219,16 @@ impl Plain {
         all
     }
 
+    /// Whether it holds a component that another could have needed, but does not.
+    pub(super) fn is_mixed(&self, built: &BTreeSet<Built>) -> bool {
+        built.iter().filter(|one| one.0.0 > 0).any(|((id, version), needs)| {
+            let mut possible = self.needs[*id][*version].ways().into_iter().flatten();
+            possible.any(|other| {
+                needs.iter().all(|need| need.0 != other) && built.iter().any(|one| one.0.0 == other)
+            })
+        })
+    }
+
     pub(super) fn keeps(&self, whole: &Whole, rules: &[usize]) -> bool {
         rules.iter().all(|&rule| self.rules[rule].value(whole) > 0)
     }
