@@ -99,3 +99,13 @@ fn the_work_of_an_agent_that_is_killed_moves_to_the_next_team() {
     let _payments = teams.agent("payments");
     teams.run("ledger", "can-i-deploy accounts 2.0 --wait 2m").exits(1);
 }
+
+#[test]
+fn a_test_without_coverage_beside_a_suite_inherits_nothing() {
+    let unmeasured = "    test: 'true'\n    suite:\n      project: printer.yaml";
+    let (teams, _agents) =
+        bank(&[], |text| text.replace("    suite:\n      project: printer.yaml", unmeasured));
+    release(&teams);
+    teams.run("statements", "can-i-deploy printer 1.0 --wait 2m").passes();
+    assert_eq!(teams.piece("statements", "printer")["status"], "passed");
+}

@@ -180,7 +180,7 @@ impl Job {
                     break;
                 }
             }
-            self.report(result, kept, traces)
+            self.report(commands, result, kept, traces)
         };
         // The next try starts afresh, in case one of these builds is the cause.
         if report.outcome == "broken" {
@@ -292,14 +292,20 @@ impl Job {
         commands.lcov.iter().map(trace).collect()
     }
 
-    fn report(&self, built: Built, kept: Option<Kept>, traces: Vec<Trace>) -> Report {
+    fn report(
+        &self,
+        commands: &Commands,
+        built: Built,
+        kept: Option<Kept>,
+        traces: Vec<Trace>,
+    ) -> Report {
         let outcome = match built.outcome {
             Ending::Passed => "passed",
             Ending::Failed => "failed",
             _ => return broken(built.message),
         };
         // With part of it, samples would be passed over that a change touches.
-        let (coverage, lack) = match self.coverage(traces) {
+        let (coverage, lack) = match self.coverage(commands, traces) {
             Ok(coverage) => (coverage, None),
             Err(cause) => (None, Some(format!("no coverage is kept: {cause}"))),
         };
@@ -318,20 +324,27 @@ impl Job {
         }
     }
 
-    fn coverage(&self, traces: Vec<Trace>) -> Result<Option<Vec<u8>>, String> {
-        let mut all = Coverage::default();
-        for bytes in self.coverage_files().iter().flat_map(fs::read) {
-            all.merge(serde_json::from_slice(&bytes).map_err(|error| error.to_string())?);
-        }
-        for (component, own) in &self.file.commands {
-            own.alias.iter().for_each(|alias| all.rename(alias, component));
-        }
+    fn coverage(&self, commands: &Commands, traces: Vec<Trace>) -> Result<Option<Vec<u8>>, String> {
+        let [of_test, of_suite] = self.coverage_files().map(|path| {
+            let Ok(bytes) = fs::read(path) else { return Ok(Coverage::default()) };
+            let mut seen: Coverage =
+                serde_json::from_slice(&bytes).map_err(|error| error.to_string())?;
+            for (component, own) in &self.file.commands {
+                own.alias.iter().for_each(|alias| seen.rename(alias, component));
+            }
+            Ok::<_, String>(seen)
+        });
+        let mut all = of_test?;
         for Trace { component, path, before } in traces {
             let file = path.display().to_string();
             let bytes = fs::read(&path).ok().filter(|_| modified(&path) != before);
             let bytes = bytes.ok_or_else(|| format!("the test did not write {file}"))?;
             all.add_lcov(&component, &plain_text(bytes), &file)
                 .map_err(|problem| problem.to_string())?;
+        }
+        match commands.recipe.test.is_some() && commands.recipe.suite.is_some() {
+            true => all.join(of_suite?),
+            false => all.merge(of_suite?),
         }
         for folder in [self.site.home.join("prefix"), self.site.scratch(), self.site.folder.clone()]
         {
