@@ -79,6 +79,7 @@ macro_rules! both {
 
 both![
     records_are_a_tenants_own_whatever_their_keys_and_sizes,
+    a_large_record_may_be_removed_while_it_is_read,
     no_change_is_lost_to_another,
     a_follower_has_each_change_in_its_store,
     records_expire_unless_they_last,
@@ -106,6 +107,24 @@ fn records_are_a_tenants_own_whatever_their_keys_and_sizes(bench: &Bench) {
             Ok(Some(7))
         );
         assert_eq!(one.put(&"k".repeat(5000), &1).await.unwrap_err().trouble, Trouble::Input);
+    });
+}
+
+fn a_large_record_may_be_removed_while_it_is_read(bench: &Bench) {
+    process(async {
+        let ([one, other], large) = (bench.pair(LONG).await, "x".repeat(300 << 10));
+        // The reader's head start shrinks, so the removal meets it at different steps.
+        for steps in 0..8 {
+            one.put("large", &large).await.unwrap();
+            let reading = async {
+                for _ in 0..steps {
+                    other.get::<String>("none").await.unwrap();
+                }
+                other.get::<String>("large").await
+            };
+            let (read, removed) = tokio::join!(reading, one.remove("large"));
+            assert!(read.unwrap().is_none_or(|read| read == large) && removed.is_ok());
+        }
     });
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use async_nats::jetstream::object_store::{InfoErrorKind, ObjectInfo, ObjectStore};
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectInfo, ObjectStore};
 use bytes::Bytes;
 use soapstone_protocol::Outcome;
 use tokio::io::AsyncReadExt;
+use tokio::time::sleep;
 
 use super::Link;
 use super::layout::Place;
@@ -13,6 +14,8 @@ use super::link::{ATTEMPT, Attempt};
 
 /// The slowest that an object is expected to travel.
 const BYTES_A_SECOND: usize = 512 << 10;
+/// How often a slow read asks whether its object is still there.
+const LOOK: Duration = Duration::from_millis(250);
 
 fn limit(size: usize) -> Duration {
     2 * ATTEMPT + Duration::from_secs((size / BYTES_A_SECOND) as u64)
@@ -48,11 +51,32 @@ impl Link {
     pub(super) async fn object(&self, place: Place, name: &str) -> Outcome<Option<Vec<u8>>> {
         let Some(ObjectInfo { size, .. }) = self.about(place, name).await? else { return Ok(None) };
         let get = async || {
-            let mut content = Vec::with_capacity(size);
-            self.object_store(place).await?.get(name).await?.read_to_end(&mut content).await?;
-            Ok(content)
+            let mut object = match self.object_store(place).await?.get(name).await {
+                Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(None),
+                found => found?,
+            };
+            let (mut content, version) = (Vec::with_capacity(size), object.info().nuid.clone());
+            tokio::select! {
+                biased;
+                read = object.read_to_end(&mut content) => read?,
+                () = self.superseded(place, name, &version) => {
+                    return Err("an object was replaced while it was read".into());
+                }
+            };
+            Ok(Some(content))
         };
-        self.retrying(limit(size) - ATTEMPT, get).await.map(Some)
+        self.retrying(limit(size) - ATTEMPT, get).await
+    }
+
+    /// Ends when an object has been removed or written again. Its reader would wait for ever.
+    async fn superseded(&self, place: Place, name: &str, version: &str) {
+        loop {
+            sleep(LOOK).await;
+            let about = Box::pin(self.about(place, name)).await;
+            if about.is_ok_and(|about| about.is_none_or(|about| about.nuid != version)) {
+                return;
+            }
+        }
     }
 
     pub(super) async fn remove_object(&self, place: Place, name: &str) -> Outcome<()> {
