@@ -473,3 +473,29 @@ def test_every_page_fits_a_phone(lab: Lab, new_page: NewPage) -> None:
     for path in ["", f"sessions/{task}", compare, "usage", "docs", "docs/wsdl/runner.wsdl"]:
         page.goto(lab.url + path)
         assert fits(page), path
+
+
+def test_a_load_test_that_is_changed_stays_one_until_that_is_dropped(lab: Lab, page: Page) -> None:
+    (lab.folder / "key").write_text(lab.sign_in(page))
+    words = ["load", "bank", "--env", "here", "--only", "balance/1", "--samples", "4"]
+    words += ["--users", "1", "--share-state", "--pool", "default", "--server", lab.url]
+    environment = os.environ | {"SOAPSTONE_KEY_FILE": "key"}
+
+    def change(**choices: str) -> Any:
+        page.get_by_role("link", name="Change and run").click()
+        for label, choice in choices.items():
+            page.get_by_label(label).select_option(label=choice)
+        with page.expect_request(lambda one: one.url.endswith("/new")) as sent:
+            button(page, "Start").click()
+        expect(state(page)).to_have_text("Passed")
+        return sent.value.post_data_json
+
+    with lab.bank("none"):
+        subprocess.run([lab.soapstone, *words], cwd=lab.folder, env=environment, check=True)
+        page.goto(lab.url + "sessions")
+        page.locator("tbody a").first.click()
+        kept = change()
+        assert (kept["pool"], kept["load"]["samples"]) == ("default", 4)
+        dropped = change(Load="No: each sample once")
+        assert dropped["pool"] == "default"
+        assert "load" not in dropped

@@ -71,8 +71,9 @@ function settings() {
     ...Object.fromEntries(["budget", "halt", "policy"].map((name) => [name, text(name)])),
     changed: list("changed"),
   };
-  const pool = form.dataset.pool || undefined;
-  return { project, strategy, pool, jobs: jobs.validity.valid ? jobs.valueAsNumber : 1 };
+  const kept = ["pool", "executors", "across", "load"].filter(text);
+  const spread = Object.fromEntries(kept.map((name) => [name, JSON.parse(text(name) ?? "")]));
+  return { project, strategy, ...spread, jobs: jobs.validity.valid ? jobs.valueAsNumber : 1 };
 }
 
 /** Every file by its name, and with its content if the project has asked for that. */

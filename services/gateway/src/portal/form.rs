@@ -1,6 +1,6 @@
 //! The form that starts a task, empty or filled in from an earlier one. `upload.js` works it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use soapstone_protocol::wire::{RunInput, Variable};
 use soapstone_protocol::{Outcome, Policy};
 use soapstone_report::html::Html;
@@ -177,23 +177,62 @@ fn settings(Recipe { run, secrets }: &Recipe) -> Html {
     )
 }
 
+/// What only a client can ask for. The form keeps each as the earlier task had it, or drops it.
+fn spread(Recipe { run, secrets }: &Recipe) -> Option<Html> {
+    let choice = |label: &str, name: &str, value: Value, [kept, dropped]: [&str; 2]| {
+        let options = markup!(
+            r#"<option value="{}" selected>{}</option><option value="">{}</option>"#,
+            value.to_string(),
+            kept,
+            dropped
+        );
+        select(label, name, options, "")
+    };
+    let pool =
+        run.pool.as_deref().map(|it| choice("Pool", "pool", json!(it), [it, "The project's"]));
+    let executors = run
+        .executors
+        .map(|it| choice("Executors", "executors", json!(it), [&it.to_string(), "One"]));
+    let load = run.load.as_ref().map(|it| {
+        choice("Load test", "load", json!(it), ["As the earlier task", "No: each sample once"])
+    });
+    // The form's values count in every environment, so one copy's would reach the others.
+    let has_own_values =
+        !secrets.is_empty() || run.project.define.iter().any(|one| one.environment.is_some());
+    let copies = run.across.join(", ");
+    let across = (!run.across.is_empty()).then(|| match has_own_values {
+        true => markup!(
+            r#"<p class="across soft">The earlier task ran across {}. This one runs in one environment, since the form has only one set of values.</p>"#,
+            copies
+        ),
+        false => choice("Across", "across", json!(run.across), [&copies, "One environment"]),
+    });
+    let fields: Vec<Html> = [pool, executors, across, load].into_iter().flatten().collect();
+    (!fields.is_empty()).then(|| {
+        markup!(
+            r#"<section class="card"><h2>How to run it</h2><div class="fields">{}</div></section>"#,
+            fields.into_iter().collect::<Html>()
+        )
+    })
+}
+
 impl Visit<'_> {
     pub(super) fn form(&self) -> Outcome<Page> {
         let earlier = self.field("from").map(|id| self.tenant.recipe(&id)).transpose()?;
         let title = if earlier.is_some() { "Run again" } else { "New task" };
         let recipe = earlier.unwrap_or_default();
         let content = markup!(
-            r#"<form id="project" method="post" autocomplete="off" data-stored="{}" data-strategy="{}" data-pool="{}" data-most="{}"><div>{}{}</div>
+            r#"<form id="project" method="post" autocomplete="off" data-stored="{}" data-strategy="{}" data-most="{}"><div>{}{}{}</div>
 <aside class="card"><h2>Check</h2><div id="findings" tabindex="-1" aria-live="polite">
 <p class="soft">The project is checked as soon as you choose it. That calls no service.</p></div>
 <p role="alert" class="alert"></p><button class="primary">Start</button></aside></form>
 <script type="module" src="{}assets/upload.js"></script>"#,
             json!(recipe.run.project.file).to_string(),
             json!(recipe.run.strategy).to_string(),
-            recipe.run.pool.as_deref().unwrap_or_default(),
             self.gateway.station.host.settings.max_request,
             project(&recipe.run),
             settings(&recipe),
+            spread(&recipe),
             self.root
         );
         Ok(Page::sheet(title, Html::default(), content))
