@@ -151,8 +151,12 @@ impl Process {
         json!({"taskId": answer["taskId"]})
     }
 
+    /// A busy machine may take several waits. Only a task that hangs takes them all.
     pub(crate) fn outcome(&self, key: &str, task: &Value) -> Value {
-        self.api(key, "getTestTaskOutcome", json!({"taskId": task["taskId"], "wait": 60})).1
+        let query = json!({"taskId": task["taskId"], "wait": 60});
+        let mut answers = (0..15).map(|_| self.api(key, "getTestTaskOutcome", query.clone()).1);
+        let is_open = |answer: &Value| answer["task"].is_object() && answer["outcome"].is_null();
+        answers.find(|answer| !is_open(answer)).expect("the task never ended")
     }
 
     pub(crate) fn run(&self, lab: &Lab, words: &[&str]) -> Done {
