@@ -9,6 +9,7 @@ mod message;
 mod operation;
 mod publish;
 mod schema;
+mod terms;
 mod validate;
 mod wsdl;
 mod wsdl2;
@@ -30,6 +31,7 @@ pub use schema::{
     Bound, Constraint, Declaration, Family, Member, Particle, Probe, Process, Rule, Simple, Term,
     Type, Variety, Wildcard,
 };
+pub use terms::{Assertions, Terms};
 pub use validate::{MOST_VIOLATIONS, Violation};
 pub use xpath::{Outcome, Survey, XPath};
 

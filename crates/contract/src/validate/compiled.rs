@@ -11,6 +11,7 @@ use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process_loaded_schemas};
 
 use super::known::Known;
+use crate::Contract;
 use crate::schema::encoded::subtype;
 use crate::schema::{Declaration, Kind, Schemas, Site, Slice, TypeRef};
 
@@ -63,6 +64,26 @@ pub(super) fn with_validator(
         }
         Ok(())
     })
+}
+
+impl Contract {
+    /// Compiles all of its schemas, which validation does only as far as a message needs.
+    pub fn compile(&self) -> Result<(), Problem> {
+        compile(&self.schemas, &self.schemas.all()).map(drop)
+    }
+
+    /// The references in its schemas that lead nowhere.
+    pub fn dangling(&self) -> Vec<Problem> {
+        let mut pending =
+            Vec::from_iter(self.schemas.all().into_iter().map(|s| self.schemas.at(s)));
+        let mut found = Vec::new();
+        while let Some(one) = pending.pop() {
+            let attributes = ["type", "base", "itemType", "ref", "substitutionGroup"];
+            found.extend(attributes.into_iter().filter_map(|name| one.reference(name)?.err()));
+            pending.extend(one.children());
+        }
+        found
+    }
 }
 
 impl Cache {

@@ -6,7 +6,7 @@ mod schemas;
 mod tests;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 
 use serde_json::Value;
@@ -75,6 +75,40 @@ fn answer<'r>(route: &'r Route, status: &str) -> Option<&'r (String, Option<Body
     [status, &range, "default"].into_iter().find_map(listed)
 }
 
+/// Loading puts the number of its file at the start of a reference.
+fn as_written(reference: &str) -> String {
+    match reference.strip_prefix("#/").and_then(|rest| rest.split_once('/')) {
+        Some((file, rest)) if file.parse::<usize>().is_ok() => format!("#/{rest}"),
+        _ => reference.into(),
+    }
+}
+
+/// The references that lead nowhere, each with the first message that meets it.
+fn dangling(api: &Api) -> Vec<(String, &Route, Direction)> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    for route in &api.routes {
+        let given = parameters(route).into_iter().filter_map(|own| own.1.schema.as_ref());
+        let sent = route.request.iter().flat_map(|body| &body.layouts).map(|own| &own.1);
+        let answers = route.responses.iter().flat_map(|own| &own.1).flat_map(|body| &body.layouts);
+        let requests = given.chain(sent).map(|own| (own, Request));
+        for (schema, way) in requests.chain(answers.map(|own| (&own.1, Response))) {
+            let mut pending = vec![schema.written()];
+            while let Some(value) = pending.pop() {
+                if !seen.insert(std::ptr::from_ref(value)) {
+                    continue;
+                }
+                match (value["$ref"].as_str(), schema.target(value)) {
+                    (Some(name), None) => found.push((as_written(name), &**route, way)),
+                    (_, target) => pending.extend(target),
+                }
+                pending.extend(value.as_array().into_iter().flatten());
+                pending.extend(value.as_object().into_iter().flat_map(|all| all.values()));
+            }
+        }
+    }
+    found
+}
+
 pub(crate) fn compare(apis: [&Api; 2]) -> Diff {
     let mut walk = Walk { graph: Graph::new(), known: HashMap::new() };
     let matching =
@@ -93,6 +127,12 @@ pub(crate) fn compare(apis: [&Api; 2]) -> Diff {
             Risk::certain("old clients call it", None).filter(|_| side == 0)
         });
         walk.concern(own, Request, finding.named(format!("{} {}", own.method, own.path)));
+    }
+    let known: HashSet<String> = dangling(apis[0]).into_iter().map(|own| own.0).collect();
+    for (name, route, way) in dangling(apis[1]).into_iter().filter(|own| !known.contains(&own.0)) {
+        let what = format!("is now broken: {} leads nowhere", quoted(name));
+        let risk = || Risk::possible("a service or a client may not load it");
+        walk.concern(route, way, Finding::either_way(what, risk).named("the schema"));
     }
     let mut node = 0;
     while let Some(pair) = walk.graph.pair(node).cloned() {
@@ -228,9 +268,10 @@ impl<'a> Walk<'a> {
             );
             let counts = both.map(|own| own.map_or((0, 0), |own| (own.is_required.into(), 1)));
             if counts[0] != counts[1] && *place != "path" {
-                let risk = || {
-                    Risk::certain("old clients may leave it out", None)
-                        .filter(|_| counts[1].0 > counts[0].0)
+                let risk = || match both[1] {
+                    None => Risk::possible("old clients send it, and it no longer has an effect"),
+                    Some(_) => Risk::certain("old clients may leave it out", None)
+                        .filter(|_| counts[1].0 > counts[0].0),
                 };
                 self.concern(
                     routes[0],

@@ -1,6 +1,6 @@
 //! The cases are written as in [`crate::xml::tests`].
 
-use crate::xml::tests::{check, verdicts};
+use crate::xml::tests::{check, diff, verdicts};
 
 fn api(schema: &str) -> String {
     let content = "content: {application/json: {schema: {$ref: '#/components/schemas/T'}}}";
@@ -90,4 +90,15 @@ fn a_route_is_known_by_its_method_and_path() {
     ] {
         assert_eq!(verdicts([&text, &text.replace(old, new)]), expected, "{old} -> {new}");
     }
+}
+
+#[test]
+fn a_renamed_parameter_and_a_reference_to_nothing_are_not_safe() {
+    let text = api("{type: object, properties: {}}")
+        .replace("parameters: [", "parameters: [{name: q, in: query}, ");
+    assert_eq!(verdicts([&text, &text.replace("name: q", "name: query")]), "us");
+    let broken = text.replace("properties: {", "properties: {a: {$ref: '#/gone'}");
+    assert_eq!(verdicts([&text, &broken]), "us");
+    assert_eq!(diff([&text, &broken]).changes[0].what, "is now broken: `#/gone` leads nowhere");
+    assert_eq!(verdicts([&broken, &broken]), "==");
 }

@@ -6,6 +6,8 @@ mod elements;
 mod model;
 mod open;
 mod operations;
+mod soundness;
+mod terms;
 #[cfg(test)]
 pub(crate) mod tests;
 mod value;
@@ -14,7 +16,7 @@ mod witness;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use soapstone_contract::{Contract, Declaration, Type, Wildcard};
+use soapstone_contract::{Contract, Declaration, Terms, Type, Wildcard};
 use soapstone_soap::Name;
 
 use crate::Diff;
@@ -88,6 +90,7 @@ struct Walk<'w, 'c> {
     known: HashMap<Key, usize>,
     /// The elements that are whole messages.
     tops: HashSet<Name>,
+    terms: [HashMap<(Name, String), Terms>; 2],
 }
 
 pub(crate) fn compare(sides: [&Contract; 2]) -> Diff {
@@ -98,7 +101,8 @@ pub(crate) fn compare(sides: [&Contract; 2]) -> Diff {
         keyed: OnceLock::new(),
     };
     let (known, tops) = Default::default();
-    let mut walk = Walk { contracts: &contracts, sides, graph: Graph::new(), known, tops };
+    let terms = sides.map(Contract::terms);
+    let mut walk = Walk { contracts: &contracts, sides, graph: Graph::new(), known, tops, terms };
     walk.services();
     let has_messages = |own: &&Contract| own.operations.iter().any(|one| one.messages.is_ok());
     if !sides.iter().any(has_messages) {
@@ -107,7 +111,9 @@ pub(crate) fn compare(sides: [&Contract; 2]) -> Diff {
     let next = walk.compare_from(0);
     walk.unused_types();
     walk.compare_from(next);
-    walk.graph.finish(&contracts)
+    let mut diff = walk.graph.finish(&contracts);
+    soundness::check(sides, &mut diff);
+    diff
 }
 
 /// Pairs by full name, and then those whose namespace has changed.

@@ -7,10 +7,10 @@ use soapstone_contract::{Attachment, Contract, Messages, Operation, Protocol, St
 use soapstone_soap::Name;
 
 use super::witness::sent;
-use super::{Edit, Finding, Message, Pair, Risk, Walk, by_name, moved, risks};
+use super::{Edit, Finding, Message, Pair, Risk, Walk, by_name, moved, risks, terms};
 use crate::Direction::{self, Request, Response};
 use crate::graph::Root;
-use crate::matching::{Matching, fate, is_covered, only};
+use crate::matching::{Matching, each, fate, is_covered, only};
 use crate::words::{facet, quoted};
 
 struct Binding<'c> {
@@ -223,6 +223,12 @@ impl Walk<'_, '_> {
                 Request,
                 finding(&own, &what, "old clients send the old action", || None),
             );
+        }
+        let key = |side: usize| (both[side].binding.clone(), both[side].name.to_string());
+        if let [Some(before), Some(now)] = each(|side| self.terms[side].get(&key(side))) {
+            for (way, finding) in terms::compare(both, [before, now]) {
+                self.concern(old, way, finding);
+            }
         }
         if old.one_way != new.one_way {
             let (what, reason) = match new.one_way {

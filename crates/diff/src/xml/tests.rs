@@ -21,7 +21,7 @@ fn wsdl(schema: &str) -> String {
     )
 }
 
-fn diff(texts: [&str; 2]) -> Diff {
+pub(crate) fn diff(texts: [&str; 2]) -> Diff {
     let [old, new] = texts.map(|text| {
         let files = Memory::from_iter([("c", text)]);
         Side::load(&Location::parse("c"), &files, Limits::default()).unwrap()
@@ -106,7 +106,7 @@ fn children_are_compared_as_languages() {
             ("(a b )", "((a ) (b ) )", "=="),
             ("[a b ]", "[b a ]", "=="),
             ("{a b }", "{b a }", "=="),
-            ("(a [b c ] )", "[(a b ) (a c ) ]", "=="),
+            ("([b c ] a )", "[(b a ) (c a ) ]", "=="),
             ("[a b ]*", "(a* b* )*", "=="),
             ("(a a? )", "(a:1-2 )", "=="),
             ("(a )", "(a b? )", "sb"),
@@ -444,4 +444,54 @@ fn a_change_touches_those_whose_messages_meet_it() {
     let more = format!("{x}<element name='y' type='int' minOccurs='0'/>");
     assert!(!touched(x, &more, ["<b><x/></b>", ""]) && touched(x, &more, ["", "<b/>"]));
     assert!(touched("soapAction=\"a\"", "", ["", ""]));
+}
+
+#[test]
+fn a_schema_that_is_newly_broken_is_not_safe() {
+    let old = wsdl("<element name='top' type='int'/>");
+    let with = |more: &str| old.replace("</schema>", &format!("{more}</schema>"));
+    for broken in [
+        "<element name='more' type='t:Gone'/>",
+        "<simpleType name='S'><restriction base='int'><length value='x'/></restriction></simpleType>",
+    ] {
+        assert_eq!(verdicts([&old, &with(broken)]), "uu", "{broken}");
+        assert_eq!(verdicts([&with(broken), &with(&format!(" {broken}"))]), "==", "{broken}");
+    }
+    // The same language, but no validator takes a model that is ambiguous.
+    let [plain, ambiguous] =
+        ["(a [b c ] )", "[(a b ) (a c ) ]"].map(|model| holding(&particles(model)));
+    assert_eq!(verdicts([&plain, &ambiguous]), "uu");
+}
+
+#[test]
+fn policies_actions_and_transports_are_compared() {
+    let plain = wsdl("<element name='top' type='int'/>").replace('"', "'").replace(
+        "xmlns:enc=",
+        "xmlns:p='http://www.w3.org/ns/ws-policy' xmlns:a='http://www.w3.org/2007/05/addressing/metadata' xmlns:enc=",
+    );
+    let policy = |own: &str| {
+        let text = plain.replace("<s:binding", "<p:PolicyReference URI='#x'/><s:binding");
+        text.replace("<w:types>", &format!("<p:Policy Name='x'>{own}</p:Policy><w:types>"))
+    };
+    let action = |tag: &str, own: &str| {
+        plain.replace(&format!("{tag} message"), &format!("{tag} a:Action='{own}' message"))
+    };
+    let inline = "<p:Policy><p:ExactlyOne><p:All><t:B/><t:A/></p:All></p:ExactlyOne></p:Policy>";
+    let inline = plain.replace("<s:binding", &format!("{inline}<s:binding"));
+    let addressed = policy("<a:Addressing/>");
+    for (old, new, expected) in [
+        (&plain, policy("<t:A/>"), "us"),
+        (&inline, policy("<t:A/><t:B/><p:PolicyReference URI='#x'/>"), "=="),
+        (&inline, policy("<t:A/><t:B><p:Policy><t:C/></p:Policy></t:B>"), "us"),
+        (&inline, policy("<p:ExactlyOne><t:A/><t:B/></p:ExactlyOne>"), "us"),
+        (&plain, action("input", "a"), "=="),
+        (&plain, action("input", "b"), "us"),
+        (&plain, action("output", "urn:t:P:opResponse"), "=="),
+        (&plain, action("output", "b"), "su"),
+        (&plain, plain.replace("P'", "Q'"), "=="),
+        (&addressed, addressed.replace("P'", "Q'"), "su"),
+        (&plain, plain.replace("<s:binding", "<s:binding transport='urn:jms'"), "Bs"),
+    ] {
+        assert_eq!(verdicts([old, &new]), expected, "{new}");
+    }
 }
