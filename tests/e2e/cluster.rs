@@ -141,6 +141,25 @@ fn a_runner_that_hangs_is_replaced_and_can_do_no_harm_when_it_wakes() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_runner_that_wakes_after_its_task_has_ended_claims_nothing() {
+    let (lab, shop, released) = held();
+    let _back = backstage(&lab, &[LEASE]);
+    let gateway = replica(&lab, "gateway", &["gateway", LEASE]);
+    let old = replica(&lab, "old", &["runner", LEASE]);
+    let task = gateway.invoke("", &lab);
+    eventually(|| shop.calls().contains("ask a"));
+    old.signal("-STOP");
+    let _new = replica(&lab, "new", &["runner", LEASE]);
+    released.store(true, Ordering::SeqCst);
+    summary(&gateway, "", &task);
+    old.signal("-CONT");
+    eventually(|| lab.read("services.log").contains("another Runner has taken the task over"));
+    let events = events(&gateway, "", &gateway.invoke("", &lab));
+    assert!(events.contains("event: end") && !events.contains("another run is using"), "{events}");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn while_nats_is_away_tasks_are_declined_and_those_that_were_taken_wait() {
     let (lab, shop, allowed) = rationed();
     let server = replica(&lab, "all", &["--max-running", "1", "--patience", "1s"]);

@@ -290,6 +290,8 @@ impl Lanes for Crew {
     }
 
     async fn vacate(&self, lane: usize) {
+        // The lease and the claims are the next Runner's, if this one has lost the task.
+        (self.job.commit)().await.ok();
         self.seats[lane].vacate().await;
         self.job.staff.freed.notify_waiters();
     }

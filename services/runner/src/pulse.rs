@@ -79,6 +79,8 @@ impl State {
         let claiming = async {
             loop {
                 sleep(lease).await;
+                // One that wakes after its task has ended elsewhere would leave its claims behind.
+                (self.job.commit)().await.ok();
                 for name in &claims {
                     if let Ok(Claimed::New | Claimed::Taken) = self.job.claim(name, session).await {
                         return;

@@ -106,6 +106,8 @@ impl Seat {
             self.post.replace(Some(Post::new(&self.job, only)));
             return Ok(None);
         }
+        // A Runner that has lost the task must not renew its seat, or claim in its name.
+        (self.job.commit)().await?;
         // An earlier Runner may have renewed the lease until just now.
         let old = self.pulse.take().map(|pulse| pulse.state.clone());
         let end = old.as_ref().map_or(Instant::now() + staff.lease().mul_f64(1.1), |old| old.end());
