@@ -75,9 +75,17 @@ pub(crate) fn unknown<'a>(
     Refusal::Unknown(if help.is_empty() { what } else { format!("{what}; {help}") })
 }
 
+fn is_among(teams: &[String], team: &str) -> bool {
+    teams.iter().any(|one| one == team || one == "*")
+}
+
 impl Entry {
     pub(crate) fn is_shared_with(&self, team: &str) -> bool {
-        self.owner == team || self.declared.share.iter().any(|one| one == team || one == "*")
+        self.owner == team || is_among(&self.declared.share, team)
+    }
+
+    fn is_offered_to(&self, team: &str) -> bool {
+        self.is_shared_with(team) || is_among(&self.declared.users, team)
     }
 
     pub(crate) fn latest(&self) -> Option<usize> {
@@ -221,9 +229,9 @@ impl Catalogue {
 
     fn check(&self, team: &str, components: &[Component]) -> Result<(), Refusal> {
         let mut names = BTreeSet::new();
-        for Component { name, share, .. } in components {
+        for Component { name, share, users, .. } in components {
             check_name("a component", name)?;
-            share.iter().try_for_each(|other| check_name("a team", other))?;
+            share.iter().chain(users).try_for_each(|other| check_name("a team", other))?;
             self.id(name).map(|_| self.owned(team, name)).transpose()?;
             if !names.insert(name.as_str()) {
                 return Err(Refusal::Invalid(format!("`{name}` is declared twice")));
@@ -239,6 +247,14 @@ impl Catalogue {
                 return Err(Refusal::Unknown(format!(
                     "`{name}` needs `{need}`, but {}",
                     self.no_such(team, need)
+                )));
+            }
+            let is_closed = |need: &&String| {
+                self.id(need).is_some_and(|id| !self.entries[id].is_offered_to(team))
+            };
+            if let Some(need) = needs.iter().flatten().find(is_closed) {
+                return Err(Refusal::Forbidden(format!(
+                    "`{name}` needs `{need}`, whose owner names the team `{team}` in neither `share` nor `users`"
                 )));
             }
         }

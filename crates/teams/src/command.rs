@@ -19,6 +19,8 @@ pub struct Component {
     pub needs: Vec<Vec<String>>,
     /// The teams that may see its results, and so may test it. `*` stands for all.
     pub share: Vec<String>,
+    /// Further teams that may need it, and so see its versions and contracts.
+    pub users: Vec<String>,
     pub select: Granularity,
     /// It has no suite of its own, like another company's service. Only its users are tested.
     pub external: bool,

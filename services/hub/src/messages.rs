@@ -49,6 +49,9 @@ messages! {
         /// The teams that may see its results. `*` stands for all.
         #[serde(default)]
         pub share: Vec<String>,
+        /// Further teams that may need it, and so see its versions and contracts.
+        #[serde(default)]
+        pub users: Vec<String>,
         /// How finely coverage chooses what to test again: `sample`, `suite` or `off`.
         pub select: Option<String>,
         /// It has no suite of its own, so only its users are tested.

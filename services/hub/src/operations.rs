@@ -64,6 +64,7 @@ impl Served {
                 name: own.name.clone(),
                 needs: own.needs.iter().map(|need| need.component.clone()).collect(),
                 share: own.share.clone(),
+                users: own.users.clone(),
                 select: own.select.as_deref().map(variant).transpose()?.unwrap_or_default(),
                 external: own.external.unwrap_or_default(),
             });

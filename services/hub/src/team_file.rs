@@ -37,6 +37,7 @@ static FILE: Section = section("team", &[&[
 static OWN: Section = section("component", &[&[
     key("needs", OneOrMany(&Either(&[Text, Map(&CHOICE)])), "The components that it calls or is built on."),
     key("share", OneOrMany(&Text), "The teams that may see its results and test it. `\"*\"` stands for all."),
+    key("users", OneOrMany(&Text), "Further teams that may need it, and so see its versions and contracts."),
     key("select", Word(&SELECT), "How finely coverage chooses what to test again. The default is `sample`."),
     key("external", Flag, "It has no suite of its own, so only its users are tested."),
     key("contract", Text, "Its WSDL or OpenAPI document, which `hub publish` sends."),
@@ -314,12 +315,13 @@ impl Reading {
             |path: &str, place: &Place| location.join(path).map_err(|cause| place.error(cause));
         let contract = self.checked(keys, "contract", contract);
         self.file.contracts.extend(contract.map(|contract| (own.clone(), contract)));
-        let share = |text: &str, place: &Place| {
+        let audience = |text: &str, place: &Place| {
             if text == "*" { Ok(text.into()) } else { team(text, place) }
         };
         let component = Component {
             needs: items(keys, "needs").map(|item| self.need(item)).collect(),
-            share: self.texts(keys, "share", share),
+            share: self.texts(keys, "share", audience),
+            users: self.texts(keys, "users", audience),
             select: self.word(keys, "select", &SELECT),
             external: Some(self.flag(keys, "external")),
             watch: keys.get("watch").and_then(|watch| self.watch(&own, watch)),

@@ -182,3 +182,13 @@ fn a_private_provider_holds_no_one_up_and_strangers_see_nothing() {
     let refusal = lab.hub.versions("other", "lib").unwrap_err();
     assert_eq!(refusal.to_string(), "there is no component `lib`; choose from: other");
 }
+
+#[test]
+fn only_a_team_that_the_owner_names_may_need_a_component() {
+    let lib = Component { share: vec!["a".into()], users: vec!["b".into()], ..component("lib") };
+    let private = |line| Component { share: Vec::new(), ..component(line) };
+    let mut lab = Lab::of([lib, private("a: lib"), private("b: lib")]);
+    let refusal = lab.send("c", Command::Register(vec![component("c: lib")])).unwrap_err();
+    assert!(refusal.to_string().contains("names the team `c` in neither"), "{refusal}");
+    assert!(lab.hub.versions("b", "lib").is_ok() && lab.hub.versions("c", "lib").is_err());
+}

@@ -23,6 +23,7 @@ fn component(line: &str) -> Component {
         name: name.into(),
         needs: needs.collect(),
         share: vec!["*".into()],
+        users: vec!["*".into()],
         ..Component::default()
     }
 }
