@@ -27,7 +27,8 @@ const CORES: &[&str] = &[
     "teams",
 ];
 const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway", "hub"];
-const IO: &[&str] = &["tokio", "hyper", "actix-web", "sled", "async-nats", "transport", "store", "engine"];
+const IO: &[&str] =
+    &["tokio", "hyper", "actix-web", "sled", "async-nats", "transport", "store", "engine"];
 
 #[test]
 fn cores_do_no_io_and_services_do_not_know_each_other() {

@@ -125,7 +125,7 @@ fn keys_and_the_names_of_the_project_are_offered() {
             "- call: shop.ask # ‸",
         ],
         expect![[r#"
-            ‸  =>  name description environments namespaces timeout settle limits wires include scenarios
+            ‸  =>  name description environments pool executor namespaces timeout settle limits wires include scenarios
             limits: {depth: 1, ‸  =>  message contract samples
             port: ‸  =>  Port11 Port12
             wsdl: schemas/‸  =>  goods.xsd shop.xsd

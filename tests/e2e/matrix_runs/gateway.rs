@@ -20,18 +20,30 @@ fn page(server: &Process, task: &Value) -> String {
 #[test]
 fn a_tenants_commands_run_only_on_its_own_workers() {
     let lab = lab_of(&TWO.replace("sh build.sh", r#"sh build.sh; echo "$WORKER" >> "$LAB/.who""#));
-    let [own, other] = ["own", "other"].map(|name| lab.soapstone(&["keys", "add", name, "--keys", ".keys"]).out.trim().to_owned());
+    let [own, other] = ["own", "other"]
+        .map(|name| lab.soapstone(&["keys", "add", name, "--keys", ".keys"]).out.trim().to_owned());
     let server = together(&lab, &["--keys", ".keys"]);
     let methods = server.api(&own, "listTestMethods", json!({})).1;
-    let method = items(&methods["method"]).iter().find(|one| one["id"] == "urn:soapstone:method:matrix").unwrap();
+    let method = items(&methods["method"])
+        .iter()
+        .find(|one| one["id"] == "urn:soapstone:method:matrix")
+        .unwrap();
     assert!(method["inputSchema"].as_str().unwrap().contains(r#"name="window""#));
 
     let _stranger = Worker::start(&lab, "stranger", &server.url(), &other);
-    let file = |path: &str| format!(r#"<file path="{path}" id={}/>"#, upload(&server, &own, &lab, path));
-    let matrix = format!("<matrix><entry>matrix.yaml</entry>{}{}<order>hybrid</order></matrix>", file("matrix.yaml"), file("build.sh"));
-    let request = format!(r#"<t:invokeTestTask xmlns:t="urn:soapstone:gateway:1">{matrix}</t:invokeTestTask>"#);
+    let file =
+        |path: &str| format!(r#"<file path="{path}" id={}/>"#, upload(&server, &own, &lab, path));
+    let matrix = format!(
+        "<matrix><entry>matrix.yaml</entry>{}{}<order>hybrid</order></matrix>",
+        file("matrix.yaml"),
+        file("build.sh")
+    );
+    let request = format!(
+        r#"<t:invokeTestTask xmlns:t="urn:soapstone:gateway:1">{matrix}</t:invokeTestTask>"#
+    );
     let task = json!({"taskId": server.send(&own, Message::new(envelope(&request)).to("/soap")).field("taskId")});
-    let listed = |key: &str| String::from_utf8(server.send(key, Message::get("/api/matrix")).body).unwrap();
+    let listed =
+        |key: &str| String::from_utf8(server.send(key, Message::get("/api/matrix")).body).unwrap();
     let id = task["taskId"].as_str().unwrap().trim_start_matches("urn:uuid:");
     eventually(|| listed(&own).contains(id));
     let join = format!(r#"1 {{"member": "{id}", "wish": {{"join": {{"name": "x"}}}}}}"#);
@@ -41,14 +53,21 @@ fn a_tenants_commands_run_only_on_its_own_workers() {
 
     let _worker = Worker::start(&lab, "worker", &server.url(), &own);
     let ended = server.outcome(&own, &task);
-    assert_eq!((&ended["outcome"]["result"], &ended["task"]["counts"]["pass"]), (&json!("failed"), &json!(3)), "{ended}");
+    assert_eq!(
+        (&ended["outcome"]["result"], &ended["task"]["counts"]["pass"]),
+        (&json!("failed"), &json!(3)),
+        "{ended}"
+    );
     assert_eq!((built(&lab).len(), lab.read(".who")), (4, "worker\n".repeat(4)));
 
     // The results are the tenant's own, so the other's run builds everything.
     for (key, builds) in [(&own, 0), (&other, 4)] {
         lab.write(".key", key);
         let done = run(&lab, &["--server", &server.url(), "--key-file", ".key"]);
-        assert_eq!((&done.exits(1).json["counts"]["failed"], built(&lab).len()), (&json!(1), builds));
+        assert_eq!(
+            (&done.exits(1).json["counts"]["failed"], built(&lab).len()),
+            (&json!(1), builds)
+        );
     }
     assert!(lab.read(".who").ends_with(&"stranger\n".repeat(4)));
 }
@@ -89,7 +108,9 @@ fn a_wrong_matrix_is_declined_and_reads_nothing_of_the_server() {
         let (status, answer) = server.api("", "invokeTestTask", json!({"matrix": matrix}));
         format!("{status} {}", answer["message"].as_str().unwrap_or_default())
     };
-    assert!(refusal("matrix.yaml", &id).starts_with("400 matrix.yaml:3: error: the input `shop.wsdl`"));
+    assert!(
+        refusal("matrix.yaml", &id).starts_with("400 matrix.yaml:3: error: the input `shop.wsdl`")
+    );
     assert!(refusal("../matrix.yaml", &id).starts_with("400 the path `../matrix.yaml`"));
     assert!(refusal("matrix.yaml", &json!("0".repeat(32))).starts_with("404 no file"));
 }
@@ -127,8 +148,10 @@ components:
     let mut owner = replica(".owner");
     let file = |path: &str| json!({"path": path, "id": upload(&owner, "", &lab, path)});
     let matrix = json!({"entry": "matrix.yaml", "file": [file("matrix.yaml"), file("build.sh")]});
-    let task = json!({"taskId": owner.api("", "invokeTestTask", json!({"matrix": matrix})).1["taskId"]});
-    let status = |server: &Process| server.api("", "getTestTaskStatus", task.clone()).1["task"].take();
+    let task =
+        json!({"taskId": owner.api("", "invokeTestTask", json!({"matrix": matrix})).1["taskId"]});
+    let status =
+        |server: &Process| server.api("", "getTestTaskStatus", task.clone()).1["task"].take();
     eventually(|| status(&owner)["state"] == "running");
 
     let other = replica(".other");
@@ -143,5 +166,7 @@ components:
 
     let report = run(&lab, &["--server", &other.url()]).passes().json.clone();
     let tested = items(&report["instances"]).iter().find(|one| one["worker"] == "second").unwrap();
-    assert!(other.send("", Message::get(tested["log"].as_str().unwrap())).text().contains("by second"));
+    assert!(
+        other.send("", Message::get(tested["log"].as_str().unwrap())).text().contains("by second")
+    );
 }

@@ -13,9 +13,15 @@ pub(super) struct Worker(pub(super) Child);
 
 impl Worker {
     pub(super) fn start(lab: &Lab, name: &str, url: &str, key: &str) -> Self {
-        let mut command = lab.command(&["matrix", "worker", url, "--name", name, "--state", &format!(".{name}")]);
+        let mut command =
+            lab.command(&["matrix", "worker", url, "--name", name, "--state", &format!(".{name}")]);
         command.envs((!key.is_empty()).then_some(("SOAPSTONE_KEY", key))).env("WORKER", name);
-        Self(command.stderr(File::create(lab.path(&format!(".{name}.log"))).unwrap()).spawn().unwrap())
+        Self(
+            command
+                .stderr(File::create(lab.path(&format!(".{name}.log"))).unwrap())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub(super) fn code(&mut self) -> Option<i32> {
@@ -38,9 +44,20 @@ fn address(lab: &mut Lab) -> [String; 2] {
 #[test]
 fn the_example_runs_on_two_worker_processes_and_finds_its_incompatibility() {
     let mut lab = Lab::new();
-    let ([address, url], example) = (address(&mut lab), concat!(env!("CARGO_MANIFEST_DIR"), "/examples/matrix/bank"));
+    let ([address, url], example) =
+        (address(&mut lab), concat!(env!("CARGO_MANIFEST_DIR"), "/examples/matrix/bank"));
     let workers = ["one", "two"].map(|name| Worker::start(&lab, name, &url, ""));
-    let done = lab.soapstone(&["matrix", "run", example, "--listen", &address, "--state", "state", "--json", "report.json"]);
+    let done = lab.soapstone(&[
+        "matrix",
+        "run",
+        example,
+        "--listen",
+        &address,
+        "--state",
+        "state",
+        "--json",
+        "report.json",
+    ]);
     done.exits(1).says("(one, ").says("(two, ").says("13 of 13 instances");
     let causes = items(&done.json["explanations"]).iter().map(|one| &one["versions"]);
     assert_eq!(causes.collect::<Vec<_>>(), [&json!({"gate": "1.0", "accounts": "2.0"})]);
@@ -62,7 +79,10 @@ components:
 "#,
     );
     let [address, url] = address(&mut lab);
-    let (run, first) = (start(&lab, &["--listen", &address, "--lease", "2s"]), Worker::start(&lab, "first", &url, ""));
+    let (run, first) = (
+        start(&lab, &["--listen", &address, "--lease", "2s"]),
+        Worker::start(&lab, "first", &url, ""),
+    );
     let failing = process_in(&lab, "first");
     signal(&first.0, "-STOP");
     lab.write("first-go", "");
@@ -95,7 +115,8 @@ components:
     for (recorded, builds) in [("nothing", 1), ("$prefix", 2)] {
         let mut lab = lab_of(&matrix.replace("RECORDED", recorded));
         let [address, url] = address(&mut lab);
-        let (run, _first) = (start(&lab, &["--listen", &address]), Worker::start(&lab, "first", &url, ""));
+        let (run, _first) =
+            (start(&lab, &["--listen", &address]), Worker::start(&lab, "first", &url, ""));
         process_in(&lab, "first");
         let _second = Worker::start(&lab, "second", &url, "");
         lab.finish(run).passes();
@@ -105,7 +126,9 @@ components:
 
 #[test]
 fn a_worker_needs_a_key_gets_no_hidden_file_and_outlives_its_coordinator() {
-    let mut lab = lab_of(&hanging().replace("sh build.sh", "sh build.sh; test ! -e .env; test ! -e keys.json"));
+    let mut lab = lab_of(
+        &hanging().replace("sh build.sh", "sh build.sh; test ! -e .env; test ! -e keys.json"),
+    );
     lab.write(".env", "secret");
     let key = lab.soapstone(&["keys", "add", "builders"]).out;
     let [address, url] = address(&mut lab);

@@ -66,8 +66,14 @@ impl Writer {
         let definitions = BTreeMap::from([
             ("text", json!({"type": scalars})),
             ("flag", json!({"anyOf": [{"type": "boolean"}, flag]})),
-            ("duration", json!({"anyOf": [{"type": "string", "pattern": r"^\s*[0-9].*[A-Za-z]\s*$|^0$|\$\{"}, {"const": 0}]})),
-            ("size", json!({"type": ["integer", "string"], "minimum": 1, "pattern": r"^[0-9_ ]+([KMGkmg][Ii]?)?[Bb]?$|\$\{"})),
+            (
+                "duration",
+                json!({"anyOf": [{"type": "string", "pattern": r"^\s*[0-9].*[A-Za-z]\s*$|^0$|\$\{"}, {"const": 0}]}),
+            ),
+            (
+                "size",
+                json!({"type": ["integer", "string"], "minimum": 1, "pattern": r"^[0-9_ ]+([KMGkmg][Ii]?)?[Bb]?$|\$\{"}),
+            ),
         ]);
         Self { definitions }
     }
