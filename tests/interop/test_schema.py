@@ -15,7 +15,9 @@ from jsonschema import Draft7Validator
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "schemas/soapstone.schema.json").read_text())
 VALIDATOR = Draft7Validator(SCHEMA)
-OWN = [*ROOT.glob("examples/*/*.yaml"), *ROOT.glob("tests/interop/*/*.yaml")]
+NO_PROJECTS = {"figure4.yaml", "matrix.yaml", "soapstone-team.yaml"}
+EXAMPLES = [file for file in ROOT.glob("examples/**/*.yaml") if file.name not in NO_PROJECTS]
+OWN = [*EXAMPLES, *ROOT.glob("tests/interop/*/*.yaml")]
 CORPUS = Path(os.environ.get("CORPUS", ROOT.parent / "shared/corpus"))
 SOAPUI = """<soapui-project xmlns="http://eviware.com/soapui/config" name="Shop">
   <interface name="Shop" definition="shop.wsdl" bindingName="{urn:shop}Shop11"/>
