@@ -21,6 +21,9 @@ use crate::session::{MOST_RESUMPTIONS, Session, unless_lost};
 
 /// The work that one cycle should carry.
 const BATCH: Duration = Duration::from_millis(50);
+/// On busy services a batch lasts this many times as long as asking for it did. Waiting there
+/// would otherwise shrink the batches, and so add to the requests that it waits behind.
+const EXCHANGES: u32 = 6;
 /// How many samples a batch has at most if they are lost with their Executor, unless its jobs need more.
 const MOST_AT_RISK: usize = 32;
 /// How many suspects are journalled before the end.
@@ -201,10 +204,12 @@ impl<'c, 's, S: Scheduler, E: Lanes> Cycles<'c, 's, S, E> {
         if let Some(batch) = unsettled {
             self.execute(lane, batch, true).await?;
         }
+        let mut asked = Instant::now();
         while let Some(batch) = self.plan(lane, size).await? {
-            let started = Instant::now();
+            let (started, aim) = (Instant::now(), BATCH.max(EXCHANGES * asked.elapsed()));
             let (judged, has_failed) = self.execute(lane, batch, false).await?;
-            let fitting = judged as f64 * BATCH.as_secs_f64() / started.elapsed().as_secs_f64();
+            asked = Instant::now();
+            let fitting = judged as f64 * aim.as_secs_f64() / started.elapsed().as_secs_f64();
             size = (fitting as usize)
                 .min(if has_failed { 0 } else { 2 * judged })
                 .min(most)
