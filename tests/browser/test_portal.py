@@ -483,6 +483,8 @@ def test_a_load_test_that_is_changed_stays_one_until_that_is_dropped(lab: Lab, p
 
     def change(**choices: str) -> Any:
         page.get_by_role("link", name="Change and run").click()
+        # The form is sent by its script, which must have loaded.
+        page.wait_for_url(lambda url: "/new?from=" in url)
         for label, choice in choices.items():
             page.get_by_label(label).select_option(label=choice)
         with page.expect_request(lambda one: one.url.endswith("/new")) as sent:
