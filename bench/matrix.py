@@ -19,7 +19,7 @@ from typing import Any
 
 import yaml
 
-MODELS = Path(__file__).parent / "models"
+MODELS = Path(__file__).parents[1] / "crates/matrix/models"
 Model = dict[str, Any]
 Release = tuple[str, str]
 Instance = tuple[Release, frozenset[Release]]

@@ -99,7 +99,7 @@ fn mistakes_in_a_simulations_input_are_named() {
 
 #[test]
 fn strict_preference_keeps_its_order_at_little_cost_on_intercomm() {
-    let lab = lab(include_str!("../../bench/models/intercomm.yaml"));
+    let lab = lab(include_str!("../../crates/matrix/models/intercomm.yaml"));
     for pair in items(&simulated(&lab, "--workers 4,32")["runs"]).chunks(2) {
         let (hybrid, strict) = (&pair[0], &pair[1]);
         let figure = |value: &Value| value.as_f64().unwrap();

@@ -50,7 +50,7 @@ def verdicts(soapstone: str, folder: Path, text: str) -> tuple[bool, bool]:
 
 def test_the_models_of_the_repository_are_valid(soapstone: str, tmp_path: Path) -> None:
     Draft7Validator.check_schema(SCHEMA)
-    files = [*ROOT.glob("bench/models/*.yaml"), *ROOT.glob("examples/**/matrix.yaml")]
+    files = [*ROOT.glob("crates/matrix/models/*.yaml"), *ROOT.glob("examples/**/matrix.yaml")]
     assert files
     for file in files:
         assert verdicts(soapstone, tmp_path, file.read_text()) == (True, True), file

@@ -8,33 +8,12 @@ use soapstone_protocol::{Outcome, ServiceError};
 use soapstone_soap::{Tree, decode};
 use soapstone_source::{Limits, Location, Memory};
 
-macro_rules! embedded {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../", $name)))),*] };
-}
-
 pub const SERVICES: [&str; 6] = ["gateway", "runner", "scheduler", "executor", "reporter", "hub"];
-/// Each with its path, which its imports are relative to.
-pub const DOCUMENTS: [(&str, &str); 19] = embedded![
-    "schemas/addressing.xsd",
-    "schemas/common.xsd",
-    "schemas/executor-infosets.xsd",
-    "schemas/executor.xsd",
-    "schemas/gateway.xsd",
-    "schemas/hub.xsd",
-    "schemas/matrix-method.xsd",
-    "schemas/reporter-infosets.xsd",
-    "schemas/reporter.xsd",
-    "schemas/runner-infosets.xsd",
-    "schemas/runner.xsd",
-    "schemas/scheduler-infosets.xsd",
-    "schemas/scheduler.xsd",
-    "wsdl/executor.wsdl",
-    "wsdl/gateway.wsdl",
-    "wsdl/hub.wsdl",
-    "wsdl/reporter.wsdl",
-    "wsdl/runner.wsdl",
-    "wsdl/scheduler.wsdl",
-];
+
+/// The contracts and their schemas, each with its path.
+pub fn documents() -> impl DoubleEndedIterator<Item = (&'static str, &'static str)> {
+    soapstone_schemas::DOCUMENTS.iter().chain(soapstone_wsdl::DOCUMENTS).copied()
+}
 
 /// The method that Soapstone's own services carry out.
 pub fn run_method() -> Method {
@@ -43,7 +22,7 @@ pub fn run_method() -> Method {
         description:
             "Runs a project's samples in the most telling order, and names the component at fault."
                 .into(),
-        input_schema: include_str!("../../../schemas/common.xsd").into(),
+        input_schema: soapstone_schemas::COMMON.into(),
     }
 }
 
@@ -54,7 +33,7 @@ pub fn contract(service: &str) -> Outcome<&'static Contract> {
         [at.ok_or_else(|| ServiceError::of(format!("there is no service `{service}`")))?]
     .get_or_init(|| {
         let location = Location::parse(&format!("wsdl/{service}.wsdl"));
-        Contract::load(&location, &Memory::from_iter(DOCUMENTS), Limits::default())
+        Contract::load(&location, &Memory::from_iter(documents()), Limits::default())
             .map_err(|problems| problems.to_string())
     });
     loaded.as_ref().map_err(ServiceError::of)

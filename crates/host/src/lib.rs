@@ -22,7 +22,7 @@ mod telemetry;
 mod visits;
 
 pub use access::Caller;
-pub use contracts::{DOCUMENTS, SERVICES, contract, run_method, schema_violations};
+pub use contracts::{SERVICES, contract, documents, run_method, schema_violations};
 pub use files::{blocking, decode, encode};
 pub use host::{Host, Service, Settings};
 pub use keys::{Holder, Keys, Quota};

@@ -12,8 +12,8 @@ use crate::{
 };
 use plain::{Built, Plain, Whole, instances};
 
-const FIGURE_ONE: &str = include_str!("../../../bench/models/figure1.yaml");
-const INTERCOMM: &str = include_str!("../../../bench/models/intercomm.yaml");
+const FIGURE_ONE: &str = include_str!("../models/figure1.yaml");
+const INTERCOMM: &str = include_str!("../models/intercomm.yaml");
 
 struct Case {
     plain: Plain,

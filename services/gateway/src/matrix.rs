@@ -84,7 +84,7 @@ pub(crate) fn method() -> Method {
             "Builds and tests versions of components together on the tenant's own workers, \
             and names those that are incompatible."
                 .into(),
-        input_schema: include_str!("../../../schemas/matrix-method.xsd").into(),
+        input_schema: soapstone_schemas::MATRIX_METHOD.into(),
     }
 }
 

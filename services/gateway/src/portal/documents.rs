@@ -1,7 +1,7 @@
 //! The API's documents: the OpenAPI document made readable, and the WSDLs and schemas. They need no key.
 
 use serde_json::Value;
-use soapstone_host::{DOCUMENTS, SERVICES, contract, whole};
+use soapstone_host::{SERVICES, contract, documents, whole};
 use soapstone_protocol::Outcome;
 use soapstone_report::html::{Html, prose};
 use soapstone_report::markup;
@@ -10,9 +10,8 @@ use super::{Answer, Page, no_page};
 
 /// `path` is below `/docs`.
 pub(super) fn answer(path: &[&str], root: &str) -> Outcome<Answer> {
-    let find = |path: &[&str]| {
-        DOCUMENTS.into_iter().find(|(known, _)| *known == path.join("/")).ok_or_else(no_page)
-    };
+    let find =
+        |path: &[&str]| documents().find(|(known, _)| *known == path.join("/")).ok_or_else(no_page);
     Ok(match path {
         [] => Answer::Page(index(root)?),
         // Here their imports resolve, so a tool can be given the address.
@@ -27,7 +26,7 @@ fn source(path: &str, text: &str, root: &str) -> Page {
     // Quotes part the values of attributes from the rest, and some values name another document.
     let piece = |(at, piece): (usize, &str)| {
         let name = piece.rsplit('/').next().unwrap_or_default();
-        match DOCUMENTS.iter().find(|(known, _)| known.rsplit('/').next() == Some(name)) {
+        match documents().find(|(known, _)| known.rsplit('/').next() == Some(name)) {
             _ if at % 2 == 0 => markup!("{}", piece),
             Some((other, _)) => markup!(r#""<a href="{}docs/{}">{}</a>""#, root, other, piece),
             None => markup!(r#""<b>{}</b>""#, piece),
@@ -137,7 +136,7 @@ fn contracts(root: &str) -> Outcome<Html> {
         markup!(r#"<li><a href="{}docs/{}">{}</a></li>"#, root, path, path.rsplit('/').next())
     };
     let of = |service: &str| -> Html {
-        let paths = DOCUMENTS.iter().rev().map(|(path, _)| *path);
+        let paths = documents().rev().map(|(path, _)| path);
         let owner = |path: &str| {
             SERVICES.into_iter().find(|service| path.contains(service)).unwrap_or_default()
         };
