@@ -17,6 +17,7 @@ const CORES: &[&str] = &[
     "openapi",
     "arbiter",
     "inference",
+    "yaml",
     "project",
     "author",
     "generate",

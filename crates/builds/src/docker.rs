@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use serde::Deserialize;
-use soapstone_engine::Group;
+use soapstone_process::Group;
 use soapstone_protocol::{Locator, Uuid};
 use soapstone_store::Snapshots;
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use soapstone_engine::Group;
+use soapstone_process::Group;
 
 /// How much of the start and of the end of a command's output is kept.
 const HEAD: usize = 16 << 10;

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use soapstone_process::Group;
 use soapstone_project::Command;
 use soapstone_template::{Piece, Text, Values};
 use tokio::process;
-
-use crate::Group;
 
 /// How much of a failed command's output is shown.
 const TAIL: u64 = 2000;

@@ -5,7 +5,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use soapstone_engine::Group;
+use soapstone_process::Group;
 
 use crate::{Interrupts, TICK};
 

@@ -9,8 +9,8 @@ mod tokens;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use soapstone_project::yaml::{self, Data, Entry, Keys, Yaml};
 use soapstone_source::{Documents, Location, Place, Problem, Problems};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use crate::age::{Age, are_numbered};
 use crate::graph::{self, Component, ComponentId, Graph, Need, Version};
@@ -38,7 +38,7 @@ pub fn parse(text: &str, file: &str) -> Result<Model, Problems> {
 
 /// Each stage needs the one before to have no mistakes, or it would report their consequences.
 fn read(text: &str, file: &str, problems: &mut Problems) -> Result<Option<Model>, Problem> {
-    let document = yaml::parse(text, file.into(), problems)?;
+    let document = soapstone_yaml::parse(text, file.into(), problems)?;
     document.map("a matrix file")?;
     let keys = document.keys("a matrix file", &grammar::FILE, problems);
     let (settings, entries) = (Settings::read(keys, problems), keys.map("components", problems));

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use soapstone_project::grammar::{Form, Key, Name, Section, key, required, section};
-use soapstone_project::yaml::{Data, Entry, Keys};
 use soapstone_source::{Place, Problem, Problems};
+use soapstone_yaml::{Data, Entry, Form, Key, Keys, Name, Section, key, required, section};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {

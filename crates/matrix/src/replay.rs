@@ -2,9 +2,8 @@
 //!
 //! It comes from a run's records or from a file of rules. A run's JSON report is such a file.
 
-use soapstone_project::grammar::{Form, Section, key, required, section};
-use soapstone_project::yaml::{self, Entry, Keys, Yaml};
 use soapstone_source::{Document, Place, Problem, Problems, did_you_mean};
+use soapstone_yaml::{Entry, Form, Keys, Section, Yaml, key, required, section};
 
 use crate::history::History;
 use crate::times::Times;
@@ -218,7 +217,8 @@ impl Replay {
     /// Reads a file of rules, or a run's JSON report.
     pub fn read(model: &Model, document: &Document) -> Result<Self, Problems> {
         let mut problems = Problems::default();
-        let root = yaml::parse(&document.text()?, document.location.name(), &mut problems)?;
+        let root =
+            soapstone_yaml::parse(&document.text()?, document.location.name(), &mut problems)?;
         let keys = Keys(root.map("a file of durations")?);
         let replay = match keys.get("format") {
             Some(format) => Self::of_report(model, format, keys.list("instances", &mut problems)),

@@ -14,7 +14,6 @@ mod secrets;
 mod select;
 mod shelf;
 mod stub;
-pub mod yaml;
 
 pub use check::check_stimulus;
 pub use coverage::Coverage;

@@ -7,12 +7,13 @@ use std::time::Duration;
 use http::Uri;
 use serde_json::Value;
 use soapstone_matrix::{COMMANDS, Recipe};
-use soapstone_project::grammar::Form::{Either, Flag, List, Map, Named, OneOrMany, Text, Word};
-use soapstone_project::grammar::{Form, Key, Name, Section, key, required, schema_of, section};
-use soapstone_project::yaml::{self, Data, Entry, Keys, Yaml};
 use soapstone_source::{Documents, Location, Place, Problem, Problems, did_you_mean, endpoint};
 use soapstone_store::is_tenant_name;
 use soapstone_transport::Reader;
+use soapstone_yaml::Form::{Either, Flag, List, Map, Named, OneOrMany, Text, Word};
+use soapstone_yaml::{
+    Data, Entry, Form, Key, Keys, Name, Section, Yaml, key, required, schema_of, section,
+};
 
 use crate::messages::{Component, Need, Watch, Webhook};
 use crate::tags::is_version;
@@ -137,7 +138,8 @@ impl TeamFile {
         let absolute = std::path::absolute(path).map_err(|error| unread(error.to_string()))?;
         let mut reading = Reading::default();
         reading.file.folder = absolute.parent().unwrap_or(&absolute).into();
-        let root = yaml::parse(&document.text()?, location.name(), &mut reading.problems)?;
+        let root =
+            soapstone_yaml::parse(&document.text()?, location.name(), &mut reading.problems)?;
         reading.root(&root, &location);
         if reading.problems.errors() > 0 { Err(reading.problems) } else { Ok(reading.file) }
     }

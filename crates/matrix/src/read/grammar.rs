@@ -1,9 +1,7 @@
 //! The keys of a matrix file. The reader and the JSON Schema both come from these tables.
 
-use soapstone_project::grammar::Form::{
-    self, Either, Empty, List, Map, Named, OneOrMany, Size, Text,
-};
-use soapstone_project::grammar::{Key, Name, Section, key, required, schema_of, section};
+use soapstone_yaml::Form::{self, Either, Empty, List, Map, Named, OneOrMany, Size, Text};
+use soapstone_yaml::{Key, Name, Section, key, required, schema_of, section};
 
 use crate::recipe::{COMMANDS, SETTINGS, SHARED, VALUES};
 

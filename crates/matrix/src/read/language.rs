@@ -1,7 +1,7 @@
 //! The grammar of constraints. docs/matrix.md describes it for users.
 
-use soapstone_project::yaml::Yaml;
 use soapstone_source::{Problem, did_you_mean, excerpt};
+use soapstone_yaml::Yaml;
 
 use super::terms::{Scope, Term, Truth};
 use super::tokens::{self, Token};

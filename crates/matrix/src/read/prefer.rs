@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use soapstone_project::yaml::{Data, Yaml};
 use soapstone_source::{Place, Problem, Problems};
+use soapstone_yaml::{Data, Yaml};
 
 use crate::graph::{ComponentId, Graph};
 

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use soapstone_source::{Place, Problem, did_you_mean};
+use soapstone_yaml::{Entry, Keys, Yaml};
 
 use super::composite::{Assembly, Part, Port};
 use super::definition::Definition;
 use super::keys::{entry, keys, list, map, merge, plain, text};
 use crate::Options;
-use crate::yaml::{Entry, Keys, Yaml};
 
 /// Table 6 of the paper: each category of view has one more of these than the last.
 const USUAL: [(&str, &str); 3] =

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use soapstone_source::{Location, Place, Problem, Problems, did_you_mean};
+use soapstone_yaml::{Entry, Yaml};
 
 use super::keys::{entry, keys, merge, text};
 use super::node::Node;
 use super::{Files, SCA};
-use crate::yaml::{Entry, Yaml};
 
 const SCA_OASIS: &str = "http://docs.oasis-open.org/ns/opencsa/sca/200912";
 const DEEPEST: usize = 32;

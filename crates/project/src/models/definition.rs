@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use soapstone_source::{Place, Problem, did_you_mean};
+use soapstone_yaml::Entry;
 
 use super::composite::Assembly;
 use super::keys::keys;
 use super::lattice::{self, Call, Message, Origin};
 use super::node::Node;
-use crate::yaml::Entry;
 
 /// The categories of state view, by how many operations each needs.
 pub(super) const CATEGORIES: [&str; 4] = ["empty", "stateless", "statebefore", "stateafter"];

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use soapstone_soap::ns;
 use soapstone_template::Table;
+use soapstone_yaml::Rows;
 
 use super::keys::verbatim;
 use super::node::{Content, Node, local};
 use super::{FRAGMENT, OURS};
-use crate::yaml::Rows;
 
 /// The samples of one class.
 #[derive(Default)]

@@ -1,9 +1,9 @@
 //! Builds [`Yaml`], and reads `key`: the element that carries any key of the project file.
 
 use soapstone_source::{Place, Problem};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::node::Node;
-use crate::yaml::{Data, Entry, Keys, Yaml};
 
 pub(super) fn text(place: &Place, text: &str) -> Yaml {
     Yaml { place: place.clone(), data: Data::Text(text.into()) }

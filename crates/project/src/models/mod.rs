@@ -20,9 +20,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use soapstone_source::{Document, Documents, Limits, Location, Place, Problem, Problems};
+use soapstone_yaml::Yaml;
 
 use crate::Options;
-use crate::yaml::Yaml;
 use composite::Assembly;
 use definition::{Definition, unknown};
 pub use export::{Export, SUITE, export};

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use soapstone_soap::{escape_into, ns};
 use soapstone_source::{Place, Problem};
+use soapstone_yaml::{Data, Entry, Payload, Yaml};
 
 use super::keys::{entry, list, map, text, verbatim};
 use super::node::{Content, Node, Scope, local};
 use super::{FRAGMENT, OURS};
-use crate::yaml::{Data, Entry, Payload, Yaml};
 
 /// Which of a call's keys a payload gives.
 #[derive(Clone, Copy, PartialEq, Eq)]

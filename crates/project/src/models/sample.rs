@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use soapstone_source::Problem;
+use soapstone_yaml::{Data, Entry, Keys, Rows, Yaml};
 
 use super::composite::Assembly;
 use super::definition::{Class, Definition, PathNode, unknown};
@@ -12,7 +13,6 @@ use super::lattice::Call;
 use super::node::Node;
 use super::payload::{Side, payload};
 use crate::Secrets;
-use crate::yaml::{Data, Entry, Keys, Rows, Yaml};
 
 const NODE: &[&str] = &["node", "interactionPathNode"];
 const VIEW: &[&str] = &["view", "stateView"];

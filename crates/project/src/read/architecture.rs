@@ -8,12 +8,12 @@ use soapstone_contract::{Contract, Operation, Prefixes, Selector, XPath};
 use soapstone_openapi::Api;
 use soapstone_soap::Version;
 use soapstone_source::{Access, Accessed, Location, Place, Problem, did_you_mean, endpoint};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::rest::{Shell, Target};
 use super::setting::{header_name, plain_name};
 use crate::grammar::components::{COMPONENT, RESET, STATE, WIRE};
-use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Component, Secrets, Wire};
 
 pub(super) struct Extras {

@@ -3,11 +3,11 @@
 use soapstone_arbiter::{Accept, Assertion, Direction, Matcher, Spec, Test};
 use soapstone_contract::{Survey, XPath};
 use soapstone_source::{Place, Problem, did_you_mean};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::spec::Role;
 use crate::grammar::scenarios::ACCEPTED;
-use crate::yaml::{Data, Entry, Keys, Yaml};
 
 /// What each word of [`ACCEPTED`] means.
 const KINDS: [Accept; ACCEPTED.len()] =

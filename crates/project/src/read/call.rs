@@ -9,11 +9,11 @@ use soapstone_contract::Operation;
 use soapstone_protocol::Sender;
 use soapstone_source::{Place, Problem};
 use soapstone_template::{Definition, Slot, mentions};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::spec::Role;
 use crate::grammar::scenarios::{CALL, STATE_CHECK, UNTIL};
-use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Manner, Planned, Poll};
 
 /// What reading a scenario's steps adds up.

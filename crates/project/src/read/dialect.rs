@@ -7,13 +7,13 @@ use base64::prelude::BASE64_STANDARD;
 use soapstone_arbiter::{Addressing, Attachment, Dialect, Matcher, Test};
 use soapstone_source::{Location, Problem};
 use soapstone_template::Text;
+use soapstone_yaml::{Data, Entry, Keys};
 
 use super::Reader;
 use super::spec::Role;
 use super::xml::literal_xml;
 use crate::grammar::components::DIALECT;
 use crate::grammar::scenarios::{EXPECTED_ATTACHMENT, SENT_ATTACHMENT};
-use crate::yaml::{Data, Entry, Keys};
 
 impl Reader<'_> {
     /// `None` if the component has none of the keys.

@@ -7,13 +7,13 @@ use std::time::Duration;
 use http::HeaderName;
 use soapstone_source::{Access, Document, Location, Place, WireTls, endpoint};
 use soapstone_template::{Text, Values};
+use soapstone_yaml::{Data, Entry, Keys};
 
 use super::Reader;
 use crate::grammar::Section;
 use crate::grammar::components::{
     AUTH, BASIC, CLIENT_AUTH, CLIENT_TLS, FRAMINGS, HTTP, NTLM, OAUTH, PROXY, WIRE_TLS,
 };
-use crate::yaml::{Data, Entry, Keys};
 
 impl Reader<'_> {
     pub(super) fn access(&mut self, keys: Keys<'_>, base: &Location) -> Access {

@@ -4,11 +4,11 @@ use soapstone_arbiter::{Matcher, Order, Pattern, Test};
 use soapstone_contract::{Node, Value};
 use soapstone_source::{Problem, did_you_mean};
 use soapstone_template::Text;
+use soapstone_yaml::{Data, Entry, Yaml};
 
 use super::Reader;
 use super::spec::Role;
 use crate::grammar::{MATCHERS, OF_OCCURRENCES, OF_STIMULI};
-use crate::yaml::{Data, Entry, Yaml};
 
 impl Reader<'_> {
     pub(super) fn node(&mut self, yaml: &Yaml, role: Role) -> Node<Matcher> {

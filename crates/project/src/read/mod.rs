@@ -27,11 +27,11 @@ use std::time::Duration;
 use soapstone_contract::{Contract, Prefixes};
 use soapstone_source::{Access, Document, Documents, Limits, Location, Place, Problem, Problems};
 use soapstone_template::{Scope, Text, mentions};
+use soapstone_yaml::{Entry, Keys, Yaml};
 
 use crate::grammar::{INCLUDED, LIMITS, PROJECT};
 use crate::keeper::{Keeper, Once};
 use crate::models::{self, Origins};
-use crate::yaml::{self, Entry, Keys, Yaml};
 use crate::{Component, Project, Scenario, Secrets, Selection, Stub, Wire, check, select};
 
 /// The most that a project file or a file of samples may hold.
@@ -278,7 +278,7 @@ pub fn load_with(
 /// The environments that a project file names, whatever mistakes the project has.
 pub fn environments(document: &Document) -> Vec<String> {
     let (mut problems, file) = (Problems::default(), document.location.name());
-    let root = document.text().and_then(|text| yaml::parse(&text, file, &mut problems));
+    let root = document.text().and_then(|text| soapstone_yaml::parse(&text, file, &mut problems));
     let keys = root.iter().flat_map(|root| root.map("a project")).map(Keys);
     keys.flat_map(|keys| keys.map("environments", &mut problems))
         .map(|entry| entry.key.to_string())
@@ -300,7 +300,11 @@ impl Reader<'_> {
     fn entry(&mut self, location: &Location, whole: &Place) -> Option<Yaml> {
         let parsed = self.document(location, whole).and_then(|document| {
             if !models::is_xml(&document) {
-                return yaml::parse(&document.text()?, location.name(), &mut self.problems);
+                return soapstone_yaml::parse(
+                    &document.text()?,
+                    location.name(),
+                    &mut self.problems,
+                );
             }
             let (root, origins) =
                 models::translate(&document, self.documents, self.options, &mut self.problems)?;
@@ -313,7 +317,7 @@ impl Reader<'_> {
     fn yaml(&mut self, location: &Location, from: &Place) -> Option<Yaml> {
         let parsed = self
             .text(location, from)
-            .and_then(|text| yaml::parse(&text, location.name(), &mut self.problems));
+            .and_then(|text| soapstone_yaml::parse(&text, location.name(), &mut self.problems));
         self.noted(parsed)
     }
 

@@ -2,9 +2,9 @@
 
 use soapstone_protocol::wire::is_pool_name;
 use soapstone_source::Problems;
+use soapstone_yaml::Keys;
 
 use super::Reader;
-use crate::yaml::Keys;
 
 impl Reader<'_> {
     /// Needs all the files to have been read. An empty value names none.

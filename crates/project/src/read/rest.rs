@@ -9,11 +9,11 @@ use soapstone_openapi::{Part, Route, Schema, decoded};
 use soapstone_soap::{Name, escaped};
 use soapstone_source::{Limits, Location, Memory, Place, Problem, Problems, did_you_mean};
 use soapstone_template::Text;
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::spec::Role;
 use super::xml::literal_xml;
-use crate::yaml::{Data, Entry, Keys, Yaml};
 
 /// The types of XML Schema that JSON values are compared and respelt in.
 const KINDS: [&str; 6] = ["anyType", "boolean", "integer", "decimal", "date", "dateTime"];

@@ -6,10 +6,10 @@ use soapstone_source::{Location, Place, Problem, did_you_mean};
 use soapstone_template::{
     Choice, Combinations, Definition, Levels, Scope, Table, decode, is_range, is_workbook, marker,
 };
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use crate::grammar::scenarios::{DATA_FILE, PAIRWISE, PRODUCT};
-use crate::yaml::{Data, Entry, Keys, Yaml};
 
 impl Reader<'_> {
     /// `wanted` are the variables that the scenario uses, and `defaults` those that it has

@@ -8,13 +8,13 @@ use fnv::FnvHasher;
 use soapstone_protocol::Sender;
 use soapstone_source::{Location, Problem, Problems};
 use soapstone_template::{Definition, Scope, Slot, mentions};
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::call::Plan;
 use super::setting::plain_name;
 use super::spelling::uses;
 use crate::grammar::scenarios::{RUN, SCENARIO, SET, SLEEP, UNCONVERTED};
-use crate::yaml::{Data, Entry, Keys, Yaml};
 use crate::{Call, Command, Planned, Scenario, Secrets, Step};
 
 impl Reader<'_> {

@@ -10,11 +10,11 @@ use soapstone_wsse::{
     Assertion, Certificate, Decryption, Encryption, Identity, LIFETIME, Part, Policy, Security,
     Signing, UsernameToken, Verification, certificates, may_hold_key,
 };
+use soapstone_yaml::{Data, Entry, Keys};
 
 use super::Reader;
 use crate::grammar::Section;
 use crate::grammar::components::{DECRYPT, ENCRYPT, POLICY, SECURITY, SIGN, VERIFY};
-use crate::yaml::{Data, Entry, Keys};
 
 /// One of `sign`, `verify`, `encrypt` and `decrypt`.
 #[derive(Clone, Copy)]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use http::HeaderName;
 use soapstone_source::Problem;
+use soapstone_yaml::{Entry, Keys};
 
 use super::Reader;
-use crate::yaml::{Entry, Keys};
 
 impl Reader<'_> {
     /// Keeps the error of a step, so that reading can go on.

@@ -8,12 +8,12 @@ use soapstone_contract::{DeclaredFault, Node, Operation, Shape, Type, Value};
 use soapstone_soap::ns;
 use soapstone_source::{Place, Problem, did_you_mean};
 use soapstone_template::Text;
+use soapstone_yaml::{Data, Entry, Keys, Yaml};
 
 use super::Reader;
 use super::setting::header_name;
 use super::xml::{Xml, is_envelope, literal_xml, undeclared};
 use crate::grammar::scenarios::{FAULT, FAULT_CODES};
-use crate::yaml::{Data, Entry, Keys, Yaml};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {

@@ -6,11 +6,11 @@ use soapstone_arbiter::{Direction, Spec};
 use soapstone_contract::{Operation, Simple};
 use soapstone_source::{Problem, Problems, excerpt};
 use soapstone_template::{Definition, Slot, Text, Values};
+use soapstone_yaml::{Entry, Keys, Yaml};
 
 use super::Reader;
 use super::spec::Role;
 use crate::grammar::scenarios::{ANSWER, ANSWER_ALONE, STUB};
-use crate::yaml::{Entry, Keys, Yaml};
 use crate::{Manner, Secrets, Stub, check_stimulus};
 
 /// What the checks take for a value that is not captured yet.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use soapstone_source::{Place, Problem, Problems, Severity, closest, did_you_mean};
 use soapstone_template::{CONFIGURATION, Definition, Scope, Text, is_pending, process_variable};
+use soapstone_yaml::{Data, Entry, Keys};
 
 use super::Reader;
 use crate::grammar::SECRET;
-use crate::yaml::{Data, Entry, Keys};
 use crate::{Options, Scenario, Secrets};
 
 impl Options {

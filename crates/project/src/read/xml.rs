@@ -6,9 +6,9 @@ use soapstone_arbiter::Matcher;
 use soapstone_contract::{Node, Prefixes, Value};
 use soapstone_soap::{Element, Name, Tree, escaped, ns};
 use soapstone_source::{Place, Problem};
+use soapstone_yaml::Yaml;
 
 use super::Reader;
-use crate::yaml::Yaml;
 
 /// XML, as the maps that say the same.
 pub(super) struct Xml {

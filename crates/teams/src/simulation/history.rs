@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
-use soapstone_project::grammar::Form::{Either, Flag, List, Map, Named, OneOrMany, Text};
-use soapstone_project::grammar::{Form, Name, Section, key, required, schema_of, section};
-use soapstone_project::yaml::{self, Data, Entry, Keys, Yaml};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
+use soapstone_yaml::Form::{Either, Flag, List, Map, Named, OneOrMany, Text};
+use soapstone_yaml::{
+    Data, Entry, Form, Keys, Name, Section, Yaml, key, required, schema_of, section,
+};
 
 use crate::catalogue::{Catalogue, check_name};
 use crate::{Component, Time};
@@ -236,7 +237,7 @@ impl History {
 
     pub fn parse(text: &str, file: &str) -> Result<Self, Problems> {
         let mut problems = Problems::default();
-        let document = yaml::parse(text, file.into(), &mut problems)?;
+        let document = soapstone_yaml::parse(text, file.into(), &mut problems)?;
         let keys = document.keys("a history", &FILE, &mut problems);
         let (components, nodes) =
             (keys.map("components", &mut problems), keys.list("updates", &mut problems));

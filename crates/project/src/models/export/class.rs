@@ -9,13 +9,13 @@ use soapstone_contract::Operation;
 use soapstone_soap::{escaped, forbidden_character};
 use soapstone_source::Place;
 use soapstone_template::{Slot, Values, marker};
+use soapstone_yaml::Entry;
 
 use super::filler::{Filler, Reason, is_marked, mark};
 use super::markup::Markup;
 use super::message::{flag, is_exact};
 use crate::models::keys::{entry, map, text};
 use crate::models::lattice::{self, Message, Origin};
-use crate::yaml::Entry;
 use crate::{Call, Project, Scenario, Step};
 
 /// The names that the models give to things.

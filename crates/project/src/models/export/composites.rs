@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 
 use soapstone_source::Problems;
 use soapstone_template::mentions;
+use soapstone_yaml::{Entry, Keys, Yaml};
 
 use super::class::Names;
 use super::markup::Markup;
 use crate::Options;
 use crate::models::keys::{entry, map, plain};
 use crate::models::{OURS, SCA};
-use crate::yaml::{Entry, Keys, Yaml};
 
 pub(super) const SAUT: &str = "saut.composite";
 const PARTICIPANTS: &str = "urn:soapstone:export";

@@ -10,9 +10,9 @@ use soapstone_soap::Name;
 use soapstone_source::Place;
 use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_template::{Definition, Scope, Slot, Text, Values, mentions};
+use soapstone_yaml::{Data, Entry, Yaml};
 
 use crate::models::keys::{entry, list, map, text, verbatim};
-use crate::yaml::{Data, Entry, Yaml};
 
 /// Letters and digits only, so that it passes through URLs, headers and XML as it is.
 const MARK: &str = "soapstone7c1e95d2mark";

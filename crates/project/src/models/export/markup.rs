@@ -1,8 +1,7 @@
 //! [`Markup`]: writes indented XML.
 
 use soapstone_soap::escape_into;
-
-use crate::yaml::{Data, Entry, Yaml};
+use soapstone_yaml::{Data, Entry, Yaml};
 
 pub(super) type Attributes<'a> = &'a [(&'a str, &'a str)];
 

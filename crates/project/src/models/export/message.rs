@@ -5,12 +5,12 @@ use soapstone_contract::Shape;
 use soapstone_soap::{Tree, escaped, ns};
 use soapstone_source::cell::{EMPTY, OMITTED};
 use soapstone_source::{Limits, Place};
+use soapstone_yaml::Entry;
 
 use super::filler::{Filler, Reason, is_marked};
 use super::markup::Markup;
 use crate::Call;
 use crate::models::keys::{entry, list, map, text};
-use crate::yaml::Entry;
 
 #[derive(Default)]
 pub(super) struct Token {

@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 
 use soapstone_contract::Contract;
 use soapstone_source::{Document, Documents, Location, Place, Problem, Problems};
+use soapstone_yaml::Keys;
 
 use super::definition::CATEGORIES;
 use super::keys::verbatim;
 use super::{FRAGMENT, OURS, is_xml};
 use crate::read::LARGEST_FILE;
-use crate::yaml::{self, Keys};
 use crate::{Options, Project, load};
 use class::{Class, Interactions, Names};
 use composites::{Composites, SAUT, entries, written};
@@ -57,7 +57,7 @@ pub fn export(
     if is_xml(&document) {
         return Err(whole.error("this project is in XML already").into());
     }
-    let root = yaml::parse(&document.text()?, location.name(), &mut Problems::default())?;
+    let root = soapstone_yaml::parse(&document.text()?, location.name(), &mut Problems::default())?;
     let file = Keys(root.map("a project")?);
     composites::can_say(file)?;
 
@@ -220,7 +220,7 @@ fn contracts(
             format!("{all}/{}", part.to_string_lossy())
         })
     };
-    let reference = |(root, component): (&Location, &yaml::Entry)| match root {
+    let reference = |(root, component): (&Location, &soapstone_yaml::Entry)| match root {
         Location::File(path) => verbatim(&copy(path).replace('%', "%25").replace(' ', "%20")),
         Location::Url(_) => {
             let keys = Keys(component.map().unwrap_or_default());

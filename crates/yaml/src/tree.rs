@@ -10,7 +10,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
 use soapstone_template::{Table, marker};
 
-use crate::grammar::Section;
+use crate::Section;
 
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
@@ -39,20 +39,20 @@ pub enum Data {
 #[derive(Debug)]
 pub struct Payload {
     /// Empty where there are only fragments.
-    pub(crate) xml: String,
-    pub(crate) exact: bool,
+    pub xml: String,
+    pub exact: bool,
     /// As a stimulus, it is held to the schema before the run.
-    pub(crate) checked: bool,
+    pub checked: bool,
     /// Items of `assert`, for a request.
-    pub(crate) fragments: Vec<Yaml>,
+    pub fragments: Vec<Yaml>,
 }
 
 /// Those samples of a class that have the same skeleton.
 #[derive(Debug)]
 pub struct Rows {
-    pub(crate) table: Table,
+    pub table: Table,
     /// Each row's number in its class.
-    pub(crate) numbers: Vec<usize>,
+    pub numbers: Vec<usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -222,16 +222,16 @@ impl Yaml {
         }
     }
 
-    pub(crate) fn payload(&self) -> Option<&Payload> {
+    pub fn payload(&self) -> Option<&Payload> {
         if let Data::Payload(payload) = &self.data { Some(payload) } else { None }
     }
 
-    pub(crate) fn rows(&self) -> Option<&Rows> {
+    pub fn rows(&self) -> Option<&Rows> {
         if let Data::Rows(rows) = &self.data { Some(rows) } else { None }
     }
 
     /// Hashes what it says, whatever its layout.
-    pub(crate) fn digest(&self, hasher: &mut impl Hasher) {
+    pub fn digest(&self, hasher: &mut impl Hasher) {
         match &self.data {
             Data::Null | Data::Rows(_) => {}
             Data::Text(text) => hasher.write(text.as_bytes()),
@@ -268,7 +268,7 @@ impl Yaml {
     }
 
     /// Visits every key and every text.
-    pub(crate) fn texts<'y>(&'y self, visit: &mut impl FnMut(&'y str)) {
+    pub fn texts<'y>(&'y self, visit: &mut impl FnMut(&'y str)) {
         match &self.data {
             Data::Null | Data::Rows(_) => {}
             Data::Text(text) => visit(text),
