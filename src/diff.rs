@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
-use soapstone_diff::{Affected, Change, Diff, Direction, Side, Verdict, compare, some_of};
+use soapstone_diff::{Affected, Change, Diff, Direction, Side, Verdict, compare};
 use soapstone_report::printable;
 use soapstone_soap::{Tree, indented};
-use soapstone_source::{Access, Accessed, Limits, Location, excerpt};
+use soapstone_source::{Access, Accessed, Limits, Location, excerpt, some_of};
 use soapstone_transport::Reader;
 
 use crate::access::AccessArgs;

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use soapstone_report::{counted, printable};
-use soapstone_source::{Document, Location};
+use soapstone_report::printable;
+use soapstone_source::{Document, Location, counted};
 use soapstone_teams::simulation::{History, Simulated, Times, simulate};
 
 use crate::exit::{Done, Exit, Trouble};

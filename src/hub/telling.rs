@@ -9,8 +9,7 @@ use soapstone_hub::TeamFile;
 use soapstone_hub::messages::{
     Contract, Deployment, Pruned, Pruning, Publication, Published, Registration, Webhooks,
 };
-use soapstone_report::counted;
-use soapstone_source::{Accessed, Location};
+use soapstone_source::{Accessed, Location, counted};
 use soapstone_transport::Reader;
 
 use super::connection::Connection;

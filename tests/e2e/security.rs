@@ -185,11 +185,11 @@ components:
           help: write it with a unit: 250ms, 10s or 2m
         soapstone.yaml:11: error: cannot use `shop.wsdl`: its root element is {http://schemas.xmlsoap.org/wsdl/}definitions, not a SAML Assertion
         soapstone.yaml:12: error: `bdy` is not a part of a message: write one of body, timestamp, username, certificate, saml, signature, addressing, headers, header:NAME
-        soapstone.yaml:12: error: cannot use `keys.jks`: it is a Java keystore: convert it with `keytool -importkeystore -deststoretype pkcs12`
+        soapstone.yaml:12: error: cannot use `keys.jks`: it is a Java key store; convert it with `keytool -importkeystore -deststoretype pkcs12`
         soapstone.yaml:13: error: `encrypt` needs a `cert`
         soapstone.yaml:15: error: `response` has no key `verfy`
           help: did you mean `verify`?
-        soapstone.yaml:16: error: cannot use `broken.pem`: it holds a damaged certificate
-        soapstone.yaml:17: error: cannot use `shop.wsdl`: it is not PEM, DER or PKCS#12
+        soapstone.yaml:16: error: cannot use `broken.pem`: it has a damaged CERTIFICATE
+        soapstone.yaml:17: error: cannot use `shop.wsdl`: it is no certificate or key in PEM, DER or PKCS#12
     "#]]);
 }

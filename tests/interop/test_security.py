@@ -420,7 +420,7 @@ def test_call_signs_encrypts_verifies_and_decrypts(soapstone, serve, keys):
         ("open sesame", ["--wss-verify", "stranger.pem"], 1, "not trusted"),
         ("open sesame", ["--wss-cert", "server.pem"], 2, "its key is not that of"),
         ("open sesame", ["--wss-alias", "other"], 2, "no key `other`, only `own`"),
-        ("open barley", [], 2, "its password is wrong"),
+        ("open barley", [], 2, "it does not open with this password"),
         ("", [], 2, "it needs a password"),
     ]:
         code, text = call(password, *words)

@@ -367,7 +367,7 @@ fn unmarked(text: String) -> String {
 }
 
 fn occurrences(count: usize) -> String {
-    format!("{count} element{}", if count == 1 { "" } else { "s" })
+    soapstone_source::counted(count, "element")
 }
 
 /// What a shape expects, in a few words.

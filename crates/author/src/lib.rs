@@ -1,6 +1,7 @@
 //! Writes project files that people can read and edit, for all that makes tests. No I/O.
 
 mod fold;
+mod message;
 mod yaml;
 
 use std::collections::BTreeMap;

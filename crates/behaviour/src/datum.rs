@@ -51,7 +51,7 @@ pub(crate) fn key(kind: &Type, member: &Member) -> String {
     let name = member.name();
     match kind.elements.iter().filter(|other| other.name().local == name.local).count() {
         1 => name.local.to_string(),
-        _ => format!("{{{}}}{}", name.namespace, name.local),
+        _ => name.clark(),
     }
 }
 

@@ -20,4 +20,3 @@ pub use change::{Change, Diff, Direction, Effect, Example, Verdict};
 pub use scenarios::{Affected, affected, components_like};
 pub use side::{Side, compare};
 pub use usage::{Usage, Used, touches};
-pub use words::some_of;

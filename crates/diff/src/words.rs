@@ -3,18 +3,9 @@
 use std::fmt::Display;
 
 use soapstone_source::excerpt;
+pub(crate) use soapstone_source::some_of;
 
 use crate::language::UNBOUNDED;
-
-/// The first few, and how many more there are.
-pub fn some_of<T: Display>(all: impl IntoIterator<Item = T>, most: usize) -> String {
-    let mut all = all.into_iter();
-    let shown: Vec<String> = all.by_ref().take(most).map(|one| one.to_string()).collect();
-    match all.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
 
 pub(crate) fn quoted(text: impl AsRef<str>) -> String {
     format!("`{}`", excerpt(text.as_ref(), 80))

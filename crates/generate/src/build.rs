@@ -74,7 +74,7 @@ impl Known {
 }
 
 fn spelt(name: &Name, in_full: bool) -> String {
-    if in_full { format!("{{{}}}{}", name.namespace, name.local) } else { name.local.to_string() }
+    if in_full { name.clark() } else { name.local.to_string() }
 }
 
 /// A local name, unless it does not say which of the members it is.

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use soapstone_author::Yaml;
-use soapstone_contract::{Contract, Messages, Node, Prefixes, Value, Violation};
+use soapstone_contract::{Contract, Messages, Prefixes, Violation};
 use soapstone_soap::{Element, Envelope, Tree, ns};
-use soapstone_source::{Limits, Place, Problems};
+use soapstone_source::{Limits, Problems};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Item {
@@ -70,18 +70,6 @@ impl Item {
     }
 }
 
-fn node(yaml: &Yaml, place: &Place) -> Node<String> {
-    let value = match yaml {
-        Yaml::Null => Value::Nil,
-        Yaml::Text(text) | Yaml::Value(text) => Value::Text(text.clone()),
-        Yaml::List(items) => Value::List(items.iter().map(|item| node(item, place)).collect()),
-        Yaml::Map(entries) => Value::Map(
-            entries.iter().map(|(key, value)| (key.clone(), node(value, place))).collect(),
-        ),
-    };
-    Node { place: place.clone(), value }
-}
-
 /// The request of one operation. It writes maps as a project does, so what it checks is what is sent.
 #[derive(Clone)]
 pub struct Request {
@@ -103,7 +91,7 @@ impl Request {
     /// The content of the Body, or with `is_header` of the Header. `None` if the map cannot be bound.
     pub(crate) fn write(&self, map: &Yaml, is_header: bool) -> Option<String> {
         let (input, mut problems) = (&self.messages.input, Problems::default());
-        let node = node(map, &self.contract.place());
+        let node = map.node(&self.contract.place(), &str::to_owned);
         let shape = match is_header {
             true => {
                 self.contract.bind("Header", &input.header, node, &self.prefixes, &mut problems)

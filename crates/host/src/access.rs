@@ -1,13 +1,13 @@
 //! [`Access`]: who a request is from.
 
 use std::cell::RefCell;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use http::Uri;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
+use soapstone_source::is_loopback;
 use soapstone_store::is_tenant_name;
 
 use crate::Host;
@@ -61,13 +61,6 @@ pub(crate) fn authority(request: &Request) -> Option<&str> {
 
 pub(crate) fn is_for_loopback(request: &Request) -> bool {
     let host = authority(request).and_then(|host| host.parse::<Uri>().ok());
-    let is_loopback = |name: &str| {
-        name.eq_ignore_ascii_case("localhost")
-            || name
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|address: IpAddr| address.is_loopback())
-    };
     host.is_none_or(|host| host.host().is_some_and(is_loopback))
 }
 

@@ -124,7 +124,7 @@ pub(crate) fn unvalidated(spec: Spec) -> Spec {
 }
 
 pub(crate) fn key(name: &Name) -> String {
-    format!("{{{}}}{}", name.namespace, name.local)
+    name.clark()
 }
 
 fn node(element: Element<'_>, place: &Place) -> Node<Matcher> {

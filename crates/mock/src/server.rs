@@ -1,6 +1,5 @@
 //! [`Mock`]: the addresses that are listened on, and what becomes of each request to them.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use soapstone_engine::server::{Door, bind, serve};
 use soapstone_engine::{Inbound, acknowledgement, deliver};
 use soapstone_project::{Component, Project};
 use soapstone_soap::Version;
-use soapstone_source::{Access, Limits, Problems, WireTls, endpoint};
+use soapstone_source::{Access, Limits, Problems, WireTls, endpoint, is_loopback};
 use soapstone_transport::Clients;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -71,11 +70,6 @@ struct Shared {
     limits: Limits,
     runtime: Handle,
     outbox: mpsc::UnboundedSender<Delivery>,
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.map_or(host.eq_ignore_ascii_case("localhost"), |address| address.is_loopback())
 }
 
 impl Site {

@@ -20,7 +20,7 @@ pub use coverage::Coverage;
 pub use keeper::Keeper;
 pub use model::{Call, Command, Component, Planned, Poll, Project, Sample, Scenario, Step, Wire};
 pub use models::{Export, SUITE, export};
-pub use needs::{Layout, Needs, is_loopback};
+pub use needs::{Layout, Needs};
 pub use read::{Offered, Options, environments, load, load_with};
 pub use secrets::Secrets;
 pub use select::{Selection, matcher};

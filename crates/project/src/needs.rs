@@ -1,12 +1,12 @@
 //! [`Needs`]: what a session must have for itself, and so whether it may be spread over Executors.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::uri::Authority;
 use soapstone_protocol::wire::{DEFAULT_POOL, RunInput};
 use soapstone_protocol::{Outcome, ServiceError};
+use soapstone_source::is_loopback;
 
 use crate::{Component, Project, Wire};
 
@@ -28,11 +28,6 @@ pub struct Layout {
     pub lanes: Vec<(usize, Needs)>,
     /// Two lanes reach the same service, which may hold state that no one has declared.
     pub shares_services: bool,
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
 fn authority(component: &Component) -> Option<Authority> {

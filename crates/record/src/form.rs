@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use soapstone_author::Yaml;
 use soapstone_contract::{Contract, Family, Node, Shape, Simple, Type, Value};
-use soapstone_soap::{Element, Name, Version, escaped, ns};
+use soapstone_soap::{Element, Name, clark, escaped, is_encoding, ns};
 use soapstone_source::Problems;
 
 use crate::walk::{gone, joined, piece};
@@ -22,14 +22,6 @@ pub(crate) struct Form<'c> {
     pub(crate) is_lossy: bool,
     /// Each holds on to the type that was asked about, so that its address stays its own.
     known: HashMap<Question, (Arc<Type>, Answer)>,
-}
-
-fn clark(namespace: &str, local: &str) -> String {
-    format!("{{{namespace}}}{local}")
-}
-
-fn is_encoding(namespace: &str) -> bool {
-    [Version::Soap11, Version::Soap12].iter().any(|version| version.encoding() == namespace)
 }
 
 fn subtype(element: Element<'_>) -> Option<(&str, &str)> {

@@ -2,33 +2,20 @@
 //! `get` operation that tell what state a recorded call met and left.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use soapstone_arbiter::{Dialect, Direction, Matcher, Packet, Sending, Spec};
+use soapstone_arbiter::{Direction, Matcher, Packet, Spec};
 use soapstone_author::Yaml;
-use soapstone_contract::{Node, Operation, Value};
+use soapstone_contract::Operation;
+use soapstone_engine::packed;
 use soapstone_engine::route::{arrived, operation_name};
 use soapstone_project::{Component, Project};
-use soapstone_soap::Version;
-use soapstone_source::{Limits, Place, Problems};
+use soapstone_source::{Limits, Problems};
 use soapstone_template::{Text, Values};
 use soapstone_transport::{Clients, Jar};
 
 use crate::exchange::body;
 use crate::form::Form;
 use crate::walk::{entries, get};
-
-fn packed(
-    provider: &Component,
-    spec: &Spec,
-    (version, values): (Version, &Values),
-    request: Option<&Packet>,
-) -> Result<Packet, String> {
-    let id = uuid::Uuid::new_v4().to_string();
-    let to = provider.endpoint.clone().unwrap_or_default().to_string();
-    let sending = Sending { now: SystemTime::now(), id: &id, to: &to, reply_to: None, request };
-    spec.pack(provider.dialect.as_deref().unwrap_or(&Dialect::default()), version, values, &sending)
-}
 
 /// The answer of the sample whose request this is, or is most like, and whether it is that request.
 pub(crate) fn answer(
@@ -56,7 +43,8 @@ pub(crate) fn answer(
             let distance = judged.finding.map_or(0, |finding| 1 + finding.mismatches.len());
             if nearest.as_ref().is_none_or(|(least, _)| distance < *least) {
                 judged.captures.iter().for_each(|(slot, value)| values.capture(*slot, value));
-                let written = packed(provider, &call.response, (version, &values), Some(request));
+                let written =
+                    packed(provider, &call.response, version, &values, Some(request), None);
                 nearest = written.ok().map(|packet| (distance, packet)).or(nearest);
             }
             if let Some((0, _)) = nearest {
@@ -67,20 +55,6 @@ pub(crate) fn answer(
             format!("`{}` is virtual, and no scenario has an answer to `{name}`", provider.name)
         })
     })
-}
-
-fn node(yaml: &Yaml, place: &Place) -> Node<Matcher> {
-    let value = match yaml {
-        Yaml::Null => Value::Nil,
-        Yaml::Text(text) | Yaml::Value(text) => {
-            Value::Text(Matcher::is(Text::plain(text.as_str())))
-        }
-        Yaml::List(items) => Value::List(items.iter().map(|item| node(item, place)).collect()),
-        Yaml::Map(all) => {
-            Value::Map(all.iter().map(|(key, own)| (key.clone(), node(own, place))).collect())
-        }
-    };
-    Node { place: place.clone(), value }
 }
 
 /// Those of these fields that an operation takes, if they are all that it needs.
@@ -132,11 +106,16 @@ pub(crate) async fn probe(
     let (operation, place) = (provider.state[1].clone()?, &provider.place);
     let (messages, contract) = (operation.messages.clone().ok()?, provider.contract.clone());
     let prefixes = Arc::new(contract.prefixes(messages.version));
-    let body = contract.bind_body(&messages.input, node(question, place), &prefixes, &mut problems);
+    let body = contract.bind_body(
+        &messages.input,
+        question.node(place, &|text| Matcher::is(Text::plain(text))),
+        &prefixes,
+        &mut problems,
+    );
     let version = Some(messages.version).filter(|_| problems.errors() == 0)?;
     let spec = Spec::new(place.clone(), contract, operation, messages, Direction::Request);
     let spec = Spec { body: Some(body), ..spec };
-    let packet = packed(provider, &spec, (version, &Values::default()), None).ok()?;
+    let packet = packed(provider, &spec, version, &Values::default(), None, None).ok()?;
     let mut request = http::Request::post(provider.endpoint.clone()?).body(packet.body).ok()?;
     *request.headers_mut() = provider.http_headers.clone();
     request.headers_mut().extend(packet.headers);

@@ -1,10 +1,10 @@
 //! Whose bug it is, in words: what the HTML report and the Markdown summary open with.
 
 use soapstone_protocol::{Counts, Sender, Suspect, Verdict};
+use soapstone_source::{counted, number};
 
 use crate::course::{Chances, accuse};
 use crate::summary::Group;
-use crate::terminal::counted;
 use crate::{Outcome, Summary};
 
 /// From this probability on a component is named without a doubt, and from that one as likely.
@@ -22,16 +22,8 @@ pub(crate) fn percent(chance: f64) -> String {
     }
 }
 
-/// With commas between the thousands.
-pub fn number(count: usize) -> String {
-    match count {
-        0..1000 => count.to_string(),
-        _ => format!("{},{:03}", number(count / 1000), count % 1000),
-    }
-}
-
 pub(crate) fn samples(count: usize) -> String {
-    format!("{} sample{}", number(count), if count == 1 { "" } else { "s" })
+    counted(count, "sample")
 }
 
 /// Why a kind of message is suspect.

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use soapstone_protocol::{Counts, Format, SampleResult, Verdict};
-use soapstone_source::excerpt;
+use soapstone_source::{counted, excerpt};
 
 use crate::html::{Html, blocks as page};
 use crate::markdown::{code, mark, table};
-use crate::terminal::{BOLD, GROUPS, counted, some_of, style, tally};
+use crate::terminal::{BOLD, GROUPS, some_of, style, tally};
 use crate::{Blobs, Outcome, Summary, junit, printable, write_json};
 
 /// How many configurations the terminal lists, and how many have their failures in a page.

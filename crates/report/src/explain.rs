@@ -1,9 +1,7 @@
 //! A finding in words, the same in every view.
 
 use soapstone_protocol::{Cause, Doubt, Finding, Interaction, SampleResult};
-use soapstone_source::excerpt;
-
-use crate::counted;
+use soapstone_source::{counted, excerpt};
 
 /// How many differences of one message are listed. The JSON report has all.
 pub(crate) const DIFFERENCES: usize = 20;

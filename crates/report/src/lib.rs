@@ -22,7 +22,6 @@ mod refusals;
 mod summary;
 mod terminal;
 
-pub use blame::number;
 pub use blocks::Comparison;
 pub use explain::printable;
 pub use html::page::write_html;
@@ -31,4 +30,4 @@ pub use junit::write_junit;
 pub use markdown::write_markdown;
 pub use progress::Progress;
 pub use summary::{Outcome, Summary};
-pub use terminal::{Blobs, counted, write_conversation, write_summary};
+pub use terminal::{Blobs, write_conversation, write_summary};

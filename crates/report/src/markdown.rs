@@ -6,14 +6,14 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use soapstone_protocol::{Counts, Suspect};
-use soapstone_source::excerpt;
+use soapstone_source::{counted, excerpt};
 
 use crate::blame::{grounds, percent, samples};
 use crate::coverage::shares;
 use crate::explain::{cause_words, details, headline};
 use crate::refusals::HELP;
 use crate::summary::Group;
-use crate::terminal::{counted, scheduling, some_of, tally};
+use crate::terminal::{scheduling, some_of, tally};
 use crate::{Outcome, Summary, printable};
 
 /// How many causes, differences of each, and rows of a table are shown.

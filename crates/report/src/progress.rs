@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use soapstone_protocol::{Event, Verdict};
+use soapstone_source::counted;
 
 use crate::explain::headline;
-use crate::terminal::{counted, style, tally};
+use crate::terminal::{style, tally};
 use crate::{Summary, printable};
 
 /// How many samples get a line of their own. The summary groups them all.

@@ -244,7 +244,7 @@ impl Summary {
     /// The labelled lines that show a sample's shrunk request.
     pub(crate) fn shrunk_lines(&self, index: usize) -> Vec<(&'static str, String)> {
         let Some((request, calls)) = self.shrunk.get(&index) else { return Vec::new() };
-        let calls = crate::terminal::counted(*calls, "more call");
+        let calls = soapstone_source::counted(*calls, "more call");
         let lines = request
             .lines()
             .take(40)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use soapstone_protocol::{Captured, Counts, Locator, SampleResult, Suspect, Verdict};
 use soapstone_soap::{Tree, indented};
-use soapstone_source::{Limits, excerpt};
+use soapstone_source::{Limits, counted, excerpt};
 
 use crate::blame::grounds;
 use crate::discovery::{Discovery, Effort};
@@ -30,10 +30,6 @@ pub(crate) fn style(verdict: Verdict) -> Style {
         Verdict::Fail => AnsiColor::Red.on_default().bold(),
         _ => AnsiColor::Yellow.on_default().bold(),
     }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn tally(counts: Counts) -> String {

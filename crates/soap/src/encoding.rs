@@ -26,6 +26,11 @@ impl Version {
     }
 }
 
+/// Whether this is the namespace of SOAP encoding, in either version.
+pub fn is_encoding(namespace: &str) -> bool {
+    [crate::Version::Soap11, crate::Version::Soap12].iter().any(|one| one.encoding() == namespace)
+}
+
 /// The envelope's text with each reference replaced by its value, or `None` if it has none. The error
 /// is a reference that leads nowhere or in a circle, or a result of over `limit` bytes.
 pub fn inline_references(

@@ -9,10 +9,10 @@ mod tree;
 mod write;
 
 pub use charset::{decode, parameter};
-pub use encoding::inline_references;
+pub use encoding::{inline_references, is_encoding};
 pub use envelope::{Envelope, NotSoap, Version};
 pub use fault::{Fault, same_code, write_fault};
-pub use name::Name;
+pub use name::{Name, clark};
 pub use tree::{Attribute, Element, Lines, Node, NodeKind, Tree, XmlError};
 pub use write::{escape_into, escaped, forbidden_character, indented, standalone};
 

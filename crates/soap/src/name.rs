@@ -18,6 +18,15 @@ impl Name {
     pub fn is(&self, namespace: &str, local: &str) -> bool {
         &*self.local == local && &*self.namespace == namespace
     }
+
+    pub fn clark(&self) -> String {
+        clark(&self.namespace, &self.local)
+    }
+}
+
+/// `{namespace}local`, with the braces even for no namespace, as a key of a message needs them.
+pub fn clark(namespace: &str, local: &str) -> String {
+    format!("{{{namespace}}}{local}")
 }
 
 /// Clark notation: `{namespace}local`.

@@ -131,7 +131,7 @@ impl Access {
 
     /// Whether a file may hold a private key.
     pub fn is_private(file: &Document) -> bool {
-        keys::is_private(file)
+        crate::KeyFile::may_hold_key(&file.bytes)
     }
 
     /// The `Authorization` header for a token.

@@ -5,18 +5,22 @@
 mod access;
 pub mod cell;
 mod guard;
+mod key_file;
 mod location;
 mod problem;
 mod suggest;
+mod words;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use access::{Access, Accessed, WireTls};
 pub use guard::{Guard, Rule};
-pub use location::{Location, endpoint};
+pub use key_file::KeyFile;
+pub use location::{Location, endpoint, is_loopback};
 pub use problem::{Place, Problem, Problems, Severity};
 pub use suggest::{closest, did_you_mean};
+pub use words::{counted, excerpt, number, some_of};
 
 /// The bytes of a file or of an HTTP response.
 #[derive(Debug, Clone)]
@@ -146,12 +150,4 @@ pub fn size(text: &str) -> Option<usize> {
         .ok()?
         .checked_mul(unit)
         .filter(|&size| size > 0 && size < isize::MAX as usize)
-}
-
-/// Shortens text for display, and marks the cut.
-pub fn excerpt(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((cut, _)) => format!("{}… ({} bytes)", &text[..cut], text.len()),
-        None => text.to_owned(),
-    }
 }

@@ -1,6 +1,7 @@
 //! [`Location`]: a file's path or an HTTP address, and references relative to it.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -66,6 +67,12 @@ impl Location {
     pub fn name(&self) -> Arc<str> {
         self.to_string().into()
     }
+}
+
+/// Whether a host, as a URL writes it, is this computer itself.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
 /// Reads an address that a user gave.

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use chrono::DateTime;
 use soapstone_report::html::{Html, table};
-use soapstone_report::{counted, markup, printable};
+use soapstone_report::{markup, printable};
+use soapstone_source::counted;
 
 use crate::changes::{Change, Shift};
 use crate::chart::charts;

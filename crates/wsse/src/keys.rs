@@ -1,18 +1,17 @@
-//! Reads keys and certificates from PEM, DER and PKCS#12. An [`Identity`] is a private key.
+//! [`Identity`]: a private key with its chain, which signs and decrypts.
 
-use p12_keystore::Pkcs12Archive;
+use pkcs8::PrivateKeyInfoRef;
 use pkcs8::der::Decode;
-use pkcs8::{EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef};
 use ring::rand::SystemRandom;
 use ring::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair,
 };
 use rsa::pkcs1::{DecodeRsaPrivateKey, DecodeRsaPublicKey};
+use soapstone_source::KeyFile;
 use x509_parser::der_parser::parse_der;
 
 use crate::Certificate;
 use crate::algorithm::{Hash, Scheme, with_hash};
-use crate::xml::decode;
 
 pub(crate) enum Key {
     Rsa(Box<rsa::PrivateKey>),
@@ -26,113 +25,19 @@ pub struct Identity {
     pub(crate) chain: Vec<Certificate>,
 }
 
-/// What one file holds.
-#[derive(Default)]
-struct Contents {
-    /// Decrypted, each with its alias.
-    keys: Vec<(String, Vec<u8>)>,
-    certificates: Vec<Certificate>,
+fn read(bytes: &[u8], password: &str, wants_keys: bool) -> Result<KeyFile, String> {
+    KeyFile::read(bytes, password, wants_keys).map_err(|cause| format!("it {cause}"))
 }
 
-/// The labels and the bodies of a PEM file's blocks.
-fn blocks(bytes: &[u8]) -> Vec<(String, String)> {
-    // Dropping the zeros makes UTF-16, which PowerShell writes, readable too.
-    let text = String::from_utf8_lossy(bytes).replace('\0', "");
-    let block = |rest: &str| {
-        let (label, rest) = rest.split_once("-----")?;
-        Some((label.to_owned(), rest.split("-----END").next()?.to_owned()))
-    };
-    text.split("-----BEGIN ").skip(1).filter_map(block).collect()
-}
-
-fn locked(password: &str) -> String {
-    match password {
-        "" => "it needs a password".into(),
-        _ => "its password is wrong".into(),
-    }
-}
-
-fn unlocked(der: &[u8], password: &str) -> Result<Vec<u8>, String> {
-    let info = EncryptedPrivateKeyInfoRef::from_der(der).map_err(|_| {
-        "its key is encrypted in a way that is not supported: convert it with `openssl pkcs8 -topk8`"
-    })?;
-    Ok(info.decrypt(password).map_err(|_| locked(password))?.as_bytes().to_vec())
-}
-
-fn certificate(der: &[u8]) -> Result<Certificate, String> {
-    Ok(Certificate::read(der).ok_or("it holds a damaged certificate")?.0)
-}
-
-impl Contents {
-    fn read(bytes: &[u8], password: &str, wants_keys: bool) -> Result<Self, String> {
-        let (blocks, mut contents) = (blocks(bytes), Self::default());
-        if blocks.is_empty() {
-            return Self::binary(bytes, password);
-        }
-        for (label, body) in blocks {
-            let der = || decode(&body).ok_or_else(|| format!("its {label} is damaged"));
-            let key = match &*label {
-                "CERTIFICATE" | "TRUSTED CERTIFICATE" | "X509 CERTIFICATE" => {
-                    contents.certificates.push(certificate(&der()?)?);
-                    continue;
-                }
-                _ if !wants_keys || !label.ends_with("PRIVATE KEY") => continue,
-                _ if body.contains("DEK-Info") => {
-                    return Err("its key is encrypted in OpenSSL's old way: convert it with \
-                                `openssl pkcs8 -topk8`"
-                        .into());
-                }
-                "ENCRYPTED PRIVATE KEY" => unlocked(&der()?, password)?,
-                _ => der()?,
-            };
-            contents.keys.push((String::new(), key));
-        }
-        Ok(contents)
-    }
-
-    fn binary(bytes: &[u8], password: &str) -> Result<Self, String> {
-        let only = |key| Self { keys: vec![(String::new(), key)], certificates: Vec::new() };
-        if let [0xFE, 0xED, 0xFE, 0xED, ..] | [0xCE, 0xCE, 0xCE, 0xCE, ..] = bytes {
-            return Err("it is a Java keystore: convert it with `keytool -importkeystore \
-                        -deststoretype pkcs12`"
-                .into());
-        } else if let Some((certificate, _)) = Certificate::read(bytes) {
-            return Ok(Self { keys: Vec::new(), certificates: vec![certificate] });
-        } else if EncryptedPrivateKeyInfoRef::from_der(bytes).is_ok() {
-            return unlocked(bytes, password).map(only);
-        } else if PrivateKeyInfoRef::from_der(bytes).is_ok()
-            || rsa::PrivateKey::from_pkcs1_der(bytes).is_ok()
-        {
-            return Ok(only(bytes.to_vec()));
-        }
-        let archive = Pkcs12Archive::from_pkcs12(bytes, password).map_err(|error| match error {
-            p12_keystore::error::Error::MacError(_) => locked(password),
-            _ if bytes.first() != Some(&0x30) => "it is not PEM, DER or PKCS#12".into(),
-            _ => format!("it cannot be read as PKCS#12: {error}"),
-        })?;
-        let keys = archive.keys.into_iter();
-        let certificates = archive.certs.iter().map(|bag| certificate(bag.cert.as_der()));
-        Ok(Self {
-            keys: keys
-                .map(|bag| (bag.friendly_name.unwrap_or_default(), bag.key.as_der().to_vec()))
-                .collect(),
-            certificates: certificates.collect::<Result<_, _>>()?,
-        })
-    }
+fn parsed(file: &KeyFile) -> Result<Vec<Certificate>, String> {
+    let parse = |der: &[u8]| Ok(Certificate::read(der).ok_or("it has a damaged CERTIFICATE")?.0);
+    file.certificates.iter().map(|der| parse(der)).collect()
 }
 
 /// The certificates in a file: at least one. Only PKCS#12 needs the password.
 pub fn certificates(bytes: &[u8], password: &str) -> Result<Vec<Certificate>, String> {
-    let found = Contents::read(bytes, password, false)?.certificates;
+    let found = parsed(&read(bytes, password, false)?)?;
     if found.is_empty() { Err("it holds no certificate".into()) } else { Ok(found) }
-}
-
-/// Whether a file may be more than certificates.
-pub fn may_hold_key(bytes: &[u8]) -> bool {
-    match &blocks(bytes)[..] {
-        [] => Certificate::read(bytes).is_none(),
-        blocks => blocks.iter().any(|(label, _)| !label.ends_with("CERTIFICATE")),
-    }
 }
 
 impl Identity {
@@ -144,12 +49,13 @@ impl Identity {
         alias: Option<&str>,
         given: Vec<Certificate>,
     ) -> Result<Self, String> {
-        let Contents { keys, certificates } = Contents::read(bytes, password, true)?;
+        let file = read(bytes, password, true)?;
+        let (keys, certificates) = (&file.keys, parsed(&file)?);
         let is_wanted = |name: &str| alias.is_none_or(|alias| alias.eq_ignore_ascii_case(name));
         let wanted: Vec<_> = keys.iter().filter(|(name, _)| is_wanted(name)).collect();
         let names = || keys.iter().map(|(name, _)| format!("`{name}`")).collect::<Vec<_>>();
         let der = match (&wanted[..], alias) {
-            ([(_, der)], _) => der,
+            ([(_, key)], _) => key.secret_der(),
             _ if keys.is_empty() => return Err("it holds no private key".into()),
             ([], Some(alias)) => {
                 return Err(format!("it has no key `{alias}`, only {}", names().join(", ")));
@@ -157,7 +63,7 @@ impl Identity {
             _ => return Err(format!("it needs an alias, one of {}", names().join(", "))),
         };
         let mut others = if given.is_empty() { certificates } else { given };
-        let inner = PrivateKeyInfoRef::from_der(der).map_or(&der[..], |i| i.private_key.as_bytes());
+        let inner = PrivateKeyInfoRef::from_der(der).map_or(der, |i| i.private_key.as_bytes());
         let (key, own) = match rsa::PrivateKey::from_pkcs1_der(inner) {
             Ok(key) => {
                 let own = others.iter().position(|one| {

@@ -28,7 +28,7 @@ pub use decrypt::Decryption;
 pub use encrypt::Encryption;
 pub use header::Part;
 pub use key_info::Reference;
-pub use keys::{Identity, certificates, may_hold_key};
+pub use keys::{Identity, certificates};
 pub use sign::Signing;
 use soapstone_soap::Envelope;
 pub use token::{Assertion, PasswordType, UsernameToken};

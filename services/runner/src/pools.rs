@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use http::{Method, Uri};
-use soapstone_project::{Needs, is_loopback};
+use soapstone_project::Needs;
 use soapstone_protocol::wire::Card;
 use soapstone_protocol::{Outcome, ServiceError, Uuid};
-use soapstone_source::did_you_mean;
+use soapstone_source::{did_you_mean, is_loopback};
 use tokio::task::spawn_local;
 
 use crate::staff::{Replica, Role, Staff, lot};

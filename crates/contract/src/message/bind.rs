@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use soapstone_soap::{Name, Version, ns};
+use soapstone_soap::{Name, Version, is_encoding, ns};
 use soapstone_source::{Place, Problem, Problems, did_you_mean};
 
 use super::encoded::{self, is_pairs, is_qualified};
 use super::order::{arrange, covers, keep_order};
 use super::{Field, Leaf, Node, Property, Role, Shape, Value};
-use crate::schema::encoded::{APACHE, Encoding, Form, accessor, is_encoding};
+use crate::schema::encoded::{APACHE, Encoding, Form, accessor};
 use crate::schema::{Declaration, Kind, Openness, Schemas, TypeRef};
 use crate::{Contract, Member, Message, Prefixes, Simple, Type};
 

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use soapstone_soap::{Element, ns};
+use soapstone_soap::{Element, is_encoding, ns};
 use soapstone_source::Problem;
 
 use super::{Field, Leaf, Node, Role, Shape, Value};
-use crate::schema::encoded::{APACHE, Form, RPC, is_array, is_encoding, subtype};
+use crate::schema::encoded::{APACHE, Form, RPC, is_array, subtype};
 use crate::schema::{Family, TypeRef};
 use crate::{Simple, Type};
 

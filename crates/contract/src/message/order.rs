@@ -34,7 +34,7 @@ pub(super) fn arrange<L>(kind: &Type, fields: &[Field<L>]) -> (Vec<(usize, usize
 pub(super) fn keep_order<L>(shape: &mut Shape<L>, written: &[String]) {
     let mut mixing = Vec::new();
     note_mixing(&shape.kind.particle, false, &mut mixing);
-    let key = |name: &Name| format!("{{{}}}{}", name.namespace, name.local);
+    let key = |name: &Name| name.clark();
     let fields = shape.fields.iter().enumerate().filter(|(_, field)| mixing.contains(&&field.name));
     let fields: HashMap<String, usize> = fields.map(|(at, field)| (key(&field.name), at)).collect();
     if fields.len() < 2 || written.is_empty() {

@@ -4,7 +4,7 @@
 use std::iter;
 use std::sync::{Arc, PoisonError};
 
-use soapstone_soap::{Element, Name, Version, ns};
+use soapstone_soap::{Element, Name, Version, is_encoding, ns};
 use soapstone_source::Problem;
 
 use super::{
@@ -40,10 +40,6 @@ pub(crate) enum Form {
     Result,
     /// A fault's detail, with the name of each member's type.
     Detail(Vec<Option<Name>>),
-}
-
-pub(crate) fn is_encoding(namespace: &str) -> bool {
-    [Version::Soap11, Version::Soap12].iter().any(|version| version.encoding() == namespace)
 }
 
 /// The name in an element's `xsi:type`.

@@ -1,11 +1,11 @@
 //! Validates a value in SOAP encoding. Its schema describes the data and not the XML, so no schema
 //! validator can judge it.
 
-use soapstone_soap::{Element, ns};
+use soapstone_soap::{Element, is_encoding, ns};
 use soapstone_source::{Problem, did_you_mean, excerpt};
 
 use super::{MOST_VIOLATIONS, Violation};
-use crate::schema::encoded::{Form, is_encoding};
+use crate::schema::encoded::Form;
 use crate::schema::{Declaration, Family, Openness, Particle, Schemas, Term, TypeRef};
 use crate::{Simple, Type};
 

@@ -215,7 +215,7 @@ impl<'a> Element<'a> {
         }
         match self.soap.prefixes.iter().find(|(_, namespace)| **namespace == *name.namespace) {
             Some((prefix, _)) => format!("{prefix}:{}", name.local),
-            None => format!("{{{}}}{}", name.namespace, name.local),
+            None => name.clark(),
         }
     }
 

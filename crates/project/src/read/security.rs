@@ -4,11 +4,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use soapstone_source::{Document, Location, Problem};
+use soapstone_source::{Document, KeyFile, Location, Problem};
 use soapstone_template::Text;
 use soapstone_wsse::{
     Assertion, Certificate, Decryption, Encryption, Identity, LIFETIME, Part, Policy, Security,
-    Signing, UsernameToken, Verification, certificates, may_hold_key,
+    Signing, UsernameToken, Verification, certificates,
 };
 use soapstone_yaml::{Data, Entry, Keys};
 
@@ -164,7 +164,7 @@ impl Reader<'_> {
     fn material(&mut self, entry: &Entry, base: &Location) -> Result<Document, Problem> {
         let written = self.setting(entry)?;
         if written.contains("-----BEGIN ") || written.trim_start().starts_with('<') {
-            if may_hold_key(written.as_bytes()) {
+            if KeyFile::may_hold_key(written.as_bytes()) {
                 self.hidden(entry)?;
             }
             let location = Location::parse(&entry.key);
@@ -172,7 +172,7 @@ impl Reader<'_> {
         }
         let location = base.join(written.trim()).map_err(|cause| entry.place.error(cause))?;
         let document = self.document(&location, &entry.place)?;
-        self.secret_files.extend(may_hold_key(&document.bytes).then_some(location));
+        self.secret_files.extend(KeyFile::may_hold_key(&document.bytes).then_some(location));
         Ok(document)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use soapstone_arbiter::Matcher;
 use soapstone_contract::{Node, Prefixes, Value};
-use soapstone_soap::{Element, Name, Tree, escaped, ns};
+use soapstone_soap::{Element, Name, Tree, clark, escaped, ns};
 use soapstone_source::{Place, Problem};
 use soapstone_yaml::Yaml;
 
@@ -136,9 +136,4 @@ impl Reader<'_> {
         }
         Ok(node(Value::Map(entries)))
     }
-}
-
-/// A key that names its namespace, the empty one too.
-fn clark(namespace: &str, local: &str) -> String {
-    format!("{{{namespace}}}{local}")
 }

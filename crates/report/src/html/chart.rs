@@ -1,8 +1,10 @@
 //! How the probabilities moved, and why the samples that moved them were chosen.
 
+use soapstone_source::number;
+
 use super::Html;
 use super::markup::{badge, sample_link, section, table};
-use crate::blame::{number, percent};
+use crate::blame::percent;
 use crate::course::{Chances, Choice};
 use crate::terminal::scheduling;
 use crate::{Summary, markup};

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use soapstone_protocol::{Sender, Verdict};
-use soapstone_source::excerpt;
+use soapstone_source::{excerpt, number};
 
 use super::Html;
 use super::markup::{LINKS, sample_links, section};
 use super::tables::{build_part, listing};
 use super::verdict::{counts_list, counts_meter, outcome_badge, started};
-use crate::blame::{number, percent};
+use crate::blame::percent;
 use crate::builds::PARTS;
 use crate::summary::Standing;
 use crate::{Summary, markup};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use soapstone_protocol::{Captured, Interaction, Mismatch, SampleResult, Verdict};
-use soapstone_source::{Place, excerpt};
+use soapstone_source::{Place, counted, excerpt, number};
 
 use super::Html;
 use super::edits::Laid;
@@ -11,10 +11,9 @@ use super::markup::{badge, facts, prose, sample_link, sample_links, section, tab
 use super::sequence::diagram;
 use super::sides::{clipped, sides};
 use super::steps::steps;
-use crate::blame::{number, samples};
+use crate::blame::samples;
 use crate::explain::{DIFFERENCES, cause_words, caveat};
 use crate::summary::Group;
-use crate::terminal::counted;
 use crate::{Blobs, Summary, markup};
 
 /// How many causes are open at first, are shown in full, and are named.

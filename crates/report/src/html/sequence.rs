@@ -1,13 +1,13 @@
 //! A sample as a sequence diagram.
 
 use soapstone_protocol::Verdict;
+use soapstone_source::counted;
 
 use super::Html;
 use super::markup::{columns, fitted, scrolling};
 use super::steps::{Mark, Step};
 use crate::explain::cause_words;
 use crate::markup;
-use crate::terminal::counted;
 
 /// A longer conversation is cut to those around its first wrong message.
 const MOST_STEPS: usize = 80;

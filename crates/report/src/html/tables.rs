@@ -1,12 +1,12 @@
 //! The plain parts of a report: scenarios, what did not run, coverage, and the builds tested.
 
 use soapstone_protocol::{Counts, Covered, Share, Verdict};
-use soapstone_source::excerpt;
+use soapstone_source::{excerpt, number};
 
 use super::Html;
 use super::markup::{LINKS, facts, sample_links, section, table};
 use super::verdict::{counts_list, counts_meter, meter, started};
-use crate::blame::{number, samples};
+use crate::blame::samples;
 use crate::builds::{HASH, PARTS};
 use crate::coverage::shares;
 use crate::{Summary, markup};

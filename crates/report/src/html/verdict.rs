@@ -3,15 +3,15 @@
 use std::time::{Duration, SystemTime};
 
 use soapstone_protocol::{Counts, Finding, Share, Suspect, Verdict};
-use soapstone_source::excerpt;
+use soapstone_source::{counted, excerpt, number};
 
 use super::markup::{badge, facts, prose, sample_links};
 use super::{Html, map};
-use crate::blame::{SURE, grounds, number, percent, samples};
+use crate::blame::{SURE, grounds, percent, samples};
 use crate::coverage::shares;
 use crate::refusals::HELP;
 use crate::summary::Group;
-use crate::terminal::{confidence, counted};
+use crate::terminal::confidence;
 use crate::{Outcome, Summary, markup};
 
 /// How many suspects are shown at once, and how many at all.

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 use soapstone_protocol::{Interaction, SampleResult};
-use soapstone_source::excerpt;
+use soapstone_source::{counted, excerpt};
 
 use crate::Summary;
 use crate::explain::headline;
 use crate::inputs::Inputs;
 use crate::summary::{Group, GroupKey, key};
-use crate::terminal::{GROUPS, counted, group};
+use crate::terminal::{GROUPS, group};
 
 /// How many causes are kept, and how many characters of each one's message.
 const KEPT: usize = 100;

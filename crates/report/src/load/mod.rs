@@ -135,11 +135,7 @@ pub fn percent(share: f64) -> String {
 
 impl Check {
     fn verdict(&self) -> Verdict {
-        match self.outcome {
-            Outcome::Passed => Verdict::Pass,
-            Outcome::Failed => Verdict::Fail,
-            Outcome::Undecided => Verdict::Inconclusive,
-        }
+        crate::blocks::verdict(self.outcome)
     }
 }
 

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use soapstone_protocol::Verdict;
+use soapstone_source::counted;
 
 use super::{Report, Row, Schedule, Service, Times, percent, rate, tally, time};
 use crate::printable;
-use crate::terminal::{BOLD, DIM, counted, style};
+use crate::terminal::{BOLD, DIM, style};
 
 const COLUMNS: [&str; 9] = ["count", "rate", "errors", "mean", "p50", "p90", "p95", "p99", "max"];
 

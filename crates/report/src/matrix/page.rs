@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use soapstone_matrix::{
     ComponentId, Curve, Explanation, Findings, InstanceId, Progress, Release, Standing,
 };
+use soapstone_source::number;
 
 use super::pairs::{LEGEND, Pairs, Tally};
 use super::words::{self, Reasons};
@@ -17,7 +18,7 @@ use crate::html::page::write_document;
 use crate::html::tables::listing;
 use crate::html::verdict::meter;
 use crate::html::{Arrow, Cell, Html, Vertex, graph, grid, prose};
-use crate::{blocks, markup, number};
+use crate::{blocks, markup};
 
 /// How many explanations have a card, how many of those are open, and how many failures each lists.
 const CARDS: usize = 100;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use soapstone_matrix::{ComponentId, Findings, Progress, Release};
 use soapstone_protocol::Verdict;
-
-use crate::counted;
+use soapstone_source::counted;
 
 /// A version and one that it needs. With `None`, it stands for all of the version's instances.
 type Pair = (Release, Option<Release>);

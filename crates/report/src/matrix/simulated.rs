@@ -4,12 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use soapstone_matrix::{Cluster, Order, Replay, Simulated};
+use soapstone_source::number;
 
 use super::json::{conformance, counts};
 use super::words::{instances, tally, time};
 use crate::blame::percent;
+use crate::printable;
 use crate::terminal::{BOLD, DIM};
-use crate::{number, printable};
 
 pub struct Trial {
     pub order: Order,

@@ -6,9 +6,7 @@ use soapstone_matrix::{
     Explanation, Findings, InstanceId, Model, Obstacle, Progress, Record, Release, Stage, Standing,
 };
 use soapstone_protocol::Verdict;
-use soapstone_source::excerpt;
-
-use crate::number;
+use soapstone_source::{counted, excerpt, number};
 
 /// How many things a sentence names, and how many lines of a log are shown.
 const NAMED: usize = 4;
@@ -21,7 +19,7 @@ fn some(all: impl ExactSizeIterator<Item = String>, between: &str) -> String {
 }
 
 pub(super) fn instances(count: usize) -> String {
-    format!("{} instance{}", number(count), if count == 1 { "" } else { "s" })
+    counted(count, "instance")
 }
 
 /// In the two largest units.
@@ -127,7 +125,7 @@ pub(super) fn evidence(record: &Record) -> Vec<(&'static str, String)> {
 /// The work that the results took.
 pub(super) fn effort(findings: &Findings) -> String {
     let (builds, time) = (findings.builds, time(findings.seconds));
-    format!("{} build{} in {time} of work", number(builds), if builds == 1 { "" } else { "s" })
+    format!("{} in {time} of work", counted(builds, "build"))
 }
 
 /// The findings in one sentence.

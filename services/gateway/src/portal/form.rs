@@ -5,8 +5,8 @@ use soapstone_protocol::wire::{RunInput, Variable};
 use soapstone_protocol::{Outcome, Policy};
 use soapstone_report::html::Html;
 use soapstone_report::markup;
+use soapstone_source::counted;
 
-use super::words::counted;
 use super::{Page, Visit};
 use crate::tasks::Recipe;
 

@@ -3,9 +3,9 @@
 use soapstone_protocol::{Locator, Outcome};
 use soapstone_report::html::{Html, table};
 use soapstone_report::markup;
+use soapstone_source::number;
 
 use super::Visit;
-use super::words::number;
 use crate::matrix::page_key;
 use crate::matrix_calls::live;
 use crate::tasks::Record;

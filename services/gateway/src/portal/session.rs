@@ -12,9 +12,10 @@ use soapstone_protocol::{Locator, Outcome, ServiceError};
 use soapstone_report::html::{self, Html};
 use soapstone_report::load::tally;
 use soapstone_report::{Summary, markup};
+use soapstone_source::counted;
 use soapstone_store::Run;
 
-use super::words::{counted, duration, sentence, time};
+use super::words::{duration, sentence, time};
 use super::{Answer, Page, Visit};
 use crate::matrix::MATRIX_METHOD;
 use crate::messages::TaskQuery;

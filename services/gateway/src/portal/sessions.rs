@@ -3,8 +3,9 @@
 use soapstone_protocol::{Counts, Outcome};
 use soapstone_report::html::{Html, counts_list, counts_meter};
 use soapstone_report::markup;
+use soapstone_source::counted;
 
-use super::words::{counted, duration, time};
+use super::words::{duration, time};
 use super::{Page, Visit};
 use crate::tasks::Record;
 

@@ -14,10 +14,9 @@ use soapstone_protocol::wire::{File, Head, ProjectSource, RunInput};
 use soapstone_protocol::{Outcome, ServiceError};
 use soapstone_report::html::{Html, prose};
 use soapstone_report::markup;
-use soapstone_source::{Location, Problem, Problems, Severity};
+use soapstone_source::{Location, Problem, Problems, Severity, counted, number};
 
 use super::Visit;
-use super::words::{counted, number};
 use crate::messages::Invocation;
 
 /// How many mistakes, scenarios or files are listed.

@@ -7,9 +7,10 @@ use http::Method;
 use soapstone_protocol::{Outcome, ServiceError, Trouble, Verdict};
 use soapstone_report::html::{Arrow, Cell, Html, Vertex, graph, grid, table};
 use soapstone_report::markup;
+use soapstone_source::counted;
 use soapstone_teams::{Node, Overview, Piece, Standing, Status};
 
-use super::words::{counted, duration, sentence, time};
+use super::words::{duration, sentence, time};
 use super::{Answer, Page, Visit};
 
 /// Past so many components, the graph and the matrix are drawn only around one that is chosen.

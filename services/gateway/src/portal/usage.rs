@@ -5,8 +5,9 @@ use std::time::SystemTime;
 use soapstone_protocol::Outcome;
 use soapstone_report::html::Html;
 use soapstone_report::markup;
+use soapstone_source::{counted, number};
 
-use super::words::{counted, duration, number, size};
+use super::words::{duration, size};
 use super::{Page, Visit};
 use crate::tasks::month;
 

@@ -4,17 +4,9 @@ use std::time::SystemTime;
 
 use soapstone_report::html::Html;
 use soapstone_report::markup;
+use soapstone_source::counted;
 
 use crate::tasks::{Record, State};
-
-/// Such as `12,345`.
-pub(super) fn number(count: u64) -> String {
-    soapstone_report::number(usize::try_from(count).unwrap_or(usize::MAX))
-}
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-}
 
 pub(super) fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {

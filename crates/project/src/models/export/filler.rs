@@ -6,7 +6,6 @@ use std::borrow::Cow;
 
 use soapstone_arbiter::{Assertion, Matcher, Order, Test};
 use soapstone_contract::Shape;
-use soapstone_soap::Name;
 use soapstone_source::Place;
 use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 use soapstone_template::{Definition, Scope, Slot, Text, Values, mentions};
@@ -34,10 +33,6 @@ pub(super) struct Filler<'a> {
     pub(super) variables: Vec<(String, String)>,
     /// The message that is being written is one that we send.
     pub(super) is_stimulus: bool,
-}
-
-fn clark(name: &Name) -> String {
-    format!("{{{}}}{}", name.namespace, name.local)
 }
 
 fn absent() -> Yaml {
@@ -165,7 +160,7 @@ impl<'a> Filler<'a> {
         if !shape.mixed.is_empty() {
             return Err(format!("the order of mixed elements at {} cannot be kept", shape.place));
         }
-        let subtype = shape.subtype.iter().map(|name| text(&nowhere, &clark(name)));
+        let subtype = shape.subtype.iter().map(|name| text(&nowhere, &name.clark()));
         let mut entries: Vec<Entry> = subtype.map(|name| entry("@xsi:type", name)).collect();
         for attribute in &shape.attributes {
             let value = match (&attribute.value, &attribute.count) {
@@ -175,7 +170,7 @@ impl<'a> Filler<'a> {
                 (None, Some(count)) => map(&nowhere, vec![entry("$count", self.matcher(count))]),
                 (None, None) => continue,
             };
-            entries.push(entry(&format!("@{}", clark(&attribute.name)), value));
+            entries.push(entry(&format!("@{}", attribute.name.clark()), value));
         }
         if shape.nil || shape.text.as_ref().is_some_and(|text| self.says(text, NIL)) {
             entries.push(entry("#text", Yaml { place: nowhere.clone(), data: Data::Null }));
@@ -203,7 +198,7 @@ impl<'a> Filler<'a> {
                     map(&nowhere, tests)
                 }
             };
-            let key = if field.loose { field.name.local.to_string() } else { clark(&field.name) };
+            let key = if field.loose { field.name.local.to_string() } else { field.name.clark() };
             entries.push(entry(&key, value));
         }
         Ok(entries)
