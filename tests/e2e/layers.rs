@@ -1,6 +1,6 @@
 //! What each crate must never depend on. docs/architecture.md gives the reasons.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use serde_json::Value;
@@ -28,8 +28,45 @@ const CORES: &[&str] = &[
     "teams",
 ];
 const SERVICES: &[&str] = &["runner", "scheduler", "executor", "reporter", "gateway", "hub"];
-const IO: &[&str] =
-    &["tokio", "hyper", "actix-web", "sled", "async-nats", "transport", "store", "engine"];
+const IO: &[&str] = &[
+    "tokio",
+    "hyper",
+    "actix-web",
+    "sled",
+    "async-nats",
+    "process",
+    "transport",
+    "store",
+    "engine",
+];
+/// Each crate, and those that it may not reach through any chain of dependencies.
+const APART: &[(&str, &[&str])] = &[
+    ("soap", &["contract"]),
+    ("contract", &["template", "project"]),
+    ("openapi", &["template", "project"]),
+    ("wsse", &["contract"]),
+    ("template", &["soap"]),
+    ("yaml", &["project", "matrix"]),
+    ("matrix", &["project", "process"]),
+    ("inference", &["project"]),
+    ("engine", &["inference"]),
+    ("load", &["inference"]),
+    ("builds", &["engine"]),
+    ("report", &["project", "engine", "store"]),
+    ("trend", &["hooks"]),
+    ("hooks", &["engine"]),
+    ("lsp", &["engine"]),
+];
+
+fn reaches(crates: &BTreeMap<String, Vec<String>>, from: &str, to: &str) -> bool {
+    let mut open = vec![from];
+    let mut seen = BTreeSet::new();
+    while let Some(one) = open.pop() {
+        let needs = crates.get(one).into_iter().flatten().map(String::as_str);
+        open.extend(needs.filter(|needed| seen.insert(*needed)));
+    }
+    seen.contains(to)
+}
 
 #[test]
 fn cores_do_no_io_and_services_do_not_know_each_other() {
@@ -50,8 +87,11 @@ fn cores_do_no_io_and_services_do_not_know_each_other() {
     };
     let crates: BTreeMap<String, Vec<String>> =
         items(&metadata["packages"]).iter().map(|one| (name(one), needs(one))).collect();
-    for core in CORES {
-        assert!(!crates[*core].iter().any(|needed| IO.contains(&&**needed)), "{core} does I/O");
+    for (name, others) in CORES.iter().map(|core| (*core, IO)).chain(APART.iter().copied()) {
+        assert!(crates.contains_key(name), "{name} is no crate");
+        for other in others {
+            assert!(!reaches(&crates, name, other), "{name} depends on {other}");
+        }
     }
     for (name, needs) in crates.iter().filter(|(name, _)| *name != "soapstone") {
         assert!(
