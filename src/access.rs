@@ -84,7 +84,7 @@ fn read(path: &Path) -> Result<Document, String> {
 }
 
 /// A secret is never an argument, which other users of the computer could see.
-fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>, String> {
+pub(crate) fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>, String> {
     let Some(file) = file else { return Ok(env::var(variable).ok()) };
     let document = read(file)?;
     let text = document.text().map_err(|_| format!("`{}` is not UTF-8 text", file.display()))?;

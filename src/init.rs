@@ -12,7 +12,6 @@ use soapstone_author::{Files, Yaml};
 use soapstone_contract::Contract;
 use soapstone_project::{Options, Project, Secrets};
 use soapstone_report::printable;
-use soapstone_soap::Version;
 use soapstone_source::{Location, endpoint};
 use soapstone_template::mentions;
 use soapstone_transport::Reader;
@@ -20,7 +19,7 @@ use soapstone_transport::Reader;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::generate::{GenerationArgs, listing};
 use crate::generated::{INCLUDE, Overlay, Switch};
-use crate::shared::ContractArgs;
+use crate::shared::{BindingArgs, ContractArgs};
 
 const PROJECT: &str = "soapstone.yaml";
 
@@ -34,15 +33,8 @@ pub(crate) struct Init {
     /// The project's folder
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
-    /// Use the binding of this port
-    #[arg(long, value_name = "NAME")]
-    port: Option<String>,
-    /// Use this binding
-    #[arg(long, value_name = "NAME")]
-    binding: Option<String>,
-    /// Use this SOAP version: 1.1 or 1.2
-    #[arg(long, value_name = "VERSION")]
-    soap: Option<Version>,
+    #[command(flatten)]
+    binding: BindingArgs,
     /// Also write the envelope of each sample to this file, as lines of JSON
     #[arg(long, value_name = "FILE")]
     envelopes: Option<PathBuf>,
@@ -166,9 +158,9 @@ impl Init {
             service.chars().filter(|c| c.is_alphanumeric() || "_-".contains(*c)).collect();
         let name = if name.is_empty() { "service".into() } else { name.to_lowercase() };
         let settings = [
-            ("port", self.port.clone()),
-            ("binding", self.binding.clone()),
-            ("soap", self.soap.map(|version| version.to_string())),
+            ("port", self.binding.port.clone()),
+            ("binding", self.binding.binding.clone()),
+            ("soap", self.binding.soap.map(|version| version.to_string())),
         ];
         let settings = settings.into_iter().filter_map(|(key, own)| Some((key, Yaml::Value(own?))));
         let component = [("wsdl", Yaml::Value(wsdl)), ("endpoint", Yaml::Text(self.endpoint()))];

@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use soapstone_host::{Holder, Quota};
 
 use crate::exit::{Done, Exit, Trouble};
+use crate::shared::size;
 
 /// The key that a client or a service shows. It is never an argument, which others could see.
 #[derive(Args)]
@@ -25,12 +26,6 @@ impl KeyArgs {
         };
         Ok(self.key_file.as_deref().map(read).transpose()?.or(std::env::var("SOAPSTONE_KEY").ok()))
     }
-}
-
-pub(crate) fn size(text: &str) -> Result<u64, String> {
-    soapstone_source::size(text)
-        .map(|size| size as u64)
-        .ok_or_else(|| "write a number above 0, such as 500 or 64MiB".into())
 }
 
 #[derive(Args)]
@@ -71,7 +66,7 @@ enum Action {
         #[arg(long, value_name = "N")]
         samples: Option<u64>,
         /// Uploaded files
-        #[arg(long, value_name = "SIZE", value_parser = size)]
+        #[arg(long, value_name = "SIZE", value_parser = size::<u64>)]
         storage: Option<u64>,
     },
     /// List each key's id and holder

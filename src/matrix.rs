@@ -45,11 +45,7 @@ pub(crate) struct MatrixFile {
 
 impl MatrixFile {
     pub(crate) fn file(&self) -> PathBuf {
-        if !self.matrix.is_dir() {
-            return self.matrix.clone();
-        }
-        let files = ["matrix.yaml", "matrix.yml"].map(|name| self.matrix.join(name));
-        files.iter().find(|file| file.exists()).unwrap_or(&files[0]).clone()
+        crate::shared::file_in(&self.matrix, &["matrix.yaml", "matrix.yml"])
     }
 
     pub(crate) fn load(&self) -> Result<Arc<Model>, Trouble> {

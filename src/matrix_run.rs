@@ -21,7 +21,7 @@ use crate::keys::KeyArgs;
 use crate::matrix::MatrixFile;
 use crate::matrix_report::{MatrixReports, show};
 use crate::matrix_worker::CacheArgs;
-use crate::shared::{ReportFiles, process_variables};
+use crate::shared::{ReportFiles, process_variables, state_of};
 use crate::signals::Signals;
 
 #[derive(Args)]
@@ -80,10 +80,6 @@ struct DoorArgs {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-}
-
-fn state_of(file: &Path, state: Option<&Path>) -> PathBuf {
-    state.map_or_else(|| file.with_file_name(".soapstone"), Path::to_owned)
 }
 
 fn inputs(

@@ -11,8 +11,9 @@ use soapstone_store::Store;
 use tokio::sync::watch;
 
 use crate::exit::{Done, Exit, say};
-use crate::keys::{KeyArgs, size};
+use crate::keys::KeyArgs;
 use crate::remote::refused;
+use crate::shared::size;
 use crate::signals::Signals;
 
 #[derive(Args)]

@@ -13,7 +13,7 @@ use soapstone_record::{Ending, INCLUDE, Settings, Tap, new_project};
 use soapstone_source::{Documents, Limits, Location, Memory, Problems};
 
 use crate::exit::{Done, Exit, Trouble, say};
-use crate::shared::ProjectArgs;
+use crate::shared::{ProjectArgs, size};
 use crate::signals::Signals;
 
 #[derive(Args)]
@@ -36,7 +36,7 @@ pub(crate) struct Record {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
     /// Stop once the calls that are kept take this much memory
-    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = size::<usize>)]
     memory: usize,
     /// The order of the requests does not matter: fold all of one shape, and chain none
     #[arg(long)]
@@ -44,10 +44,6 @@ pub(crate) struct Record {
     /// Never call a component's `get` operation to learn its state
     #[arg(long)]
     passive: bool,
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    soapstone_source::size(text).ok_or("write a size, such as 64MiB")
 }
 
 impl Record {

@@ -1,9 +1,9 @@
 //! The WS-Security options of `call`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs};
 
 use clap::Args;
 use soapstone_source::{Document, Location};
@@ -13,6 +13,7 @@ use soapstone_wsse::{
     certificates,
 };
 
+use crate::access::secret;
 use crate::exit::Trouble;
 
 #[derive(Args)]
@@ -89,16 +90,11 @@ fn text(bytes: Vec<u8>) -> Result<String, String> {
     document.text().map(Into::into).map_err(|problem| problem.message)
 }
 
-/// A password is never an argument, which other users of the computer could see.
-fn password(file: Option<&Path>, variable: &str) -> Result<Option<String>, Trouble> {
-    let Some(file) = file else { return Ok(env::var(variable).ok()) };
-    Ok(Some(with_file(file, text)?.trim_end_matches(['\r', '\n']).to_owned()))
-}
-
 impl SecurityArgs {
     pub(crate) fn load(&self) -> Result<Security, Trouble> {
         let file = self.wss_key_password_file.as_deref();
-        let password = password(file, "SOAPSTONE_WSS_KEY_PASSWORD")?.unwrap_or_default();
+        let password =
+            secret(file, "SOAPSTONE_WSS_KEY_PASSWORD").map_err(Trouble::Usage)?.unwrap_or_default();
         let read = |path: &PathBuf| with_file(path, |bytes| certificates(&bytes, &password));
         let identity = |bytes: Vec<u8>, given: Vec<Certificate>| {
             Identity::read(&bytes, &password, self.wss_alias.as_deref(), given).map(Arc::new)
@@ -134,7 +130,8 @@ impl SecurityArgs {
     }
 
     fn token(&self, name: &str) -> Result<UsernameToken, Trouble> {
-        let password = password(self.wss_password_file.as_deref(), "SOAPSTONE_WSS_PASSWORD")?;
+        let password = secret(self.wss_password_file.as_deref(), "SOAPSTONE_WSS_PASSWORD")
+            .map_err(Trouble::Usage)?;
         let password = password.ok_or_else(|| {
             let help = "set SOAPSTONE_WSS_PASSWORD, or give --wss-password-file";
             Trouble::Usage(format!("--wss-user needs a password: {help}"))

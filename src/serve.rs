@@ -13,8 +13,9 @@ use soapstone_protocol::wire::{DEFAULT_POOL, is_pool_name};
 use soapstone_source::{Guard, Rule, endpoint};
 
 use crate::exit::{Done, Exit, Trouble};
-use crate::keys::{KeyArgs, size};
+use crate::keys::KeyArgs;
 use crate::nats::NatsArgs;
+use crate::shared::size;
 use crate::signals::Signals;
 
 /// In the order of their ports.
@@ -56,7 +57,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration, env = "SOAPSTONE_LEASE")]
     lease: Duration,
     /// Refuse larger requests
-    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size, env = "SOAPSTONE_MAX_REQUEST")]
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size::<u64>, env = "SOAPSTONE_MAX_REQUEST")]
     max_request: u64,
     /// How many tasks run at once, for each Gateway
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..), env = "SOAPSTONE_MAX_RUNNING")]

@@ -49,26 +49,32 @@ impl ContractArgs {
 }
 
 #[derive(Args)]
+pub(crate) struct BindingArgs {
+    /// Use the binding of this port
+    #[arg(long, value_name = "NAME")]
+    pub(crate) port: Option<String>,
+    /// Use this binding
+    #[arg(long, value_name = "NAME")]
+    pub(crate) binding: Option<String>,
+    /// Use this SOAP version: 1.1 or 1.2
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) soap: Option<Version>,
+}
+
+#[derive(Args)]
 pub(crate) struct OperationArgs {
     #[command(flatten)]
     pub(crate) contract: ContractArgs,
     operation: String,
-    /// Use the binding of this port
-    #[arg(long, value_name = "NAME")]
-    port: Option<String>,
-    /// Use this binding
-    #[arg(long, value_name = "NAME")]
-    binding: Option<String>,
-    /// Use this SOAP version: 1.1 or 1.2
-    #[arg(long, value_name = "VERSION")]
-    soap: Option<Version>,
+    #[command(flatten)]
+    binding: BindingArgs,
 }
 
 impl OperationArgs {
     pub(crate) fn load(&self) -> Result<(Arc<Contract>, Arc<Operation>, Messages), Trouble> {
         let contract = self.contract.load()?;
-        let selector =
-            Selector { port: self.port.clone(), binding: self.binding.clone(), version: self.soap };
+        let BindingArgs { port, binding, soap } = &self.binding;
+        let selector = Selector { port: port.clone(), binding: binding.clone(), version: *soap };
         let operation = Operation::find(
             &contract.select(&selector, &contract.place())?,
             &self.operation,
@@ -77,6 +83,20 @@ impl OperationArgs {
         let messages = operation.messages.clone()?;
         Ok((contract, operation, messages))
     }
+}
+
+/// The path itself, or for a folder the first of `names` that is in it.
+pub(crate) fn file_in(path: &Path, names: &[&str]) -> PathBuf {
+    if !path.is_dir() {
+        return path.to_owned();
+    }
+    let found = names.iter().map(|name| path.join(name)).find(|file| file.exists());
+    found.unwrap_or_else(|| path.join(names[0]))
+}
+
+/// Where what a file's commands keep goes, unless `state` says.
+pub(crate) fn state_of(file: &Path, state: Option<&Path>) -> PathBuf {
+    state.map_or_else(|| file.with_file_name(".soapstone"), Path::to_owned)
 }
 
 #[derive(Args)]
@@ -88,17 +108,12 @@ pub(crate) struct ProjectPath {
 
 impl ProjectPath {
     pub(crate) fn file(&self) -> PathBuf {
-        if !self.project.is_dir() {
-            return self.project.clone();
-        }
-        let names = ["soapstone.yaml", "soapstone.yml", soapstone_project::SUITE];
-        let files = names.map(|name| self.project.join(name));
-        files.iter().find(|file| file.exists()).unwrap_or(&files[0]).clone()
+        file_in(&self.project, &["soapstone.yaml", "soapstone.yml", soapstone_project::SUITE])
     }
 
     /// Where runs are kept, unless `state` says.
     pub(crate) fn state(&self, state: Option<&Path>) -> PathBuf {
-        state.map_or_else(|| self.file().with_file_name(".soapstone"), Path::to_owned)
+        state_of(&self.file(), state)
     }
 
     pub(crate) fn store(&self, state: Option<&Path>) -> Result<Store, Trouble> {
@@ -130,6 +145,11 @@ pub(crate) struct ProjectArgs {
 pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+pub(crate) fn size<T: TryFrom<usize>>(text: &str) -> Result<T, String> {
+    let size = soapstone_source::size(text).and_then(|size| size.try_into().ok());
+    size.ok_or_else(|| "write a number above 0, such as 500 or 64MiB".into())
 }
 
 pub(crate) fn process_variables() -> BTreeMap<String, String> {
