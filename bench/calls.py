@@ -1,12 +1,14 @@
-"""Times `soapstone run` beside Hurl, against nginx on loopback. Linux only.
+"""Times `soapstone run` beside Hurl and k6, against nginx on loopback. Linux only.
 
-    calls.py [--soapstone PATH] [--hurl PATH] [--passes N] [--only TEXT]
+    calls.py [--soapstone PATH] [--hurl PATH] [--k6 PATH] [--passes N] [--only TEXT]
 
 Each tool makes its calls in sequence on one connection, and checks three values in each answer.
-The tools take turns, and each figure is the median of the passes. See docs/performance.md.
+The tools take turns, and each figure is the median of the passes. A ratio is Soapstone's CPU time
+to that of the better peer. See docs/performance.md.
 """
 
 import argparse
+import json
 import os
 import shutil
 import socket
@@ -26,6 +28,11 @@ ENVELOPE = (
     '<soap:Envelope xmlns:soap="http://schemas.xmlsoap.org/soap/envelope/">'
     "<soap:Body>{}</soap:Body></soap:Envelope>"
 )
+REQUEST = ENVELOPE.format(
+    '<statement xmlns="urn:example:statement"><account>%08d</account></statement>'
+)
+HEADERS = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '"statement"'}
+TOOLS = ("Soapstone", "Hurl", "k6")
 
 
 @dataclass(frozen=True)
@@ -35,14 +42,17 @@ class Case:
     calls: int
     validate: bool = True
     repeats: int = 1
+    # Each run is the project's first, as in a new checkout.
+    is_first: bool = False
 
 
 CASES = [
-    Case("a call, 1 KB", 1_000, 20_000),
-    Case("a call, 10 KB", 10_000, 3_000),
-    Case("a call, 100 KB", 100_000, 500),
-    Case("a call, 100 KB, not validated", 100_000, 500, validate=False),
-    Case("one test from a cold start", 1_000, 1, repeats=10),
+    Case("a call, 1 KB", 1_000, 10_000),
+    Case("a call, 10 KB", 10_000, 2_000),
+    Case("a call, 100 KB", 100_000, 400),
+    Case("a call, 100 KB, not validated", 100_000, 400, validate=False),
+    Case("one test from a cold start", 1_000, 1, repeats=8),
+    Case("one test from a cold start, in a new checkout", 1_000, 1, repeats=8, is_first=True),
     Case("a 50 MB response", 50_000_000, 1),
 ]
 
@@ -72,27 +82,39 @@ def write_answer(path: Path, size: int) -> None:
         out.write(end)
 
 
-@contextmanager
-def nginx(folder: Path) -> Iterator[int]:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def nginx_with(folder: Path, server: str, around: str = "") -> Iterator[tuple[int, int]]:
+    """Starts one worker with these settings of its server. Gives its port and its process."""
+    port = free_port()
     temporary = "".join(
         f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ {temporary}"
-        "access_log off; keepalive_requests 10000000; default_type text/xml; open_file_cache max=9;"
-        f"server {{ listen 127.0.0.1:{port}; root {folder}; error_page 405 =200 $uri; }} }}"
+    (folder / f"{port}.conf").write_text(
+        f"daemon off; master_process off; pid {port}.pid; events {{}} http {{ {temporary} {around}"
+        "access_log off; keepalive_requests 100000000; default_type text/xml;"
+        f"server {{ listen 127.0.0.1:{port}; {server} }} }}"
     )
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    with subprocess.Popen(
-        [program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
-    ) as server:
+    command = [program, "-p", str(folder), "-c", f"{port}.conf", "-e", "stderr"]
+    with subprocess.Popen(command) as process:
         try:
             time.sleep(0.5)
-            yield port
+            yield port, process.pid
         finally:
-            server.terminate()
+            process.terminate()
+
+
+@contextmanager
+def nginx(folder: Path) -> Iterator[int]:
+    """Answers each request with the file that it names."""
+    files = f"root {folder}; open_file_cache max=9; error_page 405 =200 $uri;"
+    with nginx_with(folder, files) as (port, _):
+        yield port
 
 
 def soapstone_project(folder: Path, case: Case, url: str, balance: str) -> list[str]:
@@ -115,21 +137,55 @@ scenarios:
     return ["run", str(folder)]
 
 
+def expected(balance: str) -> dict[str, str]:
+    return {"owner": "Test Owner", "currency": "EUR", "balance": balance}
+
+
 def hurl_file(folder: Path, case: Case, url: str, balance: str) -> list[str]:
-    request = ENVELOPE.format(
-        '<statement xmlns="urn:example:statement"><account>00000001</account></statement>'
-    )
-    checks = {"owner": "Test Owner", "currency": "EUR", "balance": balance}
     # Paths from the root are Hurl's fastest. `//` would search the whole answer.
     asserts = "".join(
         f'xpath "string(/*/*/*/*[local-name()=\'{name}\'])" == "{value}"\n'
-        for name, value in checks.items()
+        for name, value in expected(balance).items()
     )
     (folder / "calls.hurl").write_text(
         f'POST {url}\nContent-Type: text/xml; charset=utf-8\nSOAPAction: "statement"\n'
-        f"[Options]\nrepeat: {case.calls}\n```\n{request}\n```\nHTTP 200\n[Asserts]\n{asserts}"
+        f"[Options]\nrepeat: {case.calls}\n```\n{REQUEST % 1}\n```\n"
+        f"HTTP 200\n[Asserts]\n{asserts}"
     )
     return ["--no-output", str(folder / "calls.hurl")]
+
+
+def k6_script(
+    folder: Path, case: Case, url: str, balance: str, users: int = 1, parses: bool = True
+) -> list[str]:
+    """Unless it `parses` the answer it only searches its text, which is a weaker check."""
+    start, end = REQUEST.split("%08d")
+    options = {"vus": users, "iterations": case.calls, "thresholds": {"checks": ["rate==1"]}}
+    subject, check = (
+        ("answer.html()", "(page) => page.find(name).text() === value")
+        if parses
+        else ("answer.body", "(text) => text.includes(element)")
+    )
+    (folder / "calls.js").write_text(f"""\
+import http from "k6/http";
+import {{ check }} from "k6";
+export const options = {json.dumps(options)};
+const headers = {json.dumps(HEADERS)};
+const accounts = Array.from({{ length: 1000 }}, (_, n) => String(n).padStart(8, "0"));
+const checks = {{}};
+for (const [name, value] of Object.entries({json.dumps(expected(balance))})) {{
+  const element = `<${{name}}>${{value}}</${{name}}>`;
+  checks[name] = {check};
+}}
+export default function () {{
+  const request = {json.dumps(start)} + accounts[__ITER % 1000] + {json.dumps(end)};
+  const answer = http.post({json.dumps(url)}, request, {{ headers }});
+  check({subject}, checks);
+}}
+""")
+    # Unless told otherwise, it reports its use and serves an API of its own on a fixed port.
+    own = ["--no-usage-report", "--address", "127.0.0.1:0"]
+    return ["run", "--quiet", *own, str(folder / "calls.js")]
 
 
 def measure(command: list[str], should_pass: bool) -> Cost:
@@ -148,14 +204,15 @@ def measure(command: list[str], should_pass: bool) -> Cost:
 def compare(case: Case, folder: Path, port: int, programs: list[str], passes: int) -> list[Cost]:
     write_answer(folder / f"{case.size}.xml", case.size)
     url = f"http://127.0.0.1:{port}/{case.size}.xml"
-    tools = list(zip(programs, (soapstone_project, hurl_file), strict=True))
+    tools = list(zip(programs, (soapstone_project, hurl_file, k6_script), strict=True))
     for program, write in tools:
         measure([program, *write(folder, Case("", case.size, 1), url, "9.99")], should_pass=False)
     commands = [[program, *write(folder, case, url, BALANCE)] for program, write in tools]
-    rounds = [
-        [measure(command, should_pass=True) for command in commands]
-        for _ in range(passes * case.repeats)
-    ]
+    rounds = []
+    for _ in range(passes * case.repeats):
+        if case.is_first:
+            shutil.rmtree(folder / ".soapstone")
+        rounds.append([measure(command, should_pass=True) for command in commands])
     return [
         Cost(
             statistics.median(cost.cpu for cost in costs) / case.calls,
@@ -174,25 +231,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--soapstone", default=str(HERE.parent / "target/release/soapstone"))
     parser.add_argument("--hurl", default="hurl")
-    parser.add_argument("--passes", type=int, default=5)
+    parser.add_argument("--k6", default="k6")
+    parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--only", default="", help="run the cases with this in their name")
     arguments = parser.parse_args()
-    print(
-        "| Work | CPU: Soapstone | Hurl | Ratio | Wall: Soapstone | Hurl | MiB: Soapstone | Hurl |"
-    )
-    print("| --- |" + " ---: |" * 7)
+    programs = [arguments.soapstone, arguments.hurl, arguments.k6]
+    names = " | ".join(TOOLS)
+    print(f"| Work | CPU: {names} | Ratio | Wall: {names} | MiB: {names} |")
+    print("| --- |" + " ---: |" * 10)
     with tempfile.TemporaryDirectory() as name, nginx(Path(name)) as port:
         for case in (case for case in CASES if arguments.only in case.name):
-            ours, theirs = compare(
-                case, Path(name), port, [arguments.soapstone, arguments.hurl], arguments.passes
-            )
-            cells = [case.name, shown(ours.cpu), shown(theirs.cpu), f"{ours.cpu / theirs.cpu:.2f}"]
-            cells += [
-                shown(ours.wall),
-                shown(theirs.wall),
-                f"{ours.mebibytes:.0f}",
-                f"{theirs.mebibytes:.0f}",
-            ]
+            ours, *peers = costs = compare(case, Path(name), port, programs, arguments.passes)
+            cells = [case.name, *(shown(cost.cpu) for cost in costs)]
+            cells += [f"{ours.cpu / min(peer.cpu for peer in peers):.2f}"]
+            cells += [shown(cost.wall) for cost in costs]
+            cells += [f"{cost.mebibytes:.0f}" for cost in costs]
             print(f"| {' | '.join(cells)} |", flush=True)
 
 

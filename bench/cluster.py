@@ -24,9 +24,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from calls import BALANCE, ENVELOPE, HERE
+from calls import BALANCE, ENVELOPE, HERE, free_port
 
-from services import SERVICES, cpu, free_port, peak_mebibytes
+from services import SERVICES, cpu, peak_mebibytes
 
 AT_ONCE = 16
 SLOW = 0.06

@@ -8,19 +8,18 @@ check. The tools take turns, and each figure is the median of the passes. See do
 """
 
 import argparse
-import json
-import os
 import statistics
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from calls import (
     BALANCE,
-    ENVELOPE,
     HERE,
     Case,
+    k6_script,
     measure,
     nginx,
     shown,
@@ -49,39 +48,10 @@ class Bench:
         load = ["--users", str(self.users), "--samples", str(requests)]
         return [self.programs.soapstone, "load", str(self.folder), *load]
 
-    def k6_parsing(self, requests: int, balance: str) -> list[str]:
-        check = "(page) => page.find(name).text() === value"
-        return self.k6(requests, balance, "answer.html()", check)
-
-    def k6_searching(self, requests: int, balance: str) -> list[str]:
-        return self.k6(requests, balance, "answer.body", "(text) => text.includes(element)")
-
-    def k6(self, requests: int, balance: str, subject: str, check: str) -> list[str]:
-        start, end = ENVELOPE.format(
-            '<statement xmlns="urn:example:statement"><account>|</account></statement>'
-        ).split("|")
-        options = {"vus": self.users, "iterations": requests, "thresholds": {"checks": ["rate==1"]}}
-        expected = {"owner": "Test Owner", "currency": "EUR", "balance": balance}
-        script = self.folder / "load.js"
-        script.write_text(f"""\
-import http from "k6/http";
-import {{ check }} from "k6";
-export const options = {json.dumps(options)};
-const headers = {{ "Content-Type": "text/xml; charset=utf-8", SOAPAction: '"statement"' }};
-const accounts = Array.from({{ length: {ROWS} }}, (_, n) => String(n).padStart(8, "0"));
-const checks = {{}};
-for (const [name, value] of Object.entries({json.dumps(expected)})) {{
-  const element = `<${{name}}>${{value}}</${{name}}>`;
-  checks[name] = {check};
-}}
-export default function () {{
-  const request = {json.dumps(start)} + accounts[__ITER % {ROWS}] + {json.dumps(end)};
-  const answer = http.post({json.dumps(self.url)}, request, {{ headers }});
-  check({subject}, checks);
-}}
-""")
-        # Unless told otherwise, it serves an API of its own on a fixed port.
-        return [self.programs.k6, "run", "--quiet", "--address", "127.0.0.1:0", str(script)]
+    def k6(self, requests: int, balance: str, parses: bool = True) -> list[str]:
+        case = Case("", SIZE, requests)
+        script = k6_script(self.folder, case, self.url, balance, self.users, parses)
+        return [self.programs.k6, *script]
 
 
 def cpu(tools: dict[str, Tool], requests: int, passes: int) -> None:
@@ -115,14 +85,13 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="make this share of the requests")
     parser.add_argument("--only", choices=["cpu", "memory"])
     arguments = parser.parse_args()
-    os.environ["K6_NO_USAGE_REPORT"] = "true"
     with tempfile.TemporaryDirectory() as name, nginx(Path(name)) as port:
         write_answer(Path(name) / "answer.xml", SIZE)
         bench = Bench(Path(name), f"http://127.0.0.1:{port}/answer.xml", arguments.users, arguments)
         tools: dict[str, Tool] = {
             "Soapstone": bench.soapstone,
-            "k6, parsing": bench.k6_parsing,
-            "k6, searching the text": bench.k6_searching,
+            "k6, parsing": bench.k6,
+            "k6, searching the text": partial(bench.k6, parses=False),
         }
         for tool in tools.values():
             measure(tool(arguments.users, "9.99"), should_pass=False)

@@ -11,11 +11,9 @@ import argparse
 import os
 import re
 import shutil
-import socket
 import statistics
 import subprocess
 import tempfile
-import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -23,12 +21,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from calls import BALANCE, ENVELOPE, HERE, write_answer
-
-REQUEST = ENVELOPE.format(
-    '<statement xmlns="urn:example:statement"><account>%08d</account></statement>'
-)
-HEADERS = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '"statement"'}
+from calls import BALANCE, HEADERS, HERE, REQUEST, nginx_with, write_answer
 
 
 @dataclass
@@ -59,26 +52,11 @@ class Server:
 @contextmanager
 def nginx(folder: Path) -> Iterator[Server]:
     """It holds the answer in memory, which is its fastest."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     answer = (folder / "answer.xml").read_text()
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(
-        "daemon off; master_process off; pid nginx.pid; events {} http {"
-        + "".join(f"{kind}_temp_path tmp;" for kind in kinds)
-        + "access_log off; keepalive_requests 100000000; default_type text/xml;"
-        f"server {{ listen 127.0.0.1:{port}; return 200 '{answer}'; }} }}"
-    )
-    program = shutil.which("nginx") or "/usr/sbin/nginx"
-    command = [program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as process:
-        try:
-            time.sleep(0.5)
-            server = Server("nginx", f"http://127.0.0.1:{port}/", process.pid, 1)
-            assert server.ask(0) == answer
-            yield server
-        finally:
-            process.terminate()
+    with nginx_with(folder, f"return 200 '{answer}';") as (port, process):
+        server = Server("nginx", f"http://127.0.0.1:{port}/", process, 1)
+        assert server.ask(0) == answer
+        yield server
 
 
 @contextmanager
@@ -105,7 +83,7 @@ def mock(soapstone: str, folder: Path, stubs: int) -> Iterator[Server]:
             process.terminate()
 
 
-def load(server: Server, folder: Path, seconds: int) -> float:
+def load(server: Server, folder: Path, seconds: int, connections: int = 16) -> float:
     """Gives the microseconds of CPU time that a request took."""
     headers = ", ".join(f"['{name}'] = '{value}'" for name, value in HEADERS.items())
     (folder / "load.lua").write_text(f"""\
@@ -121,7 +99,8 @@ function request()
 end
 """)
     before = server.cpu()
-    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", str(folder / "load.lua"), server.url]
+    script = ["-s", str(folder / "load.lua")]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", *script, server.url]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     requests = re.search(r"(\d+) requests in", said)
     assert requests and "Non-2xx" not in said and "Socket errors" not in said, said

@@ -23,9 +23,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from calls import BALANCE, HERE, Case, measure, soapstone_project, write_answer
-
-from services import free_port
+from calls import BALANCE, HERE, Case, free_port, measure, soapstone_project, write_answer
 
 EXECUTORS = 4
 WANTED = 3.5

@@ -8,7 +8,6 @@ all five services together. See docs/performance.md.
 
 import argparse
 import os
-import socket
 import statistics
 import subprocess
 import tempfile
@@ -17,17 +16,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from calls import BALANCE, HERE, Case, measure, nginx, soapstone_project, write_answer
+from calls import BALANCE, HERE, Case, free_port, measure, nginx, soapstone_project, write_answer
 
 SERVICES = ["gateway", "runner", "scheduler", "executor", "reporter"]
 LONG = Case("one session", 1_000, 10_000)
 SHORT = Case("50 sessions at once", 1_000, 200)
 SESSIONS = 50
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager
