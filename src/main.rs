@@ -6,6 +6,7 @@ mod backup;
 mod blocks;
 mod call;
 mod check;
+mod completions;
 mod demo;
 mod derive;
 mod describe;
@@ -25,6 +26,7 @@ mod init;
 mod keys;
 mod load;
 mod lsp;
+mod manual;
 mod matrix;
 mod matrix_plan;
 mod matrix_report;
@@ -54,7 +56,7 @@ mod written;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use exit::{Done, Exit, Trouble};
 
@@ -125,6 +127,10 @@ enum Command {
     Restore(backup::Backup),
     /// Ask a service whether it is up: exit 0 if so, and 1 if not
     Health(health::Health),
+    /// Print the script that completes commands, options and paths in a shell
+    Completions(completions::Completions),
+    /// Print a manual page, or write them all
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -158,6 +164,8 @@ impl Command {
             Self::Keys(keys) => keys.execute(),
             Self::Backup(backup) => on_runtime(backup.execute(false)),
             Self::Restore(backup) => on_runtime(backup.execute(true)),
+            Self::Completions(completions) => completions.execute(Self::command()),
+            Self::Manual(manual) => manual.execute(Self::command()),
             Self::Health(health) => on_runtime(health.execute()),
         }
     }
@@ -175,8 +183,8 @@ fn on_runtime(command: impl Future<Output = Done>) -> Done {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    let thread = std::thread::Builder::new().stack_size(STACK).spawn(|| command.execute());
+    // Even reading the command line is left to it, since Windows gives this thread only 1 MiB.
+    let thread = std::thread::Builder::new().stack_size(STACK).spawn(|| Command::parse().execute());
     let done = thread
         .map_err(Trouble::from)
         .and_then(|thread| thread.join().unwrap_or(Ok(Exit::Undecided)));

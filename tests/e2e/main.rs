@@ -15,6 +15,7 @@ mod generating;
 mod hooks;
 mod hub;
 mod importing;
+mod installing;
 mod language;
 mod late;
 mod layers;
