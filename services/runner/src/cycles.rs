@@ -70,6 +70,13 @@ fn lost(cause: &str) -> ServiceError {
     Trouble::Uninitialised.because(format!("the Executor {cause}"))
 }
 
+/// How many samples the next batch should have, after one of `judged` that `took` so long to run,
+/// and so long `asking` for.
+fn fitting(judged: usize, took: Duration, asking: Duration) -> usize {
+    let aim = BATCH.max(EXCHANGES * asking);
+    ((judged as f64 * aim.div_duration_f64(took)) as usize).min(2 * judged)
+}
+
 impl<'c, 's, S: Scheduler, E: Lanes> Cycles<'c, 's, S, E> {
     pub(crate) fn new(
         scheduler: &'c S,
@@ -206,14 +213,11 @@ impl<'c, 's, S: Scheduler, E: Lanes> Cycles<'c, 's, S, E> {
         }
         let mut asked = Instant::now();
         while let Some(batch) = self.plan(lane, size).await? {
-            let (started, aim) = (Instant::now(), BATCH.max(EXCHANGES * asked.elapsed()));
+            let (asking, started) = (asked.elapsed(), Instant::now());
             let (judged, has_failed) = self.execute(lane, batch, false).await?;
             asked = Instant::now();
-            let fitting = judged as f64 * aim.as_secs_f64() / started.elapsed().as_secs_f64();
-            size = (fitting as usize)
-                .min(if has_failed { 0 } else { 2 * judged })
-                .min(most)
-                .max(least);
+            let fitting = if has_failed { 0 } else { fitting(judged, started.elapsed(), asking) };
+            size = fitting.min(most).max(least);
             // A chain is finished where it began, for as long as that Executor goes on with it.
             let is_bound = judged > 0 && self.board.borrow().lanes[lane].chain.is_some();
             if self.lanes.footing(lane) == Footing::Leaving && !is_bound {
@@ -371,5 +375,36 @@ impl<'c, 's, S: Scheduler, E: Lanes> Cycles<'c, 's, S, E> {
             verdicts = Recalled::of(&self.store.run(session.task.session))?.verdicts;
         }
         Err(ServiceError::of("the Scheduler keeps losing the session"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sizes of a lane's batches, where each of its two exchanges first waits for so long.
+    fn sizes(sample: Duration, wait: Duration) -> Vec<usize> {
+        let next = |&size: &usize| Some(fitting(size, wait + sample * size as u32, wait).max(1));
+        std::iter::successors(Some(1), next).take(12).collect()
+    }
+
+    #[test]
+    fn batches_double_up_to_their_time_and_slow_samples_go_alone() {
+        let [quick, slow] = [3, 80].map(|it| sizes(Duration::from_millis(it), Duration::ZERO));
+        assert_eq!(quick[..7], [1, 2, 4, 8, 16, 16, 16]);
+        assert_eq!(slow, [1; 12]);
+        assert_eq!(fitting(100, Duration::from_millis(200), Duration::ZERO), 25);
+        assert_eq!([0, 3].map(|judged| fitting(judged, Duration::ZERO, Duration::ZERO)), [0, 6]);
+    }
+
+    #[test]
+    fn waiting_for_busy_services_does_not_shrink_the_batches() {
+        let sample = Duration::from_millis(3);
+        let idle = sizes(sample, Duration::ZERO)[11];
+        for wait in [20, 60, 200].map(Duration::from_millis) {
+            let busy = sizes(sample, wait);
+            assert!(busy.is_sorted() && busy[11] >= idle, "{wait:?}: {busy:?}");
+            assert!(sample * busy[11] as u32 >= 4 * wait, "{wait:?}: {busy:?}");
+        }
     }
 }
