@@ -241,6 +241,7 @@ fn a_tenant_with_a_long_queue_does_not_keep_the_others_waiting() {
     assert_eq!(shop.calls().replace("ask ", ""), "a1, b1, c1, a2, b2, a3, a4");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_task_is_given_up_when_its_runner_keeps_crashing_but_not_when_it_is_stopped() {
     let (lab, _) = Lab::of(|_| total(1));

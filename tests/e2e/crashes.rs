@@ -172,6 +172,7 @@ fn the_batch_in_flight_is_inconclusive_and_its_state_is_reset() {
     assert_eq!(shop.calls(), "reset, ask a, reset, ask b, reset, ask c, reset");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_clean_stop_loses_no_sample() {
     let (lab, shop, released) = held();

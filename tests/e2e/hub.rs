@@ -1,7 +1,9 @@
 //! A real hub with keys, and its teams' agents, each in a process of its own.
 
+#[cfg(unix)]
 mod bank;
 mod environments;
+#[cfg(unix)]
 mod keeping;
 mod refusals;
 mod watching;
@@ -167,6 +169,7 @@ fn results_and_notices_outlast_a_kill_and_a_webhook_that_is_down() {
     assert!(!teams.lab.read("services.log").contains("secret"));
 }
 
+#[cfg(unix)]
 #[test]
 fn an_agent_keeps_its_work_across_a_restart_of_the_hub_and_gives_it_back_when_it_stops() {
     let mut teams = Teams::started(&["a"], &[]);
@@ -189,6 +192,7 @@ fn an_agent_keeps_its_work_across_a_restart_of_the_hub_and_gives_it_back_when_it
     teams.run("a", "can-i-deploy lib 2").exits(3);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hung_test_is_stopped_with_its_children_and_anyone_may_test_again() {
     let teams = Teams::started(&["a", "b"], &[]);
@@ -211,6 +215,7 @@ fn a_hung_test_is_stopped_with_its_children_and_anyone_may_test_again() {
     assert_eq!(teams.lab.read("a/beats"), beats);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_deployment_is_judged_against_what_runs_there() {
     let teams = Teams::started(&["a", "b"], &[]);

@@ -368,6 +368,7 @@ fn each_attempt_of_a_poll_is_a_request_and_none_is_an_error() {
     assert!(number(&done.json["samples"]["time"]["min"]) >= 0.04);
 }
 
+#[cfg(unix)]
 #[test]
 fn an_interrupted_test_tears_down_and_still_reports() {
     let (mut lab, asked) = (Lab::new(), AtomicUsize::new(0));

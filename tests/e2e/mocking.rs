@@ -82,6 +82,7 @@ fn in_soap_12(message: Message) -> Message {
     Message::new(text).with("content-type", "application/soap+xml")
 }
 
+#[cfg(unix)]
 #[test]
 fn a_contract_alone_gets_valid_answers_in_each_binding() {
     let lab = Lab::new();

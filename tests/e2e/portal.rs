@@ -318,6 +318,7 @@ fn a_wrong_project_or_request_starts_nothing() {
     assert_eq!(server.api("", "listTestTasks", json!({})).1["task"], json!([]));
 }
 
+#[cfg(unix)]
 #[test]
 fn tasks_are_seen_while_they_wait_and_can_be_run_again_after_a_restart() {
     let (lab, shop, released) = held();

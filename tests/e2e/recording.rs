@@ -1,4 +1,6 @@
 //! `record`: traffic in, scenarios out, and their replay.
+// The recorder is stopped with a signal.
+#![cfg(unix)]
 
 use std::io::{BufRead, BufReader};
 use std::process::Child;

@@ -63,6 +63,7 @@ fn a_run_on_a_server_looks_like_a_local_one() {
     assert_eq!(server.run(&lab, &[]).exits(2).err, lab.run().err);
 }
 
+#[cfg(unix)]
 #[test]
 fn separate_services_start_in_any_order_and_run_the_bank_like_one_process() {
     let (lab, mut set) = (Lab::new(), apart(&[]));
@@ -231,6 +232,7 @@ fn a_full_queue_says_so_and_tasks_can_be_aborted_in_it_and_after_it() {
     assert_eq!(shop.calls(), "reset, ask a, reset");
 }
 
+#[cfg(unix)]
 #[test]
 fn ctrl_c_aborts_the_task_and_a_task_that_is_invoked_twice_runs_once() {
     let (lab, shop, released) = held();
@@ -272,6 +274,7 @@ fn sessions_that_need_the_same_wire_take_turns() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn secrets_reach_the_service_and_no_store() {
     let (mut lab, shop) = Lab::of(|request| total(request.field("password")));
@@ -327,6 +330,7 @@ fn old_tasks_expire_and_their_usage_stays() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_task_ends_when_a_service_stays_away_and_a_client_does_not_wait_for_no_server() {
     let (lab, _) = Lab::of(|_| total(1));

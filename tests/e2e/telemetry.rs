@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::support::services::apart;
 use crate::support::{Lab, Message, Server, ask, items, relay, send};
 
+#[cfg(unix)]
 #[test]
 fn a_task_is_one_trace_and_its_samples_are_counted() {
     let mut lab = Lab::new();

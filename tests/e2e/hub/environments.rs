@@ -86,6 +86,7 @@ fn damage_is_refused_by_name_and_a_quota_holds_until_room_is_made() {
     teams.does("b", &format!("restore {second} two"));
 }
 
+#[cfg(unix)]
 #[test]
 fn an_agent_restores_what_another_team_built_unless_it_names_that_teams_paths() {
     let teams = Teams::started(&["a", "b"], &[]);

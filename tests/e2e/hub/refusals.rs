@@ -107,6 +107,7 @@ notify: {format: xml}
         .says("yaml:2: error: `app` needs `lib`, which has no commands");
 }
 
+#[cfg(unix)]
 #[test]
 fn the_hub_is_one_of_the_services_in_one_process_and_without_keys_goes_by_the_file() {
     let lab = Lab::new();

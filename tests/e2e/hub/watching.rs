@@ -116,6 +116,7 @@ fn the_hub_reads_only_what_its_operator_allows() {
     assert!(other.requests().is_empty());
 }
 
+#[cfg(unix)]
 #[test]
 fn an_agent_sends_a_tags_diff_and_runs_only_the_samples_whose_lines_it_touches() {
     let teams = Teams::started(&["a"], &[]);

@@ -81,7 +81,11 @@ pub(crate) struct Lab {
 
 impl Lab {
     pub(crate) fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let above = std::env::temp_dir();
+        // On macOS it is behind a link, and the executable would name it otherwise than a test.
+        #[cfg(target_os = "macos")]
+        let above = above.canonicalize().unwrap();
+        let folder = tempfile::tempdir_in(above).unwrap();
         let lab = Self {
             nats: OnceLock::new(),
             folder,
