@@ -142,7 +142,9 @@ def running(*words: str) -> Iterator[int]:
 class Set:
     """NATS and the services, until `stack` closes."""
 
-    def __init__(self, stack: ExitStack, soapstone: str, folder: Path, nodes: int) -> None:
+    def __init__(
+        self, stack: ExitStack, soapstone: str, folder: Path, nodes: int, *more: str
+    ) -> None:
         program = shutil.which("nats-server") or "/usr/sbin/nats-server"
         clients, routes, self.monitors = ([free_port() for _ in range(nodes)] for _ in range(3))
         self.pids: dict[str, list[int]] = {"nats": []}
@@ -157,7 +159,7 @@ class Set:
         nats = ",".join(f"nats://127.0.0.1:{port}" for port in clients)
         for name in reversed(SERVICES):
             address = f"127.0.0.1:{free_port()}"
-            words = [soapstone, "serve", name, f"--listen={address}", f"--nats={nats}"]
+            words = [soapstone, "serve", name, f"--listen={address}", f"--nats={nats}", *more]
             self.pids[name] = [stack.enter_context(running(*words, f"--state={folder}"))]
             self.url = f"http://{address}"
             wait_until_ready(self.url)

@@ -25,10 +25,11 @@ SESSIONS = 50
 
 
 @contextmanager
-def services(soapstone: str, state: Path) -> Iterator[tuple[str, list[int]]]:
+def services(soapstone: str, state: Path, *words: str) -> Iterator[tuple[str, list[int]]]:
     """Gives the Gateway's address and the ids of the processes."""
     addresses = {name: f"127.0.0.1:{free_port()}" for name in SERVICES}
-    shared = [f"--{name}=http://{addresses[name]}" for name in SERVICES[1:]] + [f"--state={state}"]
+    shared = [f"--{name}=http://{addresses[name]}" for name in SERVICES[1:]]
+    shared += [f"--state={state}", *words]
     processes = [
         subprocess.Popen(
             [soapstone, "serve", name, "--listen", address, *shared], stderr=subprocess.DEVNULL
