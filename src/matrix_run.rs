@@ -226,6 +226,7 @@ impl DoorArgs {
             keep: Duration::from_secs(3600),
             patience: self.lease,
             max_request: 64 << 20,
+            client_pause: Duration::from_secs(30),
         };
         Host::new(settings).map(Some).map_err(Trouble::Usage)
     }

@@ -59,6 +59,9 @@ pub(crate) struct Serve {
     /// Refuse larger requests
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size::<u64>, env = "SOAPSTONE_MAX_REQUEST")]
     max_request: u64,
+    /// Refuse a client that pauses for so long in sending a request, or in reading its answer
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, env = "SOAPSTONE_CLIENT_PAUSE")]
+    client_pause: Duration,
     /// How many tasks run at once, for each Gateway
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..), env = "SOAPSTONE_MAX_RUNNING")]
     max_running: u16,
@@ -182,6 +185,7 @@ impl Serve {
                 _ => self.nats.open(Some(self.keep), self.lease).await?,
             },
             max_request: self.max_request.try_into().unwrap_or(usize::MAX),
+            client_pause: self.client_pause,
         })
         .map_err(Trouble::Usage)?;
         if host.settings.nats.is_some() && !host.has_url() && self.service != Some(Kind::Gateway) {

@@ -6,14 +6,15 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_tls::accept::rustls_0_23::TlsStream;
 use actix_web::dev::ServerHandle;
-use actix_web::http::{KeepAlive, StatusCode};
-use actix_web::rt::net::TcpStream as Accepted;
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
 use http::header::{COOKIE, HOST};
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method};
 use soapstone_arbiter::Packet;
+pub use soapstone_listener::Terms;
+use soapstone_listener::{Unread, socket};
 use soapstone_project::Project;
 use soapstone_protocol::{Cause, Finding};
 use soapstone_soap::{Version, write_fault};
@@ -72,7 +73,6 @@ pub struct Door {
 
 struct Shared {
     doors: Vec<(SocketAddr, usize, Arc<Access>)>,
-    limit: usize,
     take: Box<dyn Fn(Inbound) + Send + Sync>,
 }
 
@@ -98,49 +98,37 @@ pub fn listen(project: &Project, inbox: mpsc::UnboundedSender<Inbound>) -> io::R
         return Ok(Wires { server: None, deaf });
     }
     // If the engine is gone, so is the sender of the reply, and the caller is told.
-    let server = serve(doors, project.limits.message, move |inbound| drop(inbox.send(inbound)))?;
+    let server = serve(doors, terms(Some(project)), move |inbound| drop(inbox.send(inbound)))?;
     Ok(Wires { server: Some(server), deaf })
+}
+
+/// What a project's callers are held to. A contract that is served alone has no project.
+pub fn terms(project: Option<&Project>) -> Terms {
+    let pause = |project: &Project| project.timeout.max(Duration::from_secs(1)).saturating_mul(3);
+    Terms {
+        limit: project.map(|project| project.limits).unwrap_or_default().message,
+        pause: project.map_or(Terms::USUAL_PAUSE, pause),
+        // Closing an idle connection could race with a caller's next request, and get it accused.
+        keeps_idle: true,
+    }
 }
 
 /// `take` gets each request on the server's one thread, and must not hold that up.
 pub fn serve(
     doors: Vec<Door>,
-    limit: usize,
+    terms: Terms,
     take: impl Fn(Inbound) + Send + Sync + 'static,
 ) -> io::Result<ServerHandle> {
-    let known = |door: &Door| Ok((door.listener.local_addr()?, door.wire, door.access.clone()));
-    let shared = web::Data::new(Shared {
-        doors: doors.iter().map(known).collect::<io::Result<_>>()?,
-        limit,
-        take: Box::new(take),
-    });
-    let server = HttpServer::new(move || {
-        App::new().app_data(shared.clone()).default_service(web::to(handle))
+    let (mut known, mut listeners) = (Vec::new(), Vec::new());
+    for Door { wire, listener, tls, access } in doors {
+        known.push((listener.local_addr()?, wire, access));
+        listeners
+            .push((listener, tls.map(|tls| soapstone_transport::listening(&tls)).transpose()?));
+    }
+    let shared = Arc::new(Shared { doors: known, take: Box::new(take) });
+    soapstone_listener::start(listeners, terms, move |request, body| {
+        handle(request, body, shared.clone())
     })
-    .workers(1)
-    .disable_signals()
-    .tcp_nodelay(true)
-    // Closing an idle connection could race with a caller's next request, and get it accused.
-    .keep_alive(KeepAlive::Os)
-    .client_request_timeout(Duration::ZERO)
-    // A caller that has only just started may be slow to load its keys.
-    .tls_handshake_timeout(Duration::from_secs(60))
-    .on_connect(|connection, data| {
-        let secured = || Some(connection.downcast_ref::<TlsStream<Accepted>>()?.get_ref().0);
-        let stream = connection.downcast_ref::<Accepted>().or_else(secured);
-        if let Some(Ok(socket)) = stream.map(|stream| socket2::SockRef::from(stream).try_clone()) {
-            data.insert(TcpStream::from(socket));
-        }
-    });
-    let server =
-        doors.into_iter().try_fold(server, |server, Door { listener, tls, .. }| match tls {
-            Some(tls) => server.listen_rustls_0_23(listener, soapstone_transport::listening(&tls)?),
-            None => server.listen(listener),
-        });
-    let server = server?.run();
-    let handle = server.handle();
-    tokio::spawn(server);
-    Ok(handle)
 }
 
 /// Ends when a caller that has waited closes its connection. One that closes its own side at once
@@ -172,36 +160,33 @@ fn as_http_1(request: &HttpRequest, headers: &mut HeaderMap) {
 
 async fn handle(
     request: HttpRequest,
-    payload: web::Payload,
-    shared: web::Data<Shared>,
+    body: Result<Bytes, Unread>,
+    shared: Arc<Shared>,
 ) -> HttpResponse {
     let local = request.app_config().local_addr();
     let (_, wire, access) =
         shared.doors.iter().find(|(address, ..)| *address == local).unwrap_or(&shared.doors[0]);
-    let headers = request.headers().iter().filter_map(|(name, value)| {
-        Some((
-            HeaderName::from_bytes(name.as_ref()).ok()?,
-            HeaderValue::from_bytes(value.as_bytes()).ok()?,
-        ))
-    });
-    let mut packet = Packet { headers: headers.collect(), ..Packet::default() };
+    let mut packet = Packet { headers: soapstone_listener::headers(&request), ..Packet::default() };
     if request.version() == actix_web::http::Version::HTTP_2 {
         as_http_1(&request, &mut packet.headers);
     }
-    let promised = packet.header("content-length").and_then(|length| length.parse::<usize>().ok());
-    let read = match promised.is_some_and(|length| length > shared.limit) {
-        true => None,
-        false => payload.to_bytes_limited(shared.limit).await.ok(),
-    };
-    let unread = match read {
-        Some(Ok(body)) => {
+    let unread = match body {
+        Ok(body) => {
             packet.body = body;
             None
         }
-        Some(Err(error)) => Some(
-            Cause::BrokenMessage.because(format!("sent a request that was cut short: {error}")),
+        Err(Unread::Broken(cause)) => Some(
+            Cause::BrokenMessage.because(format!("sent a request that was cut short: {cause}")),
         ),
-        None => Some(Finding::too_large(shared.limit)),
+        Err(Unread::TooLarge(limit)) => Some(Finding::too_large(limit)),
+        Err(crowded @ Unread::Crowded) => Some(Cause::NotJudged.because(crowded.to_string())),
+        // Its own sample has run out of time by now, and no later one may be charged with it.
+        Err(slow @ Unread::TooSlow(_)) => {
+            let fault = labelled_fault(&packet, "Client", &slow.to_string());
+            let mut response = respond(&fault, false);
+            *response.status_mut() = StatusCode::REQUEST_TIMEOUT;
+            return response;
+        }
     };
     let (packet, (reply, replied)) = (Arc::new(packet), oneshot::channel());
     let method = Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
@@ -210,20 +195,24 @@ async fn handle(
     let reply = tokio::select! {
         biased;
         reply = replied => reply.unwrap_or_else(|_| our_fault(&packet, ENDED)),
-        () = gives_up(request.conn_data()) => our_fault(&packet, "the caller has closed its connection"),
+        () = gives_up(socket(&request)) => our_fault(&packet, "the caller has closed its connection"),
     };
-    if let Some(connection) = request.conn_data::<TcpStream>().filter(|_| reply.hangs_up) {
+    if let Some(connection) = socket(&request).filter(|_| reply.hangs_up) {
         connection.shutdown(Shutdown::Both).ok();
     }
+    let is_chunked = access.is_chunked(|| came_chunked(&reply))
+        && !reply.body.is_empty()
+        && request.version() == actix_web::http::Version::HTTP_11;
+    respond(&reply, is_chunked)
+}
+
+fn respond(reply: &Packet, is_chunked: bool) -> HttpResponse {
     let status = reply.status.and_then(|status| StatusCode::from_u16(status.as_u16()).ok());
     let mut response = HttpResponse::build(status.unwrap_or(StatusCode::OK));
     for (name, value) in end_to_end(&reply.headers) {
         response.append_header((name.as_str(), value.as_bytes()));
     }
     let body = reply.body.clone();
-    let is_chunked = access.is_chunked(|| came_chunked(&reply))
-        && !body.is_empty()
-        && request.version() == actix_web::http::Version::HTTP_11;
     let mut response = match is_chunked {
         true => response.streaming(futures_util::stream::iter([io::Result::Ok(body)])),
         false => response.body(body),

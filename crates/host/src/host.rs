@@ -54,6 +54,8 @@ pub struct Settings {
     /// Without it, each service has the embedded back end.
     pub nats: Option<Rc<Link>>,
     pub max_request: usize,
+    /// How long a client may pause in sending a request, or in reading its answer.
+    pub client_pause: Duration,
 }
 
 #[async_trait(?Send)]
@@ -190,7 +192,7 @@ impl Host {
             .as_ref()
             .map(|(certificate, key)| listener::tls(certificate, key))
             .transpose()?;
-        let started = listener::start(self.listeners.take(), tls, self.settings.max_request);
+        let started = listener::start(self.listeners.take(), tls, &self.settings);
         let (server, mut deliveries) = started.map_err(|error| error.to_string())?;
         self.services.replace(services.clone());
         let host = self.clone();
@@ -250,6 +252,8 @@ impl Host {
         };
         let is_soap =
             request.method() == Method::POST && matches!(path[..], ["soap"] | ["notify", _]);
+        // As a fault this would have the status 500, which no sender tries again.
+        let is_crowded = read.as_ref().is_err_and(|error| error.trouble == Trouble::Unavailable);
         let (started, mut code) = (Instant::now(), None);
         let answer = match (request.method(), &path[..]) {
             _ if read.is_err() => read.map(|()| whole(XML, "")),
@@ -275,7 +279,7 @@ impl Host {
                     json!({"trouble": trouble, "path": request.uri().path()}),
                 );
             }
-            refusal(&error, is_soap, code)
+            refusal(&error, is_soap && !is_crowded, code)
         })
     }
 

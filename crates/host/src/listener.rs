@@ -8,23 +8,21 @@ use std::sync::Arc;
 
 use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
-use http::{HeaderName, HeaderValue, Method};
+use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
+use http::Method;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use soapstone_listener::{Terms, Unread};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::Settings;
 use crate::reply::{Body, Request, Response};
 
 /// A request, whether its body could be read, and where its response goes.
 pub(crate) type Delivery = (Request, Outcome<()>, oneshot::Sender<Response>);
-
-struct Shared {
-    limit: usize,
-    inbox: mpsc::UnboundedSender<Delivery>,
-}
 
 pub(crate) fn tls(certificate: &Path, key: &Path) -> Result<ServerConfig, String> {
     let about = |path: &Path, error: &dyn std::fmt::Display| format!("{}: {error}", path.display());
@@ -43,56 +41,40 @@ pub(crate) fn tls(certificate: &Path, key: &Path) -> Result<ServerConfig, String
 pub(crate) fn start(
     listeners: Vec<TcpListener>,
     tls: Option<ServerConfig>,
-    limit: usize,
+    settings: &Settings,
 ) -> io::Result<(ServerHandle, mpsc::UnboundedReceiver<Delivery>)> {
     let (inbox, deliveries) = mpsc::unbounded_channel();
-    let shared = web::Data::new(Shared { limit, inbox });
-    let server = HttpServer::new(move || {
-        App::new().app_data(shared.clone()).default_service(web::to(handle))
-    });
-    let server = server.workers(1).disable_signals().tcp_nodelay(true).shutdown_timeout(1);
-    let server = listeners
-        .into_iter()
-        .try_fold(server, |server, listener| match &tls {
-            Some(tls) => server.listen_rustls_0_23(listener, tls.clone()),
-            None => server.listen(listener),
-        })?
-        .run();
-    let handle = server.handle();
-    tokio::spawn(server);
-    Ok((handle, deliveries))
+    let listeners = listeners.into_iter().map(|listener| (listener, tls.clone())).collect();
+    let (limit, pause) = (settings.max_request, settings.client_pause);
+    let terms = Terms { limit, pause, keeps_idle: false };
+    let handle = move |request, body| handle(request, body, inbox.clone());
+    Ok((soapstone_listener::start(listeners, terms, handle)?, deliveries))
+}
+
+fn refusal(unread: Unread) -> ServiceError {
+    match unread {
+        Unread::TooLarge(limit) => Trouble::TooLarge.because(format!(
+            "the request is past this server's limit of {limit} bytes (--max-request)"
+        )),
+        Unread::TooSlow(_) => Trouble::TooSlow.because(unread),
+        Unread::Crowded => Trouble::Unavailable.because(unread),
+        Unread::Broken(_) => ServiceError::input(unread),
+    }
 }
 
 async fn handle(
     incoming: HttpRequest,
-    payload: web::Payload,
-    shared: web::Data<Shared>,
+    body: Result<Bytes, Unread>,
+    inbox: mpsc::UnboundedSender<Delivery>,
 ) -> HttpResponse {
     let mut request = Request::default();
     *request.method_mut() =
         Method::from_bytes(incoming.method().as_str().as_bytes()).unwrap_or_default();
     *request.uri_mut() = incoming.uri().to_string().parse().unwrap_or_default();
-    request.headers_mut().extend(incoming.headers().iter().filter_map(|(name, value)| {
-        HeaderName::from_bytes(name.as_ref())
-            .ok()
-            .zip(HeaderValue::from_bytes(value.as_bytes()).ok())
-    }));
-    let too_large = || {
-        Trouble::TooLarge.because(format!(
-            "the request is past this server's limit of {} bytes (--max-request)",
-            shared.limit
-        ))
-    };
-    let read = match payload.to_bytes_limited(shared.limit).await {
-        Ok(Ok(body)) => {
-            *request.body_mut() = body;
-            Ok(())
-        }
-        Ok(Err(error)) => Err(ServiceError::input(format!("the request was cut short: {error}"))),
-        Err(_) => Err(too_large()),
-    };
+    *request.headers_mut() = soapstone_listener::headers(&incoming);
+    let read = body.map(|body| *request.body_mut() = body).map_err(refusal);
     let (reply, replied) = oneshot::channel();
-    drop(shared.inbox.send((request, read, reply)));
+    drop(inbox.send((request, read, reply)));
     let Ok(response) = replied.await else { return HttpResponse::ServiceUnavailable().finish() };
     let (head, body) = response.into_parts();
     let mut outgoing =

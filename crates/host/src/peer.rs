@@ -172,7 +172,7 @@ impl Peer {
             }
         };
         match response.status().as_u16() {
-            502..=504 => Err(message_in(response.body())
+            408 | 502..=504 => Err(message_in(response.body())
                 .unwrap_or_else(|| format!("it answered HTTP {}", response.status()))),
             _ => Ok(response),
         }

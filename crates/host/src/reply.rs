@@ -65,7 +65,7 @@ pub(crate) fn refusal(error: &ServiceError, as_fault: bool, code: Option<&str>) 
         } else {
             format!("Client.{name}")
         };
-        status = if matches!(status, 401 | 403 | 413) { status } else { 500 };
+        status = if matches!(status, 401 | 403 | 408 | 413) { status } else { 500 };
         envelope(
             &write_fault(Version::Soap11, code.unwrap_or(&side), &carriable(&error.message), "").1,
         )

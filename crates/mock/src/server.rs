@@ -9,7 +9,7 @@ use http::header::{CONTENT_ENCODING, HOST};
 use soapstone_arbiter::Packet;
 use soapstone_contract::{Contract, Selector};
 use soapstone_engine::route::{is_call, receive};
-use soapstone_engine::server::{Door, bind, serve};
+use soapstone_engine::server::{Door, Terms, bind, serve, terms};
 use soapstone_engine::{Inbound, acknowledgement, deliver};
 use soapstone_project::{Component, Project};
 use soapstone_soap::Version;
@@ -94,7 +94,7 @@ impl Mock {
             (Component::alone(name, contract.clone(), operations), Limits::default());
         let providers = vec![Provider::new(component, Vec::new(), &settings, limits)];
         let sites = vec![Site::plain(settings.listen.as_deref(), vec![0])];
-        Self::start(providers, sites, settings, Vec::new(), limits)
+        Self::start(providers, sites, settings, Vec::new(), limits, terms(None))
     }
 
     pub fn of_project(mut project: Project, settings: Settings) -> Result<Self, String> {
@@ -135,8 +135,9 @@ impl Mock {
                 Provider::new(component, stubs, &settings, project.limits)
             });
         let providers = providers.collect();
+        let terms = terms(Some(&project));
         let secrets = project.supplied.into_iter().map(|(_, value)| value).collect();
-        Self::start(providers, sites, settings, secrets, project.limits)
+        Self::start(providers, sites, settings, secrets, project.limits, terms)
     }
 
     fn start(
@@ -145,6 +146,7 @@ impl Mock {
         settings: Settings,
         secrets: Vec<String>,
         limits: Limits,
+        terms: Terms,
     ) -> Result<Self, String> {
         let (mut doors, mut served) = (Vec::new(), Vec::new());
         for (wire, site) in sites.iter_mut().enumerate() {
@@ -171,7 +173,7 @@ impl Mock {
         let runtime = Handle::current();
         let shared =
             Arc::new(Shared { providers, sites, settings, secrets, limits, runtime, outbox });
-        let server = serve(doors, limits.message, move |inbound| {
+        let server = serve(doors, terms, move |inbound| {
             let Packet { body, headers, .. } = &*inbound.packet;
             let is_small = body.len() <= SMALL.0
                 && body.iter().filter(|byte| matches!(byte, b'<' | b'[' | b'{')).count() <= SMALL.1

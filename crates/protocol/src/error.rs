@@ -12,6 +12,8 @@ pub enum Trouble {
     Forbidden,
     NotFound,
     TooLarge,
+    /// The request did not arrive in time, and nothing was done with it.
+    TooSlow,
     /// Ask again later.
     Busy,
     /// The service does not have the session. Initialise it, and ask again.
@@ -24,13 +26,14 @@ pub enum Trouble {
 }
 
 /// Each with its name in messages, and the HTTP status that goes with it.
-const TROUBLES: [(Trouble, &str, u16); 10] = [
+const TROUBLES: [(Trouble, &str, u16); 11] = [
     (Trouble::Server, "server", 500),
     (Trouble::Input, "input", 400),
     (Trouble::Unauthenticated, "unauthenticated", 401),
     (Trouble::Forbidden, "forbidden", 403),
     (Trouble::NotFound, "not-found", 404),
     (Trouble::TooLarge, "too-large", 413),
+    (Trouble::TooSlow, "too-slow", 408),
     (Trouble::Busy, "busy", 429),
     (Trouble::Uninitialised, "uninitialised", 409),
     (Trouble::Stale, "stale", 409),

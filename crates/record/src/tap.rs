@@ -179,7 +179,8 @@ impl Tap {
             return Err("there is nothing to listen on; give --listen 127.0.0.1:9101, and point your client at it".into());
         }
         let (inbox, mut inbound) = mpsc::unbounded_channel();
-        let server = server::serve(doors, project.limits.message, move |one| drop(inbox.send(one)));
+        let server =
+            server::serve(doors, server::terms(Some(&project)), move |one| drop(inbox.send(one)));
         let server = server.map_err(|error| error.to_string())?;
         let shared = Rc::new(Shared {
             clients: Clients::new(project.components.iter().map(|one| one.access.clone()), None),

@@ -1,0 +1,112 @@
+//! The HTTP server behind the services, the wires and the mocks. It reads each request whole, and
+//! keeps a slow client from holding memory or a connection for longer than its [`Terms`] allow.
+
+mod reading;
+mod writing;
+
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::rc::Rc;
+use std::time::Duration;
+
+use actix_web::dev::ServerHandle;
+use actix_web::http::{KeepAlive, Version};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use rustls::ServerConfig;
+
+use reading::Room;
+pub use reading::Unread;
+use writing::Connection;
+
+/// How long a refused request may go on arriving, so that its sender gets to read the refusal.
+const LINGER: Duration = Duration::from_secs(2);
+/// The usual limit is 1,024, or 256 on macOS.
+const OPEN_FILES: u64 = 100_000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Terms {
+    /// The most bytes in a request's body.
+    pub limit: usize,
+    /// How long a client may take over its headers, or pause in sending a body or reading an answer.
+    pub pause: Duration,
+    /// A connection stays open between requests for as long as its client likes.
+    pub keeps_idle: bool,
+}
+
+impl Terms {
+    pub const USUAL_PAUSE: Duration = Duration::from_secs(30);
+}
+
+/// Serves on one thread of its own, which `handle` must not hold up.
+pub fn start<F: Future<Output = HttpResponse> + 'static>(
+    listeners: Vec<(TcpListener, Option<ServerConfig>)>,
+    terms: Terms,
+    handle: impl Fn(HttpRequest, Result<Bytes, Unread>) -> F + Clone + Send + 'static,
+) -> io::Result<ServerHandle> {
+    // Longer would overflow a clock.
+    let terms = Terms { pause: terms.pause.min(Duration::from_secs(365 * 86_400)), ..terms };
+    let app = move || {
+        let (handle, room) = (handle.clone(), Rc::new(Room::new(terms)));
+        App::new().default_service(web::to(move |request: HttpRequest, payload: web::Payload| {
+            let (handle, room) = (handle.clone(), room.clone());
+            async move {
+                let (mut payload, connection) = (payload, connection(&request).cloned());
+                let promised = request.headers().get("content-length");
+                let promised = promised.and_then(|length| length.to_str().ok()?.parse().ok());
+                let body = room.read(&mut payload, promised).await;
+                if let Some(connection) = &connection
+                    && body.is_err()
+                    && request.version() != Version::HTTP_2
+                {
+                    connection.unread.set(Some(payload));
+                }
+                let response = handle(request, body).await;
+                response.map_body(|_, body| writing::watched(body, connection, terms.pause))
+            }
+        }))
+    };
+    // A connection takes two files, and clients must leave half of all to stores and calls.
+    let files = rlimit::increase_nofile_limit(OPEN_FILES).unwrap_or(OPEN_FILES).min(OPEN_FILES);
+    let server = HttpServer::new(app)
+        .workers(1)
+        .disable_signals()
+        .shutdown_timeout(1)
+        .tcp_nodelay(true)
+        .max_connections(files as usize / 4)
+        .keep_alive(if terms.keeps_idle { KeepAlive::Os } else { KeepAlive::default() })
+        .client_request_timeout(terms.pause)
+        .client_disconnect_timeout(LINGER)
+        // A client that has only just started may be slow to load its keys.
+        .tls_handshake_timeout(2 * terms.pause.max(Terms::USUAL_PAUSE))
+        .on_connect(move |stream, data| {
+            Connection::watch(stream, terms.pause).map(|connection| data.insert(connection));
+        });
+    let server = listeners.into_iter().try_fold(server, |server, (listener, tls)| match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls),
+        None => server.listen(listener),
+    });
+    let server = server?.run();
+    let handle = server.handle();
+    tokio::spawn(server);
+    Ok(handle)
+}
+
+fn connection(request: &HttpRequest) -> Option<&Rc<Connection>> {
+    request.conn_data()
+}
+
+/// The socket that a request came on. It never blocks.
+pub fn socket(request: &HttpRequest) -> Option<&TcpStream> {
+    connection(request).map(|connection| &connection.socket)
+}
+
+/// actix-web has its own version of these types.
+pub fn headers(request: &HttpRequest) -> HeaderMap {
+    let headers = request.headers().iter().filter_map(|(name, value)| {
+        let name = HeaderName::from_bytes(name.as_ref()).ok()?;
+        Some((name, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    });
+    headers.collect()
+}
