@@ -71,7 +71,7 @@ fn write(simulated: &Simulated, out: &mut dyn Write) -> io::Result<()> {
         counted(configurations.len(), "component"),
         counted(faults.len(), "fault")
     )?;
-    write!(out, "{}", counted(configurations.values().sum(), "regression configuration"))?;
+    write!(out, "{}", counted(configurations.values().sum::<usize>(), "regression configuration"))?;
     if configurations.len() <= LISTED {
         let each =
             configurations.iter().map(|(name, count)| format!("{} {count}", printable(name)));

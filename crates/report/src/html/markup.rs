@@ -208,7 +208,7 @@ pub(crate) const LINKS: usize = 3;
 pub(crate) fn sample_links(ids: &[String], count: usize) -> Html {
     let links: Vec<String> = ids.iter().take(LINKS).map(|id| sample_link(id).into()).collect();
     let more = count.checked_sub(links.len()).filter(|more| *more > 0);
-    let more = more.map(|more| format!(" and {} more", crate::blame::number(more)));
+    let more = more.map(|more| format!(" and {} more", soapstone_source::number(more)));
     markup!("{}{}", Html(links.join(", ")), more)
 }
 
