@@ -1,15 +1,29 @@
-//! [`Signals`]: Ctrl-C, and on Unix the signals that cancel a CI job and close a terminal.
+//! [`Signals`]: Ctrl-C, and the signals that cancel a CI job and close a terminal.
 
 use std::io;
+use std::task::Poll;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
-use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
+use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
 use crate::exit::{Exit, say};
 
 pub(crate) struct Signals(Vec<Signal>);
+
+#[cfg(windows)]
+struct Signal(CtrlC, CtrlBreak, CtrlClose);
+
+#[cfg(windows)]
+impl Signal {
+    fn poll_recv(&mut self, context: &mut std::task::Context<'_>) -> Poll<()> {
+        let came = self.0.poll_recv(context).is_ready()
+            || self.1.poll_recv(context).is_ready()
+            || self.2.poll_recv(context).is_ready();
+        if came { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
 
 impl Signals {
     #[cfg(unix)]
@@ -22,7 +36,7 @@ impl Signals {
 
     #[cfg(windows)]
     pub(crate) fn listen() -> io::Result<Self> {
-        Ok(Self(vec![ctrl_c()?]))
+        Ok(Self(vec![Signal(ctrl_c()?, ctrl_break()?, ctrl_close()?)]))
     }
 
     /// Ends at the first signal, or with `other`. The signal after that ends the process.
@@ -44,8 +58,8 @@ impl Signals {
     pub(crate) async fn next(&mut self) {
         std::future::poll_fn(|context| {
             match self.0.iter_mut().any(|s| s.poll_recv(context).is_ready()) {
-                true => std::task::Poll::Ready(()),
-                false => std::task::Poll::Pending,
+                true => Poll::Ready(()),
+                false => Poll::Pending,
             }
         })
         .await;

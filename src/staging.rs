@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use soapstone_source::Location;
+use soapstone_source::{Location, stays_inside};
 use tempfile::TempDir;
 
 use crate::exit::Trouble;
@@ -51,13 +51,11 @@ impl Staging {
 
     /// The error is the cause, in words.
     pub(crate) fn add(&mut self, name: &str, bytes: &[u8]) -> Result<(), String> {
+        if !stays_inside(name) || name.contains(|c: char| c.is_control() || c == ':') {
+            return Err("this is no name for a file inside --out".into());
+        }
         let (mut target, mut parts) = (self.out.clone(), name.split('/').peekable());
         while let Some(part) = parts.next() {
-            if part.trim_matches(['.', ' ']).is_empty()
-                || part.contains(|c: char| c.is_control() || "\\:".contains(c))
-            {
-                return Err("this is no name for a file inside --out".into());
-            }
             target.push(part);
             match (target.symlink_metadata(), parts.peek()) {
                 (Ok(found), Some(_)) if !found.is_dir() => {

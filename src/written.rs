@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Component, Path};
+use std::path::Path;
 
 use soapstone_author::Files;
+use soapstone_source::stays_inside;
 use soapstone_store::locator_of;
 
 use crate::exit::{Trouble, say};
@@ -50,10 +51,9 @@ pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
     let unwritable = |path: &Path, error: io::Error| {
         Trouble::Usage(format!("cannot write {}: {error}", path.display()))
     };
-    if let Some(name) = files.keys().find(|name| {
-        name.contains(char::is_control)
-            || !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
-    }) {
+    if let Some(name) =
+        files.keys().find(|name| name.contains(char::is_control) || !stays_inside(name))
+    {
         return Err(Trouble::Usage(format!("`{name}` is no name for a file of the project")));
     }
     for (name, bytes) in files {

@@ -116,12 +116,10 @@ pub fn shell(line: &str, _: &Path) -> Command {
 
 #[cfg(windows)]
 pub fn shell(line: &str, prefix: &Path) -> Command {
-    use std::os::windows::process::CommandExt;
-
-    let lines: Vec<&str> = line.lines().filter(|line| !line.trim().is_empty()).collect();
-    let (mut shell, mut path) = (Command::new("cmd"), prefix.join("bin;").into_os_string());
+    let (mut shell, mut path) =
+        (soapstone_process::shell(line), prefix.join("bin;").into_os_string());
     path.push(std::env::var_os("PATH").unwrap_or_default());
-    shell.args(["/V:ON", "/C"]).raw_arg(lines.join(" && ")).env("PATH", path);
+    shell.env("PATH", path);
     shell
 }
 

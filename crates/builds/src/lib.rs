@@ -27,7 +27,7 @@ pub use ledger::{Again, Entry, Ledger};
 pub use link::{Door, Link, response};
 pub use local::{Local, coordinate};
 pub use protocol::Listing;
-pub use sources::{Disk, Source, Sources, is_plain};
+pub use sources::{Disk, Source, Sources};
 pub use worker::Worker;
 
 /// One step by itself, for a caller that has no plan.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use soapstone_matrix::Model;
@@ -35,13 +35,6 @@ pub struct Sources {
     pub files: Vec<Source>,
 }
 
-/// Whether a path stays inside the folder that it is joined to, on every system.
-pub fn is_plain(path: &str) -> bool {
-    let is_name = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
-    path.split('/').all(is_name)
-        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
-}
-
 /// A matrix file on this machine, and the files around it.
 pub struct Disk {
     /// Absolute.
@@ -52,9 +45,10 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(file: &Path, left_out: impl IntoIterator<Item = PathBuf>) -> io::Result<Self> {
-        let folder = Path::new(".").join(file).with_file_name(".").canonicalize();
+        // On Windows, the standard library's canonical path has a form that no shell can work in.
+        let folder = dunce::canonicalize(Path::new(".").join(file).with_file_name("."));
         let file = folder.map_err(about(file))?.join(file.file_name().unwrap_or_default());
-        let left_out = left_out.into_iter().filter_map(|path| path.canonicalize().ok());
+        let left_out = left_out.into_iter().filter_map(|path| dunce::canonicalize(path).ok());
         Ok(Self { file, left_out: left_out.collect() })
     }
 
@@ -141,16 +135,5 @@ impl Documents for Disk {
             |one| matches!(one, Location::File(path) if path.is_file() && !self.is_left_out(path)),
         );
         Ok(found)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_path_that_stays_inside_is_plain() {
-        assert!(is_plain("a/b c/.d"));
-        assert!(!["", "/a", "../a", "a/../../b", "a//b", r"a\..\b"].into_iter().any(is_plain));
     }
 }

@@ -21,7 +21,7 @@ use crate::variables::expand;
 /// How long a service may take to be ready, unless the step's timeout is shorter.
 const STARTING: Duration = Duration::from_secs(120);
 /// With these among its last words, a command has failed for want of something on this machine.
-const SHORTAGES: [&str; 7] = [
+const SHORTAGES: [&str; 11] = [
     "no space left on device",
     "disk quota exceeded",
     "cannot allocate memory",
@@ -29,6 +29,11 @@ const SHORTAGES: [&str; 7] = [
     "address already in use",
     "temporary failure in name resolution",
     "could not resolve host",
+    // As Windows words them.
+    "not enough space on the disk",
+    "only one usage of each socket address",
+    "no such host is known",
+    "is not recognized as an internal or external command",
 ];
 /// The worker's key, and what would send a suite elsewhere.
 const WITHHELD: [&str; 5] = [
@@ -114,7 +119,7 @@ fn excuse(code: i32, output: &str) -> Option<&'static str> {
     let end = output.lines().rev().take(30).collect::<String>().to_lowercase();
     match code {
         75 | 125 => Some("it says that it could not judge"),
-        126 | 127 => Some("a program is missing or cannot be run"),
+        126 | 127 | 9009 => Some("a program is missing or cannot be run"),
         // Debian's shell gives this code for a script that it cannot open.
         2 if end.starts_with("sh: 0: can") => Some("a script is missing"),
         129 | 130 | 137 | 143 => Some("it was killed from outside"),

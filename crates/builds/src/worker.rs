@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use soapstone_protocol::{Outcome, ServiceError, Uuid};
+use soapstone_source::stays_inside;
 use soapstone_store::{Claim, Store, locator_of};
 use tokio::sync::{RwLock, oneshot, watch};
 use tokio::time::{sleep, timeout};
@@ -25,7 +26,6 @@ use crate::folders::Folders;
 use crate::link::Link;
 use crate::process::Cancel;
 use crate::protocol::{Answer, Brief, Call, Wish};
-use crate::sources::is_plain;
 use crate::step::Site;
 
 /// How long a worker that has nothing to do waits before it looks again.
@@ -88,7 +88,7 @@ impl Worker {
             }
         };
         let home = store.root().join(format!("matrix/workers/{number}"));
-        let made = fs::create_dir_all(&home).and_then(|()| absolute(&home));
+        let made = fs::create_dir_all(&home).and_then(|()| dunce::canonicalize(&home));
         let home = made.map_err(|error| ServiceError::of(about(&home)(error)))?;
         Ok(Self { name: format!("{stem}-{number}"), folder: None, home, most_bytes, _claim })
     }
@@ -129,11 +129,6 @@ impl Worker {
             }
         }
     }
-}
-
-/// On Windows, a canonical path has a form that its shell cannot work in.
-fn absolute(path: &Path) -> io::Result<PathBuf> {
-    if cfg!(windows) { std::path::absolute(path) } else { path.canonicalize() }
 }
 
 impl Shift<'_> {
@@ -253,8 +248,9 @@ impl Shift<'_> {
 
     /// Makes a fresh copy, and gives the matrix file's folder in it. Only new files are fetched.
     async fn copy_sources(&self, site: &Site, brief: &Brief) -> Result<PathBuf, Parting> {
-        let is_safe = brief.sources.iter().all(|one| is_plain(&one.path) && is_plain(&one.id.0));
-        if !is_safe || !(brief.folder.is_empty() || is_plain(&brief.folder)) {
+        let is_safe =
+            brief.sources.iter().all(|one| stays_inside(&one.path) && stays_inside(&one.id.0));
+        if !is_safe || !(brief.folder.is_empty() || stays_inside(&brief.folder)) {
             return Err(Parting::Unfit("a file's path leads out of the worker's folder".into()));
         }
         let (files, copy) = (site.home.join("files"), site.sources());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use soapstone_soap::{Element, Tree, escaped};
-use soapstone_source::Location;
+use soapstone_source::{Location, suits_windows};
 
 use crate::wsdl::WSDL;
 use crate::wsdl2::WSDL_2;
@@ -68,10 +68,7 @@ pub fn file_name(stem: &str, extension: &str, taken: &mut BTreeSet<String>) -> S
     let safe = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '_' };
     let mut stem: String =
         stem.trim_start_matches(['.', '-']).chars().map(safe).take(120).collect();
-    let first = stem.split('.').next().unwrap_or_default().to_ascii_lowercase();
-    if ["", "con", "prn", "aux", "nul", "com", "lpt"]
-        .contains(&first.trim_end_matches(char::is_numeric))
-    {
+    if stem.is_empty() || !suits_windows(&format!("{stem}.{extension}")) {
         stem.insert(0, '_');
     }
     let numbered = (2..).map(|number| format!("{stem}-{number}"));

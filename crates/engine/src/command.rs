@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use soapstone_process::Group;
+use soapstone_process::{Group, shell};
 use soapstone_project::Command;
 use soapstone_template::{Piece, Text, Values};
 use tokio::process;
@@ -66,7 +66,7 @@ fn shell_for(line: &Text, values: &Values) -> Result<process::Command, String> {
             Piece::Value(value) => {
                 let name = format!("SOAPSTONE_VALUE_{}", variables.len());
                 out.push_str(&match open.last() {
-                    _ if cfg!(windows) => format!("!{name}!"),
+                    _ if cfg!(windows) => for_cmd(&name, value, &out)?,
                     // A shell evaluates whatever a variable holds there.
                     Some(Inside::Arithmetic) if value.parse::<i64>().is_err() => {
                         return Err("has a value in `$(( ))` that is no whole number".into());
@@ -79,23 +79,27 @@ fn shell_for(line: &Text, values: &Values) -> Result<process::Command, String> {
             }
         }
     }
-    let mut shell = shell(&out);
+    let mut shell = process::Command::from(shell(&out));
     shell.envs(variables);
     Ok(shell)
 }
 
-#[cfg(windows)]
-fn shell(line: &str) -> process::Command {
-    let mut shell = process::Command::new("cmd");
-    shell.args(["/V:ON", "/C"]).raw_arg(line);
-    shell
-}
-
-#[cfg(not(windows))]
-fn shell(line: &str) -> process::Command {
-    let mut shell = process::Command::new("sh");
-    shell.args(["-c", line]);
-    shell
+/// What stands for a value, as one word, after the start of a line for Windows' `cmd`.
+fn for_cmd(name: &str, value: &str, before: &str) -> Result<String, String> {
+    // A batch file and each side of a pipe read the line again, with the value in it.
+    if value.contains(['"', '\r', '\n']) || value.matches('%').count() > 1 {
+        return Err("has a value with `\"`, a line end or two `%`, which cmd could run".into());
+    }
+    let is_quoted = before.matches('"').count() % 2 == 1;
+    let is_plain = |c: char| c.is_alphanumeric() || r"-_./:\@+".contains(c);
+    // An empty variable is not set, so its name would stay.
+    let word = if value.is_empty() { String::new() } else { format!("!{name}!") };
+    if is_quoted || !value.is_empty() && value.chars().all(is_plain) {
+        return Ok(word);
+    }
+    // Programs read a backslash before a quote as an escape, unless it is doubled.
+    let backslashes = &value[value.trim_end_matches('\\').len()..];
+    Ok(format!("\"{word}{backslashes}\""))
 }
 
 /// The error says how the command failed, with the end of its output.
@@ -103,7 +107,12 @@ pub(crate) async fn run(command: &Command, values: &Values, folder: &Path) -> Re
     let process = if command.through_shell {
         shell_for(&command.words[0], values)?
     } else {
-        let mut program = process::Command::new(&*command.words[0].render(values));
+        let mut name = PathBuf::from(&*command.words[0].render(values));
+        // Windows would look for it from our own folder.
+        if name.components().count() > 1 {
+            name = std::path::absolute(folder.join(&name)).unwrap_or(name);
+        }
+        let mut program = process::Command::new(name);
         program.args(command.words[1..].iter().map(|word| word.render(values).into_owned()));
         program
     };
@@ -167,4 +176,22 @@ async fn finish(
         Ok(1..) => format!("{how}: {}", String::from_utf8_lossy(&tail).trim()),
         _ => how,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_one_word_for_cmd_and_never_code() {
+        let word = |value, before| for_cmd("V", value, before).unwrap();
+        assert_eq!(word(r"C:\a.txt", "type "), "!V!");
+        assert_eq!(word("a & b", r#"echo "x" "#), r#""!V!""#);
+        assert_eq!(word("a & b", r#"echo "x "#), "!V!");
+        assert_eq!(word(r"C:\a b\", "dir "), r#""!V!\""#);
+        assert_eq!([word("", "echo "), word("", "echo \"")], ["\"\"", ""]);
+        for value in ["\" & b", "a\nb", "%PATH%"] {
+            assert!(for_cmd("V", value, "echo ").is_err());
+        }
+    }
 }

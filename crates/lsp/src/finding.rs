@@ -1,7 +1,7 @@
 //! [`Finding`]: one of `check`'s problems, narrowed from its line to the word that it is about.
 
 use std::ops::Range;
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ impl Finding {
                 .filter_map(|one| if let Location::File(path) = one { Some(path) } else { None })
         };
         let name = &*problem.place.file;
-        let own = paths().filter(|path| fits(name, &path.to_string_lossy())).min();
+        let own = paths().filter(|path| fits(name, &Location::File(path.into()).name())).min();
         let text = own.and_then(|path| Some((path.clone(), workspace.source(files, path)?)));
         let mut message = problem.message.clone();
         let is_unfetched = message.contains(NOT_FETCHED);
@@ -116,7 +116,7 @@ impl Finding {
         };
         message.extend(help.map(|help| format!("\nhelp: {help}")));
         if let Some(folder) = project.parent().filter(|folder| folder.parent().is_some()) {
-            message = message.replace(&format!("{}{MAIN_SEPARATOR}", folder.display()), "");
+            message = message.replace(&format!("{}/", Location::File(folder.into())), "");
         }
         let is_remote =
             |one: &Location| matches!(one, Location::Url(_)) && message.contains(&*one.name());

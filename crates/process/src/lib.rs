@@ -1,6 +1,25 @@
-//! [`Group`]: a command, with all the processes that it starts.
+//! Users' commands: the system's [`shell`], and a [`Group`] of all the processes that one starts.
 
 use std::process::{Child, Command, Stdio};
+
+#[cfg(not(windows))]
+pub fn shell(lines: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", lines]);
+    shell
+}
+
+/// `!NAME!` in it is a variable that is read as text.
+#[cfg(windows)]
+pub fn shell(lines: &str) -> Command {
+    use std::os::windows::process::CommandExt;
+
+    // It would run the first line alone, and take away the quotes of one that starts with a quote.
+    let lines: Vec<&str> = lines.lines().filter(|line| !line.trim().is_empty()).collect();
+    let mut shell = Command::new("cmd");
+    shell.args(["/D", "/S", "/V:ON", "/C"]).raw_arg(format!("\"{}\"", lines.join("&& ")));
+    shell
+}
 
 /// They are killed when this is dropped, unless it was released.
 pub struct Group {
@@ -54,9 +73,7 @@ impl Group {
 }
 
 fn kill(leader: u32, first: &str, signal: &str) -> Command {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("{first}kill -s {signal} -- -{leader}")]);
-    shell
+    shell(&format!("{first}kill -s {signal} -- -{leader}"))
 }
 
 impl Drop for Group {

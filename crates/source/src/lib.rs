@@ -4,6 +4,7 @@
 
 mod access;
 pub mod cell;
+mod file_names;
 mod guard;
 mod key_file;
 mod location;
@@ -15,6 +16,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use access::{Access, Accessed, WireTls};
+pub use file_names::{stays_inside, suits_windows};
 pub use guard::{Guard, Rule};
 pub use key_file::KeyFile;
 pub use location::{Location, endpoint, is_loopback};

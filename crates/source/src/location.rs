@@ -109,7 +109,13 @@ fn tidy(path: &Path) -> PathBuf {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) => match path.to_string_lossy() {
+                // Reports read the same on every system. Only a verbatim path needs its backslashes.
+                path if cfg!(windows) && !path.starts_with(r"\\?\") => {
+                    path.replace('\\', "/").fmt(f)
+                }
+                path => path.fmt(f),
+            },
             Self::Url(url) => {
                 let mut shown = url.clone();
                 let masked = match (url.password(), url.username()) {
@@ -138,6 +144,15 @@ mod tests {
         assert_eq!(join("a/b/s.wsdl", "../t%201.xsd"), Ok(Location::parse("a/t 1.xsd")));
         assert_eq!(join("../s.wsdl", r"..\x\t.xsd"), Ok(Location::parse("../../x/t.xsd")));
         assert_eq!(join("http://h/a/s?wsdl", "?xsd=1"), Ok(Location::parse("http://h/a/s?xsd=1")));
+    }
+
+    #[cfg(windows)]
+    #[test]
+    fn a_windows_path_is_shown_with_slashes() {
+        for path in [r"C:\a\s.wsdl", "file:///C:/a/s.wsdl"] {
+            assert_eq!(join(path, r"..\b\t.xsd").unwrap().to_string(), "C:/b/t.xsd");
+        }
+        assert_eq!(Location::parse(r"\\?\C:\a").to_string(), r"\\?\C:\a");
     }
 
     #[test]

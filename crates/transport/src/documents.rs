@@ -41,7 +41,7 @@ impl Documents for Reader {
             Location::File(path) => {
                 let bytes = read_file(path, limit).map_err(|error| match error.kind() {
                     io::ErrorKind::NotFound => "there is no such file".to_owned(),
-                    io::ErrorKind::IsADirectory => "it is a folder".to_owned(),
+                    _ if path.is_dir() => "it is a folder".to_owned(),
                     _ => error.to_string(),
                 })?;
                 Ok(Document { location: location.clone(), bytes, content_type: None })

@@ -10,15 +10,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use soapstone_builds::{
-    Again, Desk, Entry, Inputs, Keeper, Origin, Prepared, Source, Sources, base_image, is_plain,
-    title,
+    Again, Desk, Entry, Inputs, Keeper, Origin, Prepared, Source, Sources, base_image, title,
 };
 use soapstone_host::{Station, blocking};
 use soapstone_matrix::{Findings, Model, Order, Progress};
 use soapstone_protocol::wire::{Counts, Method};
 use soapstone_protocol::{Format, Locator, Outcome, ServiceError, Trouble, Uuid};
 use soapstone_report::matrix as views;
-use soapstone_source::{Document, Documents, Location, matching};
+use soapstone_source::{Document, Documents, Location, matching, stays_inside};
 use soapstone_store::{Run, content_key, patiently};
 use utoipa::ToSchema;
 use yaserde::{YaDeserialize, YaSerialize};
@@ -200,7 +199,7 @@ impl Served {
     ) -> Outcome<(Arc<Model>, Inputs)> {
         let mut uploads = Uploads { files: tenant.store.files(), ids: HashMap::new() };
         for Source { path, id, .. } in input.sources().files {
-            if !is_plain(&path) || uploads.ids.contains_key(&path) {
+            if !stays_inside(&path) || uploads.ids.contains_key(&path) {
                 return Err(ServiceError::input(format!(
                     "the path `{path}` is given twice, or is not relative and without `.` and `..`"
                 )));

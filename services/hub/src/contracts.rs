@@ -12,7 +12,9 @@ use soapstone_contract::file_name;
 use soapstone_diff::Side;
 use soapstone_host::{decode, encode};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
-use soapstone_source::{Document, Documents, Limits, Location, Memory, Place, Problems};
+use soapstone_source::{
+    Document, Documents, Limits, Location, Memory, Place, Problems, stays_inside, suits_windows,
+};
 
 use crate::messages::{Contract, File};
 
@@ -41,13 +43,9 @@ impl Documents for Recorder<'_> {
     }
 }
 
-/// On any system, it stays inside the folder that it is joined to.
+/// Other teams may write it on any system.
 fn is_plain(path: &str) -> bool {
-    let is_name = |name: &str| {
-        !name.trim_matches(['.', ' ']).is_empty()
-            && !name.contains(|c: char| c.is_control() || r#"\:*?"<>|"#.contains(c))
-    };
-    path.split('/').all(is_name)
+    stays_inside(path) && path.split('/').all(suits_windows)
 }
 
 /// An OpenAPI document's files keep their places below the folder that they all share.
