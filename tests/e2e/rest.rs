@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::support::{Lab, Message, Server, fixture, send, total};
+use crate::support::{Done, Lab, Message, Server, fixture, send, total};
 
 fn json(body: &str) -> Message {
     Message::new(body).with("content-type", "application/json")
@@ -206,4 +206,90 @@ fn a_name_that_the_contract_does_not_list_is_a_mistake_in_xpath() {
     let (lab, _orders) = alone(DESCRIBED, json(ORDER).status(201));
     lab.steps("{call: find, params: {id: a}, assert: ['not(totl)']}");
     lab.soapstone(&["check"]).exits(2).says("has a field `totl`").says("`total`");
+}
+
+/// A route with these keys in its response, and a service that gives this answer.
+fn judged(version: &str, response: &str, answer: Message) -> Done {
+    let (lab, _orders) = alone(DESCRIBED, answer);
+    let route = format!("{{/x: {{get: {{responses: {{200: {{{response}}}}}}}}}}}");
+    let shared = "{schemas: {Text: {type: string}}}";
+    lab.write("orders.yaml", format!("openapi: {version}\ncomponents: {shared}\npaths: {route}"));
+    lab.steps("{call: GET /x}").run()
+}
+
+#[test]
+fn an_openapi_document_is_read_as_its_version_says() {
+    let body = |schema: &str| format!("content: {{application/json: {{schema: {schema}}}}}");
+    let codes = body("{type: array, items: {type: string, enum: [SE, NO, on, 007, 1_0]}}");
+    judged("3.0.3", &codes, json(r#"["NO", "on", "007", "1_0"]"#)).passes();
+    let beside = body("{$ref: '#/components/schemas/Text', maxLength: 1}");
+    judged("3.0.3", &beside, json(r#""ab""#)).passes();
+    judged("3.1.0", &beside, json(r#""ab""#)).exits(1);
+}
+
+#[test]
+fn a_body_is_held_to_the_schema_of_its_own_media_type() {
+    let sheet = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+    let all = format!(
+        "content: {{application/json: {{schema: {{required: [a]}}}}, {sheet}: {{}},
+          application/hal+json: {{schema: {{required: [b]}}}}, application/x-ndjson: {{}}}}"
+    );
+    for (media, body, code) in [
+        ("application/hal+json; charset=utf-8", &br#"{"b": 1}"#[..], 0),
+        ("application/hal+json", br#"{"a": 1}"#, 1),
+        ("application/x-ndjson", b"{}\n{}\n", 0),
+        (sheet, b"PK\x03\x04\xff", 0),
+    ] {
+        judged("3.0.3", &all, Message::new(body).with("content-type", media)).exits(code);
+    }
+}
+
+#[test]
+fn an_xml_body_is_held_to_its_schema() {
+    let order = "content: {text/xml: {schema: {required: [id, total, tags], additionalProperties: false, properties: {
+      id: {type: integer, xml: {attribute: true}}, total: {type: number, xml: {name: sum}}, zip: {type: string},
+      tags: {type: array, items: {type: boolean, xml: {name: tag}}},
+      price: {required: [value], properties: {value: {type: number}, unit: {xml: {attribute: true}}}},
+      lines: {type: array, xml: {wrapped: true}, items: {required: [n], properties: {n: {type: integer}}}}}}}}";
+    let whole = "<o:order xmlns:o='urn:o' id='7'><o:sum>1.50</o:sum><zip>007</zip><tag>1</tag><tag>false</tag>\
+                 <price unit='EUR'>5</price><lines><line><n>1</n></line></lines></o:order>";
+    judged("3.0.3", order, Message::new(whole)).passes();
+    judged("3.0.3", order, Message::new("<order id='7'><sum>1</sum></order>")).passes();
+    for (old, new, words) in [
+        (" id='7'", "", r#""id" is a required"#),
+        ("1.50", "much", "/total"),
+        ("false", "no", "/tags/1"),
+        ("<n>1</n>", "", "/lines/0"),
+        ("<zip>", "<zip/><zip>", "/zip"),
+        ("<zip>", "<other/><zip>", "other"),
+    ] {
+        judged("3.0.3", order, Message::new(whole.replace(old, new))).exits(1).says(words);
+    }
+}
+
+#[test]
+fn headers_are_held_to_the_contract() {
+    let headers = "headers: {X-Left: {required: true, schema: {type: integer}},
+      X-Ids: {schema: {type: array, items: {type: integer}}}, Content-Type: {schema: {enum: [x]}}}";
+    let answer = |left: &str, ids: &str| json("").with("x-left", left).with("x-ids", ids);
+    judged("3.0.3", headers, answer("5", "1, 2")).passes();
+    judged("3.0.3", headers, answer("many", "1")).exits(1).says("HTTP header X-Left");
+    judged("3.0.3", headers, answer("5", "1,b")).exits(1).says("HTTP header X-Ids/1");
+    judged("3.0.3", headers, json("")).exits(1).says("it is required");
+
+    for (header, code) in [("x-tenant", 0), ("x-other", 1)] {
+        let mut lab = Lab::new();
+        let wire = lab.wire("shop", "orders");
+        orders(&mut lab, DESCRIBED, |_| json(ORDER));
+        let wanted = "- {name: X-Tenant, in: header, required: true}\n        - {name: tag,";
+        lab.write("orders.yaml", lab.read("orders.yaml").replace("- {name: tag,", wanted));
+        lab.deploy("shop", move |_| {
+            (send(wire, &Message::get("/orders/a").with(header, "eu")), total(1)).1
+        });
+        lab.steps(
+            "{call: shop.ask, request: {id: a}, calls: [{call: orders.find, params: {id: a}}]}",
+        )
+        .run()
+        .exits(code);
+    }
 }

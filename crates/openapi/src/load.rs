@@ -6,7 +6,7 @@ use serde_json::Value;
 use soapstone_source::{Documents, Limits, Location, Place, Problem};
 
 use crate::schema::target;
-use crate::{Body, Parameter, Route, Schema};
+use crate::{Body, Parameter, Route, Schema, is_json, is_xml};
 
 const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "patch", "trace"];
 const MOST_FILES: usize = 10_000;
@@ -41,6 +41,17 @@ fn link(node: &mut Value, from: &Location, files: &mut Vec<Location>) -> Result<
             Ok(())
         }),
         _ => Ok(()),
+    }
+}
+
+/// OpenAPI is YAML 1.2, in which `NO` is a country. A code such as `007` keeps its zeros, and one
+/// anchor may serve any number of routes.
+fn yaml() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
     }
 }
 
@@ -79,9 +90,9 @@ impl Reader {
                     .collect()
             })?,
         };
-        media.sort_by_key(|(kind, _)| (!kind.contains("json"), !kind.contains("xml")));
+        media.sort_by_key(|(kind, _)| (!is_json(kind), !is_xml(kind)));
         let (kind, first) = *media.first()?;
-        let schema = first.get("schema").filter(|_| kind.contains("json") || kind == "*/*");
+        let schema = first.get("schema").filter(|_| is_json(kind) || kind == "*/*");
         let named = first["examples"]
             .as_object()
             .and_then(|all| all.values().next())
@@ -160,12 +171,18 @@ impl Reader {
         let request = own.get("requestBody").or(given.clone().find(|one| one["in"] == "body"));
         let ways = listed("security").as_array().into_iter().flatten();
         let responses = own["responses"].as_object().into_iter().flatten();
+        let headers = responses.clone().flat_map(|(status, one)| {
+            let all = self.resolved(one)["headers"].as_object().into_iter().flatten();
+            all.filter(|(name, _)| !name.eq_ignore_ascii_case("content-type"))
+                .map(|(name, header)| (status.clone(), self.parameter(name, self.resolved(header))))
+        });
         Some(Route {
             name: own["operationId"].as_str().map_or(plain.name.clone(), Into::into),
             is_described: true,
             documentation: own["summary"].as_str().or(own["description"].as_str()).map(Into::into),
             parameters,
             others: others.collect(),
+            response_headers: headers.collect(),
             security: ways.map(|way| self.needs(way)).collect(),
             request: request.and_then(|request| self.body(request, listed("consumes"), true)),
             responses: responses
@@ -195,7 +212,7 @@ impl Api {
                 true => serde_json::from_str(&text).map_err(|error| {
                     at(error.line()).error(format!("this is not valid JSON: {error}"))
                 })?,
-                false => serde_saphyr::from_str(&text).map_err(|error| {
+                false => serde_saphyr::from_str_with_options(&text, yaml()).map_err(|error| {
                     let line = error.location().map_or(0, |found| found.line() as usize);
                     at(line).error(format!(
                         "this is not valid YAML: {}",

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::Schema;
+use crate::media::essence;
+use crate::{Schema, is_json};
 
 #[derive(Debug)]
 pub struct Route {
@@ -26,6 +27,8 @@ pub struct Route {
     pub request: Option<Body>,
     /// By status: `200`, `4XX` or `default`.
     pub responses: Vec<(String, Option<Body>)>,
+    /// The headers of its responses, each with its status as `responses` has it.
+    pub response_headers: Vec<(String, Parameter)>,
 }
 
 #[derive(Debug)]
@@ -47,6 +50,27 @@ pub struct Body {
     pub layouts: Vec<(String, Schema)>,
     pub is_required: bool,
     pub example: Option<serde_json::Value>,
+}
+
+impl Body {
+    /// The schema of a body that came with this `Content-Type`. That of a range such as `*/*` is
+    /// taken to speak of JSON.
+    pub fn schema_for(&self, media: &str) -> Option<&Schema> {
+        let tight = |text: &str| text.replace([' ', '"'], "").to_ascii_lowercase();
+        let (own, whole) = (essence(media), tight(media));
+        let alike = self.media.iter().filter(|listed| essence(listed) == own);
+        let has_parameters = |listed: &str| {
+            tight(listed).split(';').all(|one| whole.split(';').any(|given| given == one))
+        };
+        let ranges = self.media.iter().filter(|listed| {
+            let range = essence(listed);
+            is_json(media) && range.split_once('*').is_some_and(|(start, _)| own.starts_with(start))
+        });
+        let listed = alike
+            .max_by_key(|listed| (has_parameters(listed), listed.len()))
+            .or_else(|| ranges.max_by_key(|listed| listed.len()))?;
+        self.layouts.iter().find(|layout| layout.0 == *listed).map(|layout| &layout.1)
+    }
 }
 
 /// A value as it stands in a path or a query, where it can be nothing but a value.
@@ -74,6 +98,7 @@ impl Route {
             security: Vec::new(),
             request: None,
             responses: Vec::new(),
+            response_headers: Vec::new(),
         }
     }
 
@@ -125,13 +150,30 @@ impl Route {
 
     /// `None` if the contract does not list the status.
     pub fn response(&self, status: u16) -> Option<Option<&Body>> {
+        self.listed(status).map(|response| response.1.as_ref())
+    }
+
+    /// The headers of the response with a status, or with none those of the request.
+    pub fn headers(&self, status: Option<u16>) -> impl Iterator<Item = &Parameter> {
+        // OpenAPI describes these by other means, and says to pass over such a parameter.
+        const IGNORED: [&str; 3] = ["accept", "content-type", "authorization"];
+        let (all, key) = match status {
+            Some(status) => (&self.response_headers, self.listed(status).map(|one| &*one.0)),
+            None => (&self.others, Some("header")),
+        };
+        let own = all.iter().filter(move |one| Some(&*one.0) == key).map(|one| &one.1);
+        own.filter(move |one| {
+            status.is_some() || !IGNORED.iter().any(|name| one.name.eq_ignore_ascii_case(name))
+        })
+    }
+
+    fn listed(&self, status: u16) -> Option<&(String, Option<Body>)> {
         let listed = |name: String| {
             self.responses.iter().find(|response| response.0.eq_ignore_ascii_case(&name))
         };
         [status.to_string(), format!("{}XX", status / 100), "default".into()]
             .into_iter()
             .find_map(listed)
-            .map(|response| response.1.as_ref())
     }
 
     /// The first status of a success that it lists.

@@ -148,7 +148,9 @@ impl<'d> Copier<'d> {
             other => return Ok(other.clone()),
         };
         let (mut copy, document) = (Map::new(), &*self.schema.document);
-        for (key, value) in members {
+        // Before OpenAPI 3.1, what stands beside a reference says nothing.
+        let is_alone = node["$ref"].is_string() && self.schema.is_before_3_1();
+        for (key, value) in members.iter().filter(|(key, _)| !is_alone || *key == "$ref") {
             let value = match (key.as_str(), value) {
                 ("$ref", Value::String(reference)) => {
                     let (found, next) = (
@@ -210,6 +212,11 @@ impl Schema {
 
     pub fn part(&self) -> Part<'_> {
         Part::of(Some(&self.document), vec![&self.own])
+    }
+
+    fn is_before_3_1(&self) -> bool {
+        let version = &self.document[0]["openapi"];
+        version.is_null() || version.to_string().trim_matches('"').starts_with("3.0")
     }
 
     fn compile(&self) -> Result<Validator, String> {

@@ -3,12 +3,13 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 use soapstone_contract::{MOST_VIOLATIONS, Simple, Violation};
-use soapstone_openapi::{Parameter, Schema};
+use soapstone_openapi::{Parameter, Schema, is_json, is_xml};
 use soapstone_protocol::{Cause, Finding, Mismatch};
 use soapstone_soap::{Envelope, Version, decode};
 use soapstone_template::Values;
 
 use super::routes::{content, parameters};
+use super::xml::{DEEPEST, as_json};
 use super::{Content, Form, Json, Rest};
 use crate::differ::Differ;
 use crate::judge::conclude;
@@ -51,8 +52,53 @@ fn gathered(
     }
 }
 
+fn is_list(parameter: &Parameter) -> bool {
+    parameter.schema.iter().any(|schema| schema.part().types().any(|kind| kind == "array"))
+}
+
+/// What breaks the contract in a parameter or a header. An object is written in too many ways to
+/// be read.
+fn unfit(
+    parameter: &Parameter,
+    given: &[(String, String)],
+    path: &str,
+) -> Result<Vec<Violation>, Finding> {
+    let (part, is_list) =
+        (parameter.schema.as_ref().map(Schema::part).unwrap_or_default(), is_list(parameter));
+    if part.types().any(|kind| kind == "object") {
+        return Ok(Vec::new());
+    }
+    let is_text = if is_list { part.item() } else { part }.types().all(|kind| kind == "string");
+    let form = if is_text { Form::Text } else { Form::Bare };
+    match (gathered(given, &parameter.name, Some(parameter), is_list, form), &parameter.schema) {
+        (None, _) if parameter.is_required => {
+            Ok(vec![violation(path, "it is required".into(), None)])
+        }
+        (Some(json), Some(schema)) => {
+            against(schema, &serde_json::from_str(&json).unwrap_or_default(), path)
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
 impl Rest {
-    /// What in a message breaks the contract.
+    /// What in a message's headers breaks the contract. A stimulus gets some of its own only as it
+    /// is sent, so this is for the messages of others.
+    fn header_violations(&self, packet: &Packet) -> Result<Vec<Violation>, Finding> {
+        let mut found = Vec::new();
+        for header in self.route.headers(packet.status.map(|status| status.as_u16())) {
+            let lines = packet.headers.get_all(&*header.name).iter();
+            let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
+            let (lines, is_list) = (Vec::from_iter(lines), is_list(header));
+            let lines = lines.iter().take(if is_list { usize::MAX } else { 1 });
+            let values = lines.flat_map(|line| line.split(move |c| is_list && c == ','));
+            let given = Vec::from_iter(values.map(|one| (header.name.clone(), one.trim().into())));
+            found.extend(unfit(header, &given, &format!("HTTP header {}", header.name))?);
+        }
+        Ok(found)
+    }
+
+    /// What else in a message breaks the contract.
     fn violations(
         &self,
         packet: &Packet,
@@ -65,33 +111,7 @@ impl Rest {
             Vec::new(),
         );
         for parameter in self.route.parameters.iter().filter(|_| status.is_none()) {
-            let (part, path) = (
-                parameter.schema.as_ref().map(Schema::part).unwrap_or_default(),
-                format!("parameter {}", parameter.name),
-            );
-            let is_list = part.types().any(|kind| kind == "array");
-            let is_text =
-                if is_list { part.item() } else { part }.types().all(|kind| kind == "string");
-            match (
-                gathered(
-                    &given,
-                    &parameter.name,
-                    Some(parameter),
-                    is_list,
-                    if is_text { Form::Text } else { Form::Bare },
-                ),
-                &parameter.schema,
-            ) {
-                (None, _) if parameter.is_required => {
-                    found.push(violation(&path, "it is required".into(), None))
-                }
-                (Some(json), Some(schema)) => found.extend(against(
-                    schema,
-                    &serde_json::from_str(&json).unwrap_or_default(),
-                    &path,
-                )?),
-                _ => {}
-            }
+            found.extend(unfit(parameter, &given, &format!("parameter {}", parameter.name))?);
         }
         if let Some(status) = status
             .filter(|&status| self.route.is_described && self.route.response(status).is_none())
@@ -113,7 +133,7 @@ impl Rest {
                 }
             })
         };
-        match &body.schema {
+        match body.schema_for(&root.media) {
             _ if root.content.is_empty() => {
                 let is_due = if status.is_none() {
                     body.is_required
@@ -129,7 +149,17 @@ impl Rest {
                 format!("the contract lists {}", body.media.join(", ")),
                 Some(media),
             )),
-            Some(schema) if media.contains("json") => {
+            // A schema of plain text says only that the body is a file.
+            Some(schema) if is_xml(&media) && !schema.part().types().eq(["string"]) => {
+                let tree = packet.parsed(text, self.limits)?;
+                let value = as_json(tree.root(), &schema.part(), DEEPEST).ok_or_else(|| {
+                    Cause::NotJudged.because(format!(
+                        "sent XML that nests deeper than its validator's limit of {DEEPEST}"
+                    ))
+                })?;
+                found.extend(against(schema, &value, "")?);
+            }
+            Some(schema) if is_json(&media) => {
                 let value =
                     serde_json::from_str(text).map_err(|error| {
                         match serde_json::from_str::<&RawValue>(text) {
@@ -193,9 +223,9 @@ impl Spec {
                 ..Cause::UnexpectedFault.because(format!("answered HTTP {status}"))
             });
         }
-        let is_xml = root.media.contains("xml");
+        let (is_json, is_xml) = (is_json(&root.media), is_xml(&root.media));
         let is_read = !matches!(rest.content, Content::Unsaid)
-            || root.media.contains("json")
+            || is_json
             || is_xml
             || !self.assertions.is_empty();
         let text = text.or_else(|error| {
@@ -252,7 +282,7 @@ impl Spec {
             ),
             Content::Xml => drop(packet.parsed(&text, limits)?),
             _ if text.is_empty() => {}
-            _ if root.media.contains("json") => drop(json()?),
+            _ if is_json => drop(json()?),
             _ if is_xml => drop(packet.parsed(&text, limits)?),
             // What is asserted of data says nothing of a login page.
             _ if !self.assertions.is_empty() && text.trim_start().starts_with('<') => {
@@ -277,8 +307,12 @@ impl Spec {
             differ.mismatches.extend(inner.mismatches);
             differ.captures.extend(inner.captures);
         }
-        let violations =
-            if self.validate { rest.violations(packet, &root, &text)? } else { Vec::new() };
+        let violations = match self.validate {
+            true => {
+                [rest.header_violations(packet)?, rest.violations(packet, &root, &text)?].concat()
+            }
+            false => Vec::new(),
+        };
         Ok(conclude(differ, violations, None))
     }
 }

@@ -3,6 +3,7 @@
 mod json;
 mod judge;
 mod routes;
+mod xml;
 
 use std::borrow::Cow;
 use std::sync::Arc;

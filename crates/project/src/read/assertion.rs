@@ -23,7 +23,7 @@ fn unlisted(spec: &Spec, xpath: &XPath) -> Option<(String, String)> {
     let mut known = vec!["json", "item"];
     known.extend(route.parameters.iter().map(|parameter| &*parameter.name));
     for body in Some(bodies).filter(|bodies| !bodies.is_empty())? {
-        let is_json = body.media.iter().all(|media| media.contains("json"));
+        let is_json = body.media.iter().all(|media| soapstone_openapi::is_json(media));
         known.extend(body.schema.as_ref().filter(|_| is_json)?.part().all_names()?);
     }
     // What XML allows in no name is replaced there.

@@ -283,7 +283,9 @@ impl Reader<'_> {
                     None => Content::Literal(written),
                 }
             }
-            Some(entry) if literal_xml(&entry.value).is_some() || media.contains("xml") => {
+            Some(entry)
+                if literal_xml(&entry.value).is_some() || soapstone_openapi::is_xml(media) =>
+            {
                 let xml = literal_xml(&entry.value)
                     .and_then(|xml| self.keep(|reader| reader.xml(xml, &entry.place, &prefixes)));
                 let (node, prefixes) = xml.map_or_else(
@@ -301,7 +303,8 @@ impl Reader<'_> {
             }
             Some(entry) => {
                 let node = self.node(&entry.value, role);
-                let is_text = matches!(node.value, Value::Text(_)) && !media.contains("json");
+                let is_text =
+                    matches!(node.value, Value::Text(_)) && !soapstone_openapi::is_json(media);
                 let member = shell.bind(
                     &entry.key,
                     node,
