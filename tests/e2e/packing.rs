@@ -212,3 +212,42 @@ fn secrets_come_from_the_environment_or_a_file_and_show_nowhere() {
         .exits(2)
         .says("cannot be `***`");
 }
+
+#[test]
+fn the_actions_of_ws_addressing_are_those_of_the_contract() {
+    let mut lab = Lab::new();
+    let server = lab.deploy_with("shop", "addressing: true", |_| total(1));
+    let stated =
+        ["ask", "askResponse", "soldOut"].iter().fold(lab.read("shop.wsdl"), |text, name| {
+            let action = format!(
+                "xmlns:m='http://www.w3.org/2007/05/addressing/metadata' m:Action='urn:my:{name}'"
+            );
+            text.replace(
+                &format!(r#"message="s:{name}"/>"#),
+                &format!(r#"message="s:{name}" {action}/>"#),
+            )
+        });
+    lab.write("shop.wsdl", stated);
+    lab.steps("{call: ask, request: {id: a}}, {call: get, accept: any, validate: false}")
+        .run()
+        .passes();
+    let sent = server.requests();
+    let actions = |at: usize| {
+        format!("{} {}", between(&sent[at].text(), "Action"), sent[at].header("soapaction"))
+    };
+    assert_eq!([actions(0), actions(1)], ["urn:my:ask \"\"", "urn:shop:Shop:getRequest \"\""]);
+
+    let (wire, (sender, answers)) = (lab.wire("front", "back"), mpsc::channel());
+    lab.component("back", "virtual: true");
+    lab.deploy("front", move |_| {
+        let request = addressed(ask("a"), "<a:Action>urn:my:ask</a:Action>");
+        (sender.send(send(wire, &request).text()), total(1)).1
+    });
+    for (answer, action) in
+        [("response: {total: 1}", "urn:my:askResponse"), ("fault: SoldOut", "urn:my:soldOut")]
+    {
+        let calls = format!("calls: [{{call: back.ask, {answer}}}]");
+        lab.steps(&format!("{{call: front.ask, request: {{id: a}}, {calls}}}")).run().passes();
+        assert_eq!(between(&answers.recv().unwrap(), "Action"), action);
+    }
+}

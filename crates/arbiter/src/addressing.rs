@@ -116,14 +116,9 @@ impl Addressed {
         text
     }
 
-    /// The headers of an answer to this request.
-    pub(crate) fn answer(&self, is_fault: bool) -> Vec<(&'static str, String)> {
-        let action = self.action.as_deref().unwrap_or_default();
-        let action = if is_fault {
-            format!("{}/fault", self.version.namespace())
-        } else {
-            format!("{}Response", action.strip_suffix("Request").unwrap_or(action))
-        };
+    /// The headers of an answer to this request. A fault that is not declared has no `action`.
+    pub(crate) fn answer(&self, action: Option<String>) -> Vec<(&'static str, String)> {
+        let action = action.unwrap_or_else(|| format!("{}/fault", self.version.namespace()));
         let entries = [
             ("Action", Some(action)),
             ("RelatesTo", self.id.clone()),

@@ -117,6 +117,19 @@ fn with_entries(text: String, namespace: &str, entries: Vec<(&str, String)>) -> 
 }
 
 impl Spec {
+    /// This message's WS-Addressing action, by its contract.
+    fn addressed_action(&self) -> Option<&String> {
+        let key = match (self.direction, &self.fault) {
+            (Direction::Request, _) => "request".into(),
+            (_, None) => "response".into(),
+            (_, Some(fault)) => {
+                let (entry, mut all) = (fault.entry.as_ref()?, self.messages.faults.iter());
+                format!("fault {}", all.find(|own| own.element.as_ref() == Some(entry))?.name)
+            }
+        };
+        self.operation.addressed.get(&key)
+    }
+
     fn addressed(&self, text: String, dialect: &Dialect, sending: &Sending<'_>) -> String {
         let asked = sending.request.filter(|request| request.may_be_addressed());
         let asked = asked.and_then(|request| {
@@ -128,16 +141,13 @@ impl Spec {
             (Some(request), _) => with_entries(
                 text,
                 request.version.namespace(),
-                request.answer(self.fault.is_some()),
+                request.answer(self.addressed_action().cloned()),
             ),
             (None, Some(version)) => {
                 let reply_to = (!self.operation.one_way)
                     .then(|| sending.reply_to.map_or(version.anonymous(), Into::into));
-                let action = Some(self.operation.action.clone())
-                    .filter(|action| !action.is_empty())
-                    .unwrap_or_else(|| format!("urn:{}", self.operation.name));
                 let entries = [
-                    ("Action", Some(action)),
+                    ("Action", self.addressed_action().cloned()),
                     ("MessageID", Some(format!("urn:uuid:{}", sending.id))),
                     ("ReplyTo", reply_to),
                     ("To", Some(sending.to.into())),
@@ -178,6 +188,15 @@ impl Spec {
         }
         packet.plain = Some(packet.body.clone());
         if self.rest.is_none() {
+            // The two actions of a request must agree, unless that of HTTP is empty.
+            if dialect.addressing.is_some()
+                && self.direction == Direction::Request
+                && packet.action(version) == self.operation.action
+                && self.addressed_action() != Some(&self.operation.action)
+                && !self.operation.action.is_empty()
+            {
+                packet.headers.extend(Packet::request(version, "", String::new())?.headers);
+            }
             let text = self.addressed(
                 String::from_utf8_lossy(&packet.body).into_owned(),
                 dialect,

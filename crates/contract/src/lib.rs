@@ -31,7 +31,7 @@ pub use schema::{
     Bound, Constraint, Declaration, Family, Member, Particle, Probe, Process, Rule, Simple, Term,
     Type, Variety, Wildcard,
 };
-pub use terms::{Assertions, Terms};
+pub use terms::{Actions, Assertions, Terms};
 pub use validate::{MOST_VIOLATIONS, Violation};
 pub use xpath::{Outcome, Survey, XPath};
 

@@ -6,6 +6,7 @@ use soapstone_soap::{Envelope, Name, Version};
 use soapstone_source::{Place, Problem, did_you_mean};
 
 use crate::schema::{Declaration, Openness, TypeRef};
+use crate::terms::Actions;
 use crate::{Contract, Member, Type};
 
 #[derive(Debug)]
@@ -47,6 +48,7 @@ pub struct Operation {
     pub style: Style,
     pub encoded: bool,
     pub action: String,
+    pub addressed: Actions,
     pub one_way: bool,
     /// Its messages, or why it cannot be used.
     pub messages: Result<Messages, Problem>,

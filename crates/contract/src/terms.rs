@@ -1,4 +1,5 @@
-//! [`Terms`]: what a WSDL asks of a call beside its messages. They are read only to be compared.
+//! [`Terms`]: what a WSDL asks of a call beside its messages. All but the actions are read only
+//! to be compared.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -19,6 +20,9 @@ const DEEPEST: usize = 64;
 /// By name, each way that it is asserted, in a form that has no prefixes and no order.
 pub type Assertions = BTreeMap<String, BTreeSet<String>>;
 
+/// WS-Addressing actions, by `request`, `response` or `fault NAME`.
+pub type Actions = BTreeMap<String, String>;
+
 /// Each pair holds that of requests, and then that of responses and faults.
 #[derive(Debug, Default)]
 pub struct Terms {
@@ -26,8 +30,7 @@ pub struct Terms {
     pub transport: Option<String>,
     /// The WS-Policy of the service, the port, the binding and the operation counts for requests.
     pub policies: [Assertions; 2],
-    /// The WS-Addressing actions, by `request`, `response` or `fault NAME`.
-    pub actions: [BTreeMap<String, String>; 2],
+    pub actions: [Actions; 2],
     /// The contract states an action, or asks for WS-Addressing.
     pub is_addressed: bool,
 }
@@ -122,32 +125,40 @@ fn messages(operation: Item<'_>) -> impl Iterator<Item = (usize, Item<'_>)> {
     tags.into_iter().flat_map(move |(way, tag)| operation.all(tag).map(move |one| (way, one)))
 }
 
-impl Terms {
-    /// An action that is not stated is the SOAP action, or else is made of the names around it.
-    fn address(&mut self, interface: Item<'_>, declared: Item<'_>, soap_action: Option<&str>) {
-        let (namespace, operation) = (interface.namespace(), declared.name());
-        let between = if namespace.starts_with("urn:") { ":" } else { "/" };
-        let suffix = if declared.first("output").is_some() { "Request" } else { "" };
-        for (way, message) in messages(declared) {
-            let own = label(message);
-            let or = |suffix: &str| match own {
-                "" => format!("{operation}{suffix}"),
-                _ => own.to_owned(),
-            };
-            let (key, last) = match message.element.local() {
-                "input" => ("request".into(), or(suffix)),
-                "output" => ("response".into(), or("Response")),
-                _ => (format!("fault {own}"), [operation, "Fault", own].join(between)),
-            };
-            let implied = [namespace.trim_end_matches('/'), interface.name(), &last].join(between);
-            let mut attributes = message.element.attributes().into_iter();
-            let stated =
-                attributes.find(|a| a.local == "Action" && a.namespace.contains("addressing"));
-            self.is_addressed |= stated.is_some();
-            let action = stated.map(|one| one.value.trim()).or(soap_action.filter(|_| way == 0));
-            self.actions[way].insert(key, action.map_or(implied, String::from));
-        }
+/// The WS-Addressing action that the contract states for a message.
+fn stated(message: Item<'_>) -> Option<&str> {
+    let mut attributes = message.element.attributes().into_iter();
+    let found =
+        attributes.find(|one| one.local == "Action" && one.namespace.contains("addressing"));
+    found.map(|one| one.value.trim())
+}
+
+/// The WS-Addressing actions of an operation. One that is not stated is the SOAP action, or else is
+/// made of the names around it (WS-Addressing 1.0 Metadata, section 4.4).
+pub(crate) fn actions(declared: Item<'_>, soap_action: &str) -> Actions {
+    let (namespace, operation) = (declared.namespace(), declared.name());
+    let interface = declared.element.parent().and_then(|parent| parent.attribute("name"));
+    let between = if namespace.starts_with("urn:") { ":" } else { "/" };
+    let suffix = if declared.first("output").is_some() { "Request" } else { "" };
+    let mut actions = Actions::new();
+    for (way, message) in messages(declared) {
+        let own = label(message);
+        let or = |suffix: &str| match own {
+            "" => format!("{operation}{suffix}"),
+            _ => own.to_owned(),
+        };
+        let (key, last) = match message.element.local() {
+            "input" => ("request".into(), or(suffix)),
+            "output" => ("response".into(), or("Response")),
+            _ => (format!("fault {own}"), [operation, "Fault", own].join(between)),
+        };
+        let implied = || {
+            [namespace.trim_end_matches('/'), interface.unwrap_or_default(), &last].join(between)
+        };
+        let bound = Some(soap_action).filter(|own| way == 0 && !own.is_empty());
+        actions.insert(key, stated(message).or(bound).map_or_else(implied, String::from));
     }
+    actions
 }
 
 impl Contract {
@@ -205,7 +216,10 @@ impl Contract {
                 }
                 let mut details = bound.iter().flat_map(|one| one.element.children());
                 let action = details.find_map(|one| one.attribute("soapAction"));
-                terms.address(port_type, declared, action.filter(|own| !own.is_empty()));
+                for (key, action) in actions(declared, action.unwrap_or_default()) {
+                    terms.actions[usize::from(key != "request")].insert(key, action);
+                }
+                terms.is_addressed |= messages(declared).any(|one| stated(one.1).is_some());
                 terms.is_addressed |= terms.policies[0].keys().any(|k| k.ends_with("Addressing"));
             }
         }

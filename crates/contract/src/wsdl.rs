@@ -9,6 +9,7 @@ use soapstone_source::{Place, Problem, Problems, did_you_mean};
 use crate::file::File;
 use crate::schema::encoded::{Form, accessor};
 use crate::schema::{Declaration, Definition, Kind, Openness, Particle, Schemas, Term, TypeRef};
+use crate::terms::actions;
 use crate::{
     Attachment, DeclaredFault, Message, Messages, Operation, Port, Protocol, Service, Style, Type,
 };
@@ -258,6 +259,7 @@ impl<'f> Reader<'f> {
         let details = bound.soap("operation").next();
         let style = [details, soap].into_iter().find_map(|item| item?.attribute("style"));
         let mut bodies = bound.all("input").chain(bound.all("output")).flat_map(|m| m.soap("body"));
+        let action = details.and_then(|d| d.attribute("soapAction")).unwrap_or_default();
         let mut operation = Operation {
             name: bound.name().into(),
             input_name: label(bound, "input").or(implied).map(str::to_owned),
@@ -271,7 +273,8 @@ impl<'f> Reader<'f> {
             },
             style: if style == Some("rpc") { Style::Rpc } else { Style::Document },
             encoded: bodies.any(|body| body.attribute("use") == Some("encoded")),
-            action: details.and_then(|d| d.attribute("soapAction")).unwrap_or_default().to_owned(),
+            action: action.to_owned(),
+            addressed: declared.map(|declared| actions(declared, action)).unwrap_or_default(),
             one_way: declared.is_some_and(|declared| declared.first("output").is_none()),
             messages: Err(bound.place().error("its port type does not declare it")),
         };

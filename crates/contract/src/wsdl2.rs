@@ -6,6 +6,7 @@ use soapstone_soap::{Name, Version};
 use soapstone_source::{Problem, Problems};
 
 use crate::schema::{Declaration, Kind, Particle, Schemas};
+use crate::terms::actions;
 use crate::wsdl::{Item, Reader, extensible, sequence};
 use crate::{DeclaredFault, Message, Messages, Operation, Port, Protocol, Service, Style, Type};
 
@@ -102,6 +103,7 @@ impl<'f> Reader<'f> {
                 .exchange(version, (declared, input), bound, interfaces, problems)
                 .inspect_err(|problem| problems.push(problem.clone())),
         };
+        let action = bound.and_then(|bound| soap(bound, "action")).unwrap_or_default();
         Operation {
             name: declared.name().into(),
             input_name: None,
@@ -111,7 +113,8 @@ impl<'f> Reader<'f> {
             protocol: if is_soap { Protocol::Soap(version) } else { Protocol::Other },
             style: Style::Document,
             encoded: false,
-            action: bound.and_then(|bound| soap(bound, "action")).unwrap_or_default().to_owned(),
+            action: action.to_owned(),
+            addressed: actions(declared, action),
             one_way: declared.first("output").is_none(),
             messages,
         }

@@ -112,6 +112,7 @@ pub(crate) fn unvalidated(spec: Spec) -> Spec {
     let own = &*spec.operation;
     let operation = Arc::new(Operation {
         action: String::new(),
+        addressed: own.addressed.clone(),
         documentation: None,
         name: own.name.clone(),
         input_name: own.input_name.clone(),
