@@ -36,7 +36,7 @@ pub(crate) struct Call {
     /// A field of the SOAP header, such as auth.user=Ada
     #[arg(long, value_name = "FIELD=VALUE", value_parser = assignment)]
     header: Vec<(String, String)>,
-    /// An HTTP header, such as 'Authorization: Bearer abc'
+    /// An HTTP header, such as 'X-Tenant: eu'. Other users can see arguments, so use --bearer for a token
     #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = http_header)]
     http_header: Vec<(HeaderName, String)>,
     /// How long the answer may take
@@ -159,8 +159,9 @@ impl Call {
         let sending =
             Sending { now: SystemTime::now(), id: &id, to: &to, reply_to: None, request: None };
         let packet = request.pack(&dialect, messages.version, &values, &sending);
-        let clients =
-            Clients::new([self.operation.contract.access.load()?.into()].into_iter(), None);
+        let mut access = self.operation.contract.access.load()?;
+        access.patience = Some(self.timeout * 4 / 5);
+        let clients = Clients::new([access.into()].into_iter(), None);
         let finding =
             match self.send(&clients, &address, packet.map_err(Trouble::Usage)?, limits).await {
                 Err(finding) => Some(finding),

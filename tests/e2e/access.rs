@@ -229,6 +229,10 @@ fn a_redirect_to_another_origin_takes_no_credentials() {
         "{{call: shop.ask, validate: false, request: {{id: a}}, headers: '<Security xmlns=\"{security}\"/>'}}"
     );
     lab.steps(&step).run().exits(3).says("WS-Security header is not sent");
+    for packing in ["charset: UTF-16", "gzip: true"] {
+        let (lab, _) = shop_with(&format!("{keys}, {packing}"), answer.clone());
+        lab.steps(&step).run().exits(3).says("is not sent to another origin");
+    }
     assert_eq!(other.requests().len(), 1);
 
     let (lab, _) = shop_with("", answer);

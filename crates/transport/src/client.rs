@@ -87,21 +87,30 @@ pub(crate) fn connector() -> HttpConnector {
 }
 
 fn pool<C: Connect + Clone>(connector: C) -> Pool<C> {
-    // Old servers read header names with their case, so they are sent in the usual one.
+    // Old servers read header names with their case, so they are sent in the usual one. They also
+    // fold long headers, which a client must take (RFC 9112, section 5).
     Legacy::builder(TokioExecutor::new())
         .pool_idle_timeout(IDLE)
         .pool_timer(TokioTimer::new())
         .http1_title_case_headers(true)
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_allow_spaces_after_header_name_in_responses(true)
         .build(connector)
 }
 
 impl Default for Client {
     fn default() -> Self {
-        Self { plain: pool(connector()), secure: OnceLock::new() }
+        Self::connecting_within(None)
     }
 }
 
 impl Client {
+    /// A firewall may drop a connection in silence, which must not look like a service that hangs.
+    pub(crate) fn connecting_within(patience: Option<Duration>) -> Self {
+        let mut connector = connector();
+        connector.set_connect_timeout(patience);
+        Self { plain: pool(connector), secure: OnceLock::new() }
+    }
     /// Like [`send`](Self::send), for an answer that is read as it comes.
     pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Stream>, Failure> {
         let answer = match is_secure(request.uri()) {
@@ -194,9 +203,12 @@ fn root(error: &AnyError) -> String {
 }
 
 pub(crate) fn not_connected(error: &AnyError) -> Failure {
-    let refused = |e: &io::Error| e.kind() == io::ErrorKind::ConnectionRefused;
-    let refused = causes(error).filter_map(|cause| cause.downcast_ref()).any(refused);
-    Failure::Unreachable(if refused { "connection refused".into() } else { root(error) })
+    let worded = causes(error).find_map(|cause| match cause.downcast_ref::<io::Error>()?.kind() {
+        io::ErrorKind::ConnectionRefused => Some("connection refused"),
+        io::ErrorKind::TimedOut => Some("no connection was made in time"),
+        _ => None,
+    });
+    Failure::Unreachable(worded.map_or_else(|| root(error), String::from))
 }
 
 fn not_answered(error: PoolError) -> Failure {

@@ -25,8 +25,15 @@ pub struct Clients(Vec<Agent>);
 impl Clients {
     /// On a server, `guard` says where a redirect may lead, and the environment names no proxy.
     pub fn new(accesses: impl Iterator<Item = Arc<Access>>, guard: Option<Guard>) -> Self {
-        let plain = Arc::new(Client::default());
-        Self(accesses.map(|access| Agent::new(access, guard.clone(), plain.clone())).collect())
+        let accesses = Vec::from_iter(accesses);
+        let patience = accesses.iter().filter_map(|access| access.patience).max();
+        let plain = Arc::new(Client::connecting_within(patience));
+        Self(
+            accesses
+                .into_iter()
+                .map(|access| Agent::new(access, guard.clone(), plain.clone()))
+                .collect(),
+        )
     }
 
     /// Gets the token that the next request needs, so that the wait is not the component's.

@@ -63,7 +63,11 @@ impl Line {
     /// Speaks HTTP on this connection alone, with no pool.
     pub(crate) async fn speak(self) -> hyper::Result<SendRequest<Full<Bytes>>> {
         let mut options = Builder::new();
-        let options = options.title_case_headers(true).preserve_header_case(true);
+        let options = options
+            .title_case_headers(true)
+            .preserve_header_case(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true);
         let (sender, connection) = options.handshake(TokioIo::new(self)).await?;
         tokio::spawn(connection.with_upgrades());
         Ok(sender)

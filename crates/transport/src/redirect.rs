@@ -85,7 +85,12 @@ impl Agent {
                 request.headers_mut().remove("soapaction");
             }
             if !is_home(&next) {
-                if request.body().windows(WS_SECURITY.len()).any(|part| part == WS_SECURITY) {
+                if request.headers().contains_key(CONTENT_ENCODING) {
+                    return Err(refused("a compressed body is not sent to another origin"));
+                }
+                // Without its zeros, UTF-16 reads like ASCII.
+                let body = Vec::from_iter(request.body().iter().copied().filter(|&byte| byte != 0));
+                if body.windows(WS_SECURITY.len()).any(|part| part == WS_SECURITY) {
                     return Err(refused("a WS-Security header is not sent to another origin"));
                 }
                 let kept = request.headers().iter().filter(|it| HARMLESS.contains(&it.0.as_str()));
