@@ -108,7 +108,7 @@ fn a_run_that_stops_early_says_so_and_still_runs_what_it_must() {
     let (lab, _, is_broken) = forty();
     is_broken.store(false, Ordering::SeqCst);
     let done = lab.run_with(&["--budget", "1ns", "--must", "s/30", "--must", "o"]);
-    done.passes().says("2 passed, 39 not run of 41 samples").says("stopped by its budget of 1ns");
+    done.exits(3).says("2 passed, 39 not run of 41 samples").says("stopped by its budget of 1ns");
     assert_eq!((ids(&done), &done.json["complete"]), (vec!["s/30", "o/1"], &json!(false)));
     lab.run_with(&["--budget", "1ns"]).exits(3).says("41 not run");
     let done = lab.run_with(&["--halt", "confidence:0.9"]);
@@ -116,7 +116,7 @@ fn a_run_that_stops_early_says_so_and_still_runs_what_it_must() {
         done.passes().json["confidence"].as_f64() >= Some(0.9)
             && done.json["counts"]["skipped"].as_u64() > Some(0)
     );
-    assert_eq!(lab.run_with(&[]).json["complete"], true);
+    assert_eq!(lab.run_with(&["--budget", "1h"]).passes().json["complete"], true);
 }
 
 #[test]
@@ -140,6 +140,23 @@ fn a_run_is_resumed_and_what_reaches_a_fixed_component_runs_again() {
         run(&["--resume", "--only", "s"]).exits(2).says("cannot be resumed: it had other samples");
         run(&["--resume"]).passes();
     }
+}
+
+#[test]
+fn no_pass_is_carried_over_to_another_build_path_or_expectation() {
+    let (mut lab, shop) = (Lab::new(), Server::start(|_| total(1)));
+    let endpoint = format!("endpoint: 'http://127.0.0.1:{}/${{path}}'", shop.port);
+    lab.component("shop", &format!("{endpoint}, build: '${{build}}'"));
+    lab.settings = "vars: {path: a, build: 1, sum: 1}".into();
+    lab.steps("{call: ask, request: {id: a}, response: {total: '${sum}'}}").run().passes();
+    for (words, sent) in [("", 1), ("-Dbuild=2", 2), ("-Dbuild=2 -Dpath=b", 3)] {
+        lab.run_with(&Vec::from_iter(["--resume"].into_iter().chain(words.split_whitespace())))
+            .passes();
+        assert_eq!(shop.requests().len(), sent, "{words}");
+    }
+    lab.run_with(&["--resume", "-Dbuild=2", "-Dpath=b", "-Dsum=2"])
+        .exits(2)
+        .says("cannot be resumed");
 }
 
 /// `pay` is after `open`, and `close` after that. The shop fails the id that is given.

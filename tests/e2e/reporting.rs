@@ -403,14 +403,19 @@ invalid: {{steps: [{{call: ask, request: {{count: x}}, refused: true}}]}}"
     let (gateway, warning) = (together(&lab, &[]), "shop.ask refused 3 valid requests");
     let words = [BOTH, &["--junit", "report.xml"]].concat();
     let done = gateway.run(lab.scenarios(&scenarios("c")), &words);
-    done.exits(0).says(warning);
+    done.exits(3).says(warning);
     assert!(done.json["warnings"][0].as_str().unwrap().starts_with(warning));
     for report in ["report.html", "report.md", "report.xml"] {
         assert!(lab.read(report).contains(warning), "{}", lab.read(report));
     }
     assert!(lab.read("report.md").contains("4 samples passed, but 1 operation refused every"));
     assert!(lab.read("report.html").contains("<code>soapstone generate --value"));
-    assert_eq!(lab.scenarios(&scenarios("known")).run().json["warnings"], serde_json::json!([]));
+    assert_eq!(
+        lab.scenarios(&scenarios("known")).run().passes().json["warnings"],
+        serde_json::json!([])
+    );
+    let beside = "\nbeside: {steps: [{call: tell, request: {id: known}, mayRefuse: true}]}";
+    lab.scenarios(&(scenarios("c") + beside)).run().passes().says(warning);
 }
 
 #[test]

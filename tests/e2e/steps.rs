@@ -150,3 +150,14 @@ fn included_files_bring_their_scenarios_and_their_own_data() {
     lab.scenarios("").run().passes();
     assert_eq!(server.calls(), "ask a1, ask a2, ask b");
 }
+
+#[test]
+fn a_sample_does_not_pass_without_a_step_that_lacks_a_capture() {
+    let (lab, _) = Lab::of(|_| fault("Client", "who?", ""));
+    let first = "{call: ask, request: {id: a}, mayRefuse: true, response: {total: {$capture: n}}}";
+    let second = "{call: ask, request: {id: '${n}'}}";
+    for step in [second, "{run: 'echo ${n}'}"] {
+        lab.steps(&format!("{first}, {step}")).run().exits(3).says("was not captured");
+    }
+    lab.scenarios(&format!("s: {{steps: [{first}], finally: [{second}]}}")).run().passes();
+}

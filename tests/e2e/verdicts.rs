@@ -313,3 +313,37 @@ fn a_failed_set_or_reset_is_an_error_and_nothing_more_is_sent() {
     assert!(done.exits(3).says("could not reset its state").suspects().is_empty());
     assert_eq!(calls, "reset, reset");
 }
+
+#[test]
+fn a_folded_header_is_read() {
+    let body = total(1).text();
+    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/xml;\r\n\tcharset=utf-8\r\nX-Old : 1";
+    let raw = format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    answer("response: {total: 1}", Message::raw(&raw)).passes();
+}
+
+/// Linux drops a connection in silence, as a firewall does, while a listener's queue is full.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_connection_that_is_never_made_accuses_no_one() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let connect = || std::net::TcpStream::connect_timeout(&address, Duration::from_millis(200));
+    let _queued = Vec::from_iter(std::iter::from_fn(|| connect().ok()));
+    let (mut lab, endpoint) = (Lab::new(), format!("http://{address}/"));
+    lab.component("shop", &format!("endpoint: '{endpoint}'"));
+    lab.settings = "timeout: 500ms".into();
+    let done = lab.steps("{call: ask, request: {id: a}, timeout: 60s}").run();
+    assert!(done.exits(3).says("no connection was made").suspects().is_empty());
+    let call = ["call", "shop.wsdl", "ask", "id=a", "--timeout", "1s", "--endpoint", &endpoint];
+    lab.soapstone(&call).exits(3).says("no connection was made");
+}
+
+#[test]
+fn a_request_that_was_never_read_was_not_refused() {
+    for (status, code) in [(400, 0), (404, 1), (405, 1), (429, 1)] {
+        answer("refused: true", Message::new("no").status(status)).exits(code);
+    }
+}

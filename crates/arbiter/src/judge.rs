@@ -3,7 +3,7 @@
 use soapstone_contract::{Outcome, Simple, Violation};
 use soapstone_protocol::{Cause, Finding, Mismatch};
 use soapstone_soap::{Element, Envelope, Fault, Version};
-use soapstone_source::excerpt;
+use soapstone_source::{Problem, excerpt};
 use soapstone_template::Values;
 
 use crate::differ::Differ;
@@ -124,14 +124,7 @@ impl Spec {
         match validated.transpose() {
             Ok(violations) => conclude(differ, violations.unwrap_or_default(), note),
             Err(_) if differ.differs => conclude(differ, Vec::new(), note),
-            Err(problem) => {
-                let cause = format!(
-                    "sent a message whose schema is broken at {}: {}",
-                    problem.place, problem.message
-                );
-                let hint = Some("mend the schema, or do without it by `validate: false`".into());
-                Finding { hint, ..Cause::NotJudged.because(cause) }.into()
-            }
+            Err(problem) => unvalidated(&problem).into(),
         }
     }
 
@@ -292,6 +285,14 @@ impl Spec {
         let mismatch = Mismatch::new(["/Fault".into(), expected, actual], Some(&self.place));
         Finding { mismatches: vec![mismatch], ..finding }.into()
     }
+}
+
+/// The finding for a message whose schema does not compile.
+pub(crate) fn unvalidated(problem: &Problem) -> Finding {
+    let cause =
+        format!("sent a message whose schema is broken at {}: {}", problem.place, problem.message);
+    let hint = Some("mend the schema, or do without it by `validate: false`".into());
+    Finding { hint, ..Cause::NotJudged.because(cause) }
 }
 
 pub(crate) fn conclude(

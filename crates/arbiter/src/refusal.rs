@@ -4,7 +4,7 @@ use soapstone_protocol::Cause;
 use soapstone_soap::Fault;
 
 use crate::differ::Differ;
-use crate::judge::conclude;
+use crate::judge::{conclude, unvalidated};
 use crate::{Judgement, Opened, Packet, Spec};
 
 const ALLOWED: &str = "was a refusal for some valid requests, which `mayRefuse` allows";
@@ -13,7 +13,7 @@ const ALLOWED: &str = "was a refusal for some valid requests, which `mayRefuse` 
 pub enum Refusal {
     /// A client fault or a declared one passes, beside what would pass anyway.
     Allowed,
-    /// Any fault passes, and so does an HTTP status from 400 to 499.
+    /// Any fault passes, and so does an HTTP status from 400 to 499 that is about the request.
     Required,
 }
 
@@ -37,12 +37,20 @@ impl Spec {
         if let Some(obstacle) = packet.obstacle(fault.as_ref()) {
             return Some(obstacle.into());
         }
-        let is_client = packet.status.is_some_and(|status| status.is_client_error());
+        // A throttled request was never read, and nor was a SOAP one at the wrong address.
+        let is_client = packet.status.is_some_and(|status| match status.as_u16() {
+            408 | 429 => false,
+            404 | 405 => self.rest.is_some(),
+            _ => status.is_client_error(),
+        });
         let (violations, note) = match (refusal, &fault) {
             (Refusal::Allowed, Some(fault)) if fault.has_code("Client") || self.declares(fault) => {
                 let found =
-                    self.validate.then(|| self.contract.validate_fault(&self.messages, fault).ok());
-                (found.flatten().unwrap_or_default(), Some(ALLOWED.into()))
+                    self.validate.then(|| self.contract.validate_fault(&self.messages, fault));
+                match found.transpose() {
+                    Ok(found) => (found.unwrap_or_default(), Some(ALLOWED.into())),
+                    Err(problem) => return Some(unvalidated(&problem).into()),
+                }
             }
             (Refusal::Allowed, _) if is_client && self.rest.is_some() => {
                 (Vec::new(), Some(ALLOWED.into()))

@@ -6,7 +6,7 @@ use soapstone_soap::decode;
 use soapstone_source::Limits;
 
 use crate::differ::Differ;
-use crate::judge::conclude;
+use crate::judge::{conclude, unvalidated};
 use crate::{Judgement, Matcher, Opened, Packet, Spec};
 
 /// The kinds of message that pass, whatever their HTTP status and SOAP version.
@@ -91,10 +91,7 @@ impl Spec {
                 match validated {
                     Ok(found) => violations = found,
                     Err(_) if differ.differs => {}
-                    Err(problem) => {
-                        let cause = format!("sent a message whose schema is broken: {problem}");
-                        return Some(Cause::NotJudged.because(cause).into());
-                    }
+                    Err(problem) => return Some(unvalidated(&problem).into()),
                 }
             }
         }

@@ -271,11 +271,10 @@ impl Run {
             Step::Call(call)
                 if call.needs.iter().any(|&slot| self.values.borrow().get(slot).is_none()) =>
             {
-                let note = format!(
-                    "{} was not called at {}, since a value that it needs was not captured",
-                    call.label, call.place
+                self.leave_out(
+                    &format!("{} was not called at {}", call.label, call.place),
+                    &call.place,
                 );
-                self.update(|board| board.notes.push(note));
             }
             Step::Call(call) => self.poll(call).await,
             Step::Sleep(duration) => {
@@ -295,6 +294,16 @@ impl Run {
                 let summary = format!("met a step that is not converted: {reason}");
                 self.own_trouble("step", place, Cause::NotJudged, summary);
             }
+        }
+    }
+
+    /// A step lacks a value. That follows from a failure, and teardown may have nothing to undo.
+    /// Otherwise the sample must not pass without the step.
+    fn leave_out(&self, what: &str, place: &Place) {
+        let note = format!("{what}, since a value that it needs was not captured");
+        match self.update(|board| board.course == Course::True && !board.tearing_down) {
+            true => self.own_trouble("step", place, Cause::NotJudged, format!("stopped: {note}")),
+            false => self.update(|board| board.notes.push(note)),
         }
     }
 
@@ -328,11 +337,8 @@ impl Run {
             .flat_map(|word| word.slots())
             .any(|slot| values.get(slot).is_none());
         if uncaptured {
-            let note = format!(
-                "the command at {} was not run, since a value that it needs was not captured",
-                command.place
-            );
-            return self.update(|board| board.notes.push(note));
+            let what = format!("the command at {} was not run", command.place);
+            return self.leave_out(&what, &command.place);
         }
         if let Some(Err(how)) =
             self.unless_interrupted(crate::command::run(command, &values, folder)).await

@@ -105,11 +105,15 @@ impl Summary {
             }
             Outcome::Failed => format!("{} failed", samples(fail)),
             _ if self.is_running() => "No failure so far".into(),
-            Outcome::Passed if let untested @ 1.. = self.warnings().len() => format!(
-                "{} passed, but {} refused every valid request",
-                samples(pass),
-                counted(untested, "operation")
-            ),
+            _ if error + inconclusive == 0
+                && let untested @ 1.. = self.warnings().len() =>
+            {
+                format!(
+                    "{} passed, but {} refused every valid request",
+                    samples(pass),
+                    counted(untested, "operation")
+                )
+            }
             Outcome::Passed if skipped > 0 => {
                 format!("No failure in the {} that ran", samples(pass))
             }

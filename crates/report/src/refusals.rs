@@ -1,4 +1,4 @@
-//! [`Refusals`]: the operations that refuse every valid request, and so pass without being tested.
+//! [`Refusals`]: the operations that refuse every valid request, and so are hardly tested.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +22,22 @@ struct Answers {
     all_refused: bool,
 }
 
+impl Answers {
+    fn is_untested(&self) -> bool {
+        self.all_refused && self.count > 1
+    }
+}
+
 impl Refusals {
+    /// Whether most operations of some component refused all. One may only want an id that exists,
+    /// but this is what a missing login looks like.
+    pub(crate) fn shut_us_out(&self) -> bool {
+        let all = Vec::from_iter(&self.0);
+        all.chunk_by(|one, next| one.0.0 == next.0.0).any(|own| {
+            let refusing = own.iter().filter(|one| one.1.all_refused).count();
+            2 * refusing > own.len() && own.iter().any(|one| one.1.is_untested())
+        })
+    }
     /// Only a sample of one call, which passes whether or not that is refused, counts.
     pub(crate) fn add(&mut self, plan: &[PlannedMessage], result: &SampleResult) {
         let mut messages = plan.iter().filter(|message| !message.state);
@@ -42,7 +57,7 @@ impl Summary {
     /// A sentence for each such operation, with the number of a scenario that calls it.
     pub(crate) fn warnings(&self) -> Vec<(usize, String)> {
         let all = self.refusals.0.iter().filter(|_| !self.is_running());
-        let untested = all.filter(|(_, answers)| answers.all_refused && answers.count > 1);
+        let untested = all.filter(|(_, answers)| answers.is_untested());
         let warnings = untested.map(|((component, kind), Answers { first, count, .. })| {
             let operation = kind.strip_suffix(".output").unwrap_or(kind);
             let words = format!(

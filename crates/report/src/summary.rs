@@ -421,11 +421,17 @@ impl Summary {
 
     pub fn outcome(&self) -> Outcome {
         let Counts { pass, fail, error, inconclusive, .. } = self.counts;
-        let ended_well = matches!(self.ending, Some(Ending::Complete | Ending::Halted(_)));
+        // A halting policy is the user's own word on what is enough. A budget only runs out.
+        let ended_well = match &self.ending {
+            Some(Ending::Halted(policy)) => {
+                !policy.starts_with("budget:") || self.counts.skipped == 0
+            }
+            ending => matches!(ending, Some(Ending::Complete)),
+        };
         match (fail, error + inconclusive) {
             _ if let Some(outcome) = self.loaded => outcome,
             (1.., _) => Outcome::Failed,
-            (0, 0) if ended_well && pass > 0 => Outcome::Passed,
+            (0, 0) if ended_well && pass > 0 && !self.refusals.shut_us_out() => Outcome::Passed,
             _ => Outcome::Undecided,
         }
     }

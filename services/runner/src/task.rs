@@ -1,11 +1,12 @@
 //! [`Task`]: what a session is to do, and which verdicts it takes over from an earlier one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use soapstone_project::{Component, Coverage, Project};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{
-    Architecture, Event, Outcome, Plan, SampleResult, ScenarioOutline, ServiceError, Uuid, Verdict,
+    Architecture, ComponentOutline, Event, Outcome, Plan, SampleResult, ScenarioOutline,
+    ServiceError, Uuid, Verdict,
 };
 use soapstone_report::Summary;
 use soapstone_store::{Run, Store, content_key};
@@ -38,8 +39,12 @@ pub struct Task {
 #[derive(Debug, Clone)]
 pub(crate) struct Earlier {
     pub(crate) session: Uuid,
-    /// For each sample, whether it can reach a component that was fixed since.
-    is_outdated: Vec<bool>,
+    /// Each component as it is now, and whether it is said to be fixed.
+    components: Vec<(ComponentOutline, bool)>,
+    /// For each scenario, the components that it can reach.
+    reach: Vec<BTreeSet<usize>>,
+    /// For each sample, its scenario.
+    scenarios: Vec<usize>,
     chains: Vec<Vec<usize>>,
 }
 
@@ -83,18 +88,16 @@ impl Task {
         let (jobs, mut strategy) = (run.checked_jobs()?, run.strategy.unwrap_or_default());
         strategy.changed.extend(run.fixed.iter().cloned());
         project.check_components(&strategy.changed).map_err(ServiceError::input)?;
-        let is_fixed =
-            |&at: &usize| run.fixed.iter().any(|name| **name == *project.components[at].name);
-        let is_outdated: Vec<bool> =
-            project.scenarios.iter().map(|scenario| scenario.reach.iter().any(is_fixed)).collect();
         let digest = digest(project, run.project.environment.as_deref());
+        let architecture = outline::architecture(project);
+        let noted = |one: &ComponentOutline| {
+            (one.clone(), run.fixed.iter().any(|name| **name == *one.name))
+        };
         let earlier = run.resume.map(|task| Earlier {
             session: Head::session(&task),
-            is_outdated: project
-                .samples
-                .iter()
-                .map(|sample| is_outdated[sample.scenario])
-                .collect(),
+            components: architecture.components.iter().map(noted).collect(),
+            reach: project.scenarios.iter().map(|scenario| scenario.reach.clone()).collect(),
+            scenarios: project.samples.iter().map(|sample| sample.scenario).collect(),
             chains: project.chains.clone(),
         });
         Ok(Self {
@@ -104,7 +107,7 @@ impl Task {
             name: project.name.clone(),
             command: run.command,
             scenarios: project.outline(),
-            architecture: outline::architecture(project),
+            architecture,
             plans: outline::plans(project),
             coverage: Some(Coverage::of(project)),
             digest,
@@ -117,18 +120,28 @@ impl Task {
 }
 
 impl Earlier {
-    /// Its passes and failures that still stand.
+    /// Its passes and failures that still stand: those that cannot reach a component which was
+    /// fixed, or has another build, contract or path by now.
     pub(crate) fn results(&self, store: &Store) -> Outcome<Vec<SampleResult>> {
         let run = store.run(self.session);
         let summary = Summary::of(run.events()?)?;
         let mut results: Vec<SampleResult> =
             summary.results(run.events()?).collect::<Result<_, _>>()?;
+        let then = match run.events()?.next().transpose()? {
+            Some(Event::Started { architecture, .. }) => architecture.components,
+            _ => Vec::new(),
+        };
+        let has_changed = |&at: &usize| {
+            let (now, is_fixed) = &self.components[at];
+            *is_fixed || then.get(at) != Some(now)
+        };
+        let is_outdated = Vec::from_iter(self.reach.iter().map(|all| all.iter().any(has_changed)));
         // What exploring found is numbered after the project's own samples.
-        results.retain(|result| result.index < self.is_outdated.len());
-        let mut stands = vec![false; self.is_outdated.len()];
+        results.retain(|result| result.index < self.scenarios.len());
+        let mut stands = vec![false; self.scenarios.len()];
         results.iter().for_each(|one| {
-            stands[one.index] =
-                matches!(one.verdict, Verdict::Pass | Verdict::Fail) && !self.is_outdated[one.index]
+            stands[one.index] = matches!(one.verdict, Verdict::Pass | Verdict::Fail)
+                && !is_outdated[self.scenarios[one.index]]
         });
         for chain in &self.chains {
             let is_whole = chain.iter().all(|&sample| stands[sample]);
