@@ -35,9 +35,9 @@ pub(crate) struct Compare {
     /// Print JSON, with each example whole
     #[arg(long)]
     json: bool,
-    /// Which messages decide the exit code [default: both, and requests for a bare schema]
-    #[arg(long, value_name = "MESSAGES")]
-    count: Option<Counted>,
+    /// Which messages decide the exit code
+    #[arg(long, value_name = "MESSAGES", default_value = "both")]
+    count: Counted,
     /// Also list the scenarios of this project that the changes affect
     #[arg(long, value_name = "PROJECT")]
     project: Option<PathBuf>,
@@ -88,9 +88,12 @@ impl Compare {
     pub(crate) fn execute(self) -> Done {
         let (reader, access) = (Reader { offline: self.offline, guard: None }, self.access.load()?);
         let (old, new) = (load(&self.old, &reader, &access)?, load(&self.new, &reader, &access)?);
-        let is_bare = old.is_bare_schema() && new.is_bare_schema();
-        let counted = self.count.unwrap_or(if is_bare { Counted::Requests } else { Counted::Both });
-        let mut diff = compare(&old, &new);
+        let (counted, mut diff) = (self.count, compare(&old, &new));
+        if counted == Counted::Both && diff.breaks() && old.is_bare_schema() && new.is_bare_schema()
+        {
+            let note = "a bare schema does not say which way its documents travel; --count can";
+            diff.notes.push(note.into());
+        }
         diff.changes.sort_by_key(|change| std::cmp::Reverse(counted.verdict(change)));
         let scenarios = self.project.as_ref().map(|path| {
             let project =

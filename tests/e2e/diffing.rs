@@ -67,13 +67,13 @@ fn other_spellings_and_files_are_no_change() {
 }
 
 #[test]
-fn a_bare_schema_is_judged_by_its_old_documents() {
+fn the_documents_of_a_bare_schema_may_travel_either_way() {
     let lab = Lab::new();
     release(&lab, "xs:int", "xs:long");
     let schemas = |words: &[&str]| lab.soapstone(&[&["diff"], words].concat());
     let [old, new] = ["schemas/shop.xsd", "new/schemas/shop.xsd"];
-    schemas(&[old, new]).passes().says("counting only requests");
-    schemas(&[old, new, "--count", "both"]).exits(1);
+    schemas(&[old, new]).exits(1).says("does not say which way");
+    schemas(&[old, new, "--count", "requests"]).passes().says("counting only requests");
     schemas(&[new, old]).exits(1).says("its type was long, and is now int");
     schemas(&[old, new, "--project", "."]).exits(2);
 }

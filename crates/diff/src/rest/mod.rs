@@ -91,7 +91,9 @@ fn dangling(api: &Api) -> Vec<(String, &Route, Direction)> {
         let sent = route.request.iter().flat_map(|body| &body.layouts).map(|own| &own.1);
         let answers = route.responses.iter().flat_map(|own| &own.1).flat_map(|body| &body.layouts);
         let requests = given.chain(sent).map(|own| (own, Request));
-        for (schema, way) in requests.chain(answers.map(|own| (&own.1, Response))) {
+        let headers = route.response_headers.iter().filter_map(|own| own.1.schema.as_ref());
+        let answers = answers.map(|own| &own.1).chain(headers);
+        for (schema, way) in requests.chain(answers.map(|own| (own, Response))) {
             let mut pending = vec![schema.written()];
             while let Some(value) = pending.pop() {
                 if !seen.insert(std::ptr::from_ref(value)) {
@@ -224,25 +226,15 @@ impl<'a> Walk<'a> {
         );
         let matching =
             Matching::of(both.map(|own| &own.responses)).by(|own| own.0.to_ascii_uppercase());
-        for (status, body) in &new.responses {
-            if let Some((_, before)) = answer(old, status) {
-                self.bodies(
-                    old,
-                    Response,
-                    &format!("{subject}, its response {status}"),
-                    [before.as_ref(), body.as_ref()],
-                );
+        for now in &new.responses {
+            if let Some(before) = answer(old, &now.0) {
+                self.responses(both, &format!("{subject}, its response {}", now.0), [before, now]);
             }
         }
-        for (side, (status, body)) in matching.unpaired() {
+        for (side, own @ (status, _)) in matching.unpaired() {
             let instead = answer(both[1 - side], status);
-            if let (0, Some((_, now))) = (side, instead) {
-                self.bodies(
-                    old,
-                    Response,
-                    &format!("{subject}, its response {status}"),
-                    [body.as_ref(), now.as_ref()],
-                );
+            if let (0, Some(now)) = (side, instead) {
+                self.responses(both, &format!("{subject}, its response {status}"), [own, now]);
             }
             let risk = || match status.starts_with(['2', '3']) {
                 _ if side == 0 || instead.is_some() => None,
@@ -254,6 +246,42 @@ impl<'a> Walk<'a> {
                 Response,
                 Finding::either_way(fate(side), risk).named(format!("response {status}")),
             );
+        }
+    }
+
+    fn responses(
+        &mut self,
+        routes: [&'a Route; 2],
+        subject: &str,
+        both: [&'a (String, Option<Body>); 2],
+    ) {
+        self.bodies(routes[0], Response, subject, both.map(|own| own.1.as_ref()));
+        let headers = each(|side| {
+            let all = routes[side].response_headers.iter();
+            all.filter(move |own| own.0 == both[side].0).map(|own| &own.1)
+        });
+        let matching = Matching::of(headers).by(|own| own.name.to_lowercase());
+        let paired = matching.pairs.iter().map(|both| both.map(Some));
+        for both in paired.chain(matching.unpaired().map(|(side, own)| only(side, *own))) {
+            let Some(first) = both[0].or(both[1]) else { continue };
+            let counts = both.map(|own| own.map_or((0, 0), |own| (own.is_required.into(), 1)));
+            if counts[0] != counts[1] {
+                let risk = || match counts {
+                    [(1, _), (0, _)] => Risk::certain("old clients count on it", None),
+                    [_, (_, 0)] => Risk::possible("old clients that read it no longer find it"),
+                    _ => None,
+                };
+                let finding = Finding::either_way(occurrence(counts), risk);
+                self.concern(
+                    routes[0],
+                    Response,
+                    finding.named(format!("{subject}, header {}", first.name)),
+                );
+            }
+            if let [Some(old), Some(new)] = both {
+                let schemas = [old, new].map(|own| own.schema.as_ref());
+                self.schemas(routes[0], Response, Some(&old.name), schemas);
+            }
         }
     }
 

@@ -231,6 +231,7 @@ impl<'a> Walk<'a> {
         );
         let others = views.map(|view| Vec::from_iter(view.keyword("additionalProperties")));
         let is_closed = others.each_ref().map(|all| all.iter().any(|own| **own == false));
+        let is_open = each(|side| !others[side].is_empty() && !is_closed[side]);
         let matching =
             Matching::of(named.each_ref().map(|all| all.keys().copied())).by(|name| *name);
         for name in matching
@@ -245,12 +246,8 @@ impl<'a> Walk<'a> {
                 |side: usize, way| own[side].is_some_and(|all| views[side].is_sent(all, way));
             for way in Direction::BOTH {
                 let [sender, receiver] = way.sender_first([0, 1]);
-                let may_come = is_sent(sender, way)
-                    || own[sender].is_none() && !others[sender].is_empty() && !is_closed[sender];
-                if may_come
-                    && (own[receiver].is_some()
-                        || !others[receiver].is_empty() && !is_closed[receiver])
-                {
+                let may_come = is_sent(sender, way) || own[sender].is_none() && is_open[sender];
+                if may_come && (own[receiver].is_some() || is_open[receiver]) {
                     self.link(
                         node,
                         Some(name),
@@ -270,6 +267,10 @@ impl<'a> Walk<'a> {
                     _ if counts[receiver].0 > counts[sender].0 => {
                         Risk::shown_by(with(views[sender], name, None))
                     }
+                    // The message stays valid, but a value is lost.
+                    _ if own[1].is_none() && !is_open[1] && way == Direction::Response => {
+                        Risk::possible("old clients that read it no longer find it")
+                    }
                     _ if !is_sent(sender, way) || is_sent(receiver, way) => None,
                     Some(_) => Risk::possible(
                         "its receiver may refuse a property that only goes the other way",
@@ -279,7 +280,8 @@ impl<'a> Walk<'a> {
                         name,
                         least(contracts[sender], &schemas[sender], 0),
                     )),
-                    None => None,
+                    None => Risk::possible("old clients send it, and it no longer has an effect")
+                        .filter(|_| way == Direction::Request && !is_open[1]),
                 };
                 self.graph.report(
                     node,
@@ -290,7 +292,7 @@ impl<'a> Walk<'a> {
                 );
             }
         }
-        let is_open = each(|side| !others[side].is_empty() && !is_closed[side]);
+
         for way in Direction::BOTH
             .into_iter()
             .filter(|way| is_open[way.sender_first([0, 1])[0]] && !is_closed.contains(&true))

@@ -102,3 +102,28 @@ fn a_renamed_parameter_and_a_reference_to_nothing_are_not_safe() {
     assert_eq!(diff([&text, &broken]).changes[0].what, "is now broken: `#/gone` leads nowhere");
     assert_eq!(verdicts([&broken, &broken]), "==");
 }
+
+#[test]
+fn a_property_that_goes_takes_its_value_with_it() {
+    let object = |rest: &str| api(&format!("{{type: object, properties: {{b: {{}}, {rest}}}}}"));
+    assert_eq!(verdicts([&object("a: {}"), &object("")]), "uu");
+    assert_eq!(verdicts([&object("a: {}"), &object("c: {}")]), "uu");
+    assert_eq!(verdicts([&object("a: {readOnly: true}"), &object("")]), "su");
+}
+
+#[test]
+fn the_headers_of_a_response_are_compared() {
+    let with =
+        |header: &str| api("{}").replace("'200': {", &format!("'200': {{headers: {{{header}}}, "));
+    let (required, optional) = ("Next: {required: true}", "next: {schema: {type: integer}}");
+    for (old, new, expected) in [
+        (required, "", "sB"),
+        (required, "NEXT: {}", "sB"),
+        (optional, "", "su"),
+        (optional, "Next: {schema: {type: string}}", "sb"),
+        ("", required, "ss"),
+        (required, "next: {required: true}", "=="),
+    ] {
+        assert_eq!(verdicts([&with(old), &with(new)]), expected, "{old} -> {new}");
+    }
+}
