@@ -15,6 +15,10 @@ use crate::{Hooks, Result};
 
 const NAMES: [&str; 2] = ["soapstone.yaml", "soapstone.yml"];
 
+pub(crate) fn is_project(path: &Path) -> bool {
+    NAMES.iter().any(|name| path.ends_with(name))
+}
+
 /// Whether the pattern names the path, or a folder that holds it.
 pub(crate) fn covers(pattern: &Pattern, path: &Path) -> bool {
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
@@ -24,8 +28,7 @@ pub(crate) fn covers(pattern: &Pattern, path: &Path) -> bool {
 impl Hooks {
     /// The project file, from the top: the one that is set, or at the top, or the only one.
     pub(crate) fn project_among(&self, paths: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-        let is_project = |path: &PathBuf| NAMES.iter().any(|name| path.ends_with(name));
-        let found: Vec<PathBuf> = paths.filter(is_project).collect();
+        let found: Vec<PathBuf> = paths.filter(|path| is_project(path)).collect();
         let inside = |folder: &Path| found.iter().find(|path| path.parent() == Some(folder));
         if let Some(set) = self.settings.get("project") {
             let set = Path::new(set.trim_start_matches("./"));

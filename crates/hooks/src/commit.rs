@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::candidate::{Candidate, is_debug};
+use crate::changes::is_project;
 use crate::message::{COMPILE, CORRECTNESS, Message};
 use crate::stage::Bench;
 use crate::{Error, Hooks, Job, Result, Stage, at, word};
@@ -18,19 +19,22 @@ impl Hooks {
         };
         self.settings.warnings().for_each(|warning| self.note(&warning));
         let mut keyword = None;
-        self.judge(&candidate, &message, &mut keyword).map_err(|error| {
-            let way_on = match candidate.keep(&self.repository) {
-                Ok(branch) => way_on(&branch, candidate.is_amend, keyword),
-                Err(trouble) => format!("It is {}, on no branch: {trouble}", candidate.commit),
-            };
-            error.reworded(|cause| format!("the commit is refused: {cause}\n{way_on}"))
-        })
+        self.judge(&candidate.commit, candidate.parent.clone(), &message, &mut keyword).map_err(
+            |error| {
+                let way_on = match candidate.keep(&self.repository) {
+                    Ok(branch) => way_on(&branch, candidate.is_amend, keyword),
+                    Err(trouble) => format!("It is {}, on no branch: {trouble}", candidate.commit),
+                };
+                error.reworded(|cause| format!("the commit is refused: {cause}\n{way_on}"))
+            },
+        )
     }
 
     /// `keyword` is left as that of the stage which failed.
     fn judge(
         &self,
-        candidate: &Candidate,
+        commit: &str,
+        parent: Option<String>,
         message: &Message,
         keyword: &mut Option<&'static str>,
     ) -> Result<()> {
@@ -39,11 +43,20 @@ impl Hooks {
         let stages =
             Vec::from_iter(wanted.into_iter().filter_map(|(is, stage)| is.then_some(stage)));
         let job = Job {
-            commit: candidate.commit.clone(),
-            since: candidate.parent.clone(),
+            commit: commit.into(),
+            since: parent,
             branch: self.repository.branch(),
             ..Job::default()
         };
+        if plan.tests && self.settings.get(Stage::Correctness.name()).is_none() {
+            let entries = self.repository.entries(commit)?;
+            let paths = entries.into_iter().map(|entry| entry.path);
+            let projects = Vec::from_iter(paths.filter(|path| is_project(path)));
+            if projects.len() > 1 && self.project_among(projects.into_iter()).is_none() {
+                *keyword = Some(CORRECTNESS.keyword);
+                return Err(Error::Input("none of its projects would be tested".into()));
+            }
+        }
         let Some(bench) = Bench::new(self, &job, &stages, plan.cleans)? else {
             if plan.tests {
                 self.note("nothing was tested: add a soapstone.yaml, or set soapstone.correctness");
@@ -61,12 +74,22 @@ impl Hooks {
         self.interrupts.check()
     }
 
-    /// Measures the commit that was just made.
+    /// What Git says that it has just done to `HEAD`.
+    fn last_move(&self) -> String {
+        let log = self.repository.git("log --walk-reflogs --max-count=1 --format=%gs");
+        log.text().unwrap_or_default()
+    }
+
+    /// Measures the commit that was just made. Git does not call `commit-msg` for a revert or a
+    /// cherry-pick with no conflict, so that is tested first, and of a series the last.
     pub fn post_commit(&self) -> Result<()> {
         let Self { repository, settings, .. } = self;
-        let series = ["rebase-merge", "rebase-apply", "sequencer"];
+        let is_rebase =
+            ["rebase-merge", "rebase-apply"].iter().any(|name| repository.own.join(name).exists());
+        let series = fs::read_to_string(repository.own.join("sequencer/todo")).ok();
         let branch = repository.branch();
-        if series.iter().any(|folder| repository.own.join(folder).exists())
+        if is_rebase
+            || series.as_ref().is_some_and(|left| left.lines().count() > 1)
             || branch.as_deref().is_some_and(is_debug)
         {
             return Ok(());
@@ -74,7 +97,15 @@ impl Hooks {
         let commit = self.commit_named("HEAD")?;
         let text = repository.show(&commit, "%B")?;
         let measure = || {
-            let plan = Message::new(text.as_bytes(), settings).plan(settings)?;
+            let (message, moved) = (Message::new(text.as_bytes(), settings), self.last_move());
+            if ["revert: ", "cherry-pick: "].iter().any(|how| moved.starts_with(how)) {
+                let parent = repository.parents(&commit)?.into_iter().next();
+                self.judge(&commit, parent, &message, &mut None)?;
+            }
+            if series.is_some() {
+                return Ok(());
+            }
+            let plan = message.plan(settings)?;
             let job = Job { commit, branch, skips_build: !plan.builds, ..Job::default() };
             plan.measures.map_or(Ok(()), |stage| self.start(stage, job).map(drop))
         };
@@ -84,8 +115,7 @@ impl Hooks {
 
     /// Git does not call `post-commit` for the commit that `git merge` makes.
     pub fn post_merge(&self, is_squash: bool) -> Result<()> {
-        let moved = self.repository.git("log --walk-reflogs --max-count=1 --format=%gs").text();
-        let is_new = !is_squash && moved.is_ok_and(|how| how.contains(": Merge made by "));
+        let is_new = !is_squash && self.last_move().contains(": Merge made by ");
         if is_new { self.post_commit() } else { Ok(()) }
     }
 }

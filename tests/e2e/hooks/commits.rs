@@ -220,3 +220,29 @@ fn a_project_is_run_with_what_changed_and_with_its_history() {
     assert_eq!(done.passes().json["samples"][0]["reason"], "It failed last time.");
     assert_eq!(work.sh("git status --porcelain --ignored"), "");
 }
+
+#[test]
+fn a_revert_and_a_cherry_pick_are_tested_once_git_has_made_them() {
+    let lab = Lab::new();
+    let work = Repository::new(&lab, "work");
+    work.note("correctness").note("performance").commit("one", "one").passes();
+    work.commit("broken", "Compile-Test: no").passes();
+    work.commit("mended", "mend").passes();
+    work.sh("git tag mended");
+    work.log();
+    work.attempt("git revert --no-edit HEAD").says("the build stage failed").says("commit stands");
+    assert_eq!(work.log(), "build broken");
+    work.sh("git cherry-pick mended");
+    assert_eq!(work.log(), "build mended, correctness, performance");
+    work.sh("git revert --no-edit mended mended^");
+    assert_eq!(work.log(), "build one, correctness");
+}
+
+#[test]
+fn a_commit_with_several_projects_does_not_pass_untested() {
+    let lab = Lab::new();
+    let work = Repository::new(&lab, "work");
+    work.sh("mkdir a b; touch a/soapstone.yaml b/soapstone.yaml");
+    work.commit("one", "one").exits(1).says("git config soapstone.project");
+    work.note("correctness").commit("one", "one").passes();
+}
