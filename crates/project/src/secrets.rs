@@ -27,10 +27,34 @@ impl Secrets {
             "token",
             "apikey",
             "credential",
+            "kennwort",
+            "passcode",
+            "pwd",
+            "privatekey",
+            "accesskey",
+            "subscriptionkey",
+            "sessionkey",
+            "sessionid",
         ];
-        let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+        /// These are parts of other words, so they count only as the last word of a name.
+        const LAST: &[&str] = &["pin", "cvv", "cvc", "otp", "jwt"];
+        let stem = name.trim_end_matches(|c: char| !c.is_alphabetic());
+        let is_last = |word: &&str| {
+            let parts = stem.split_at_checked(stem.len().wrapping_sub(word.len()));
+            parts.is_some_and(|(before, last)| {
+                last.eq_ignore_ascii_case(word)
+                    && (!before.ends_with(char::is_alphabetic)
+                        || before.ends_with(char::is_lowercase)
+                            && last.starts_with(char::is_uppercase))
+            })
+        };
+        let name = stem.to_ascii_lowercase().replace(['_', '-'], "");
         WORDS.iter().any(|word| name.contains(word))
-            || matches!(&*name, "pwd" | "pass" | "pin" | "authorization" | "cookie" | "setcookie")
+            || LAST.iter().any(is_last)
+            || matches!(
+                &*name,
+                "pass" | "authorization" | "proxyauthorization" | "cookie" | "setcookie"
+            )
     }
 
     /// Adds what the calls put in secret places, whatever its variable is called.
@@ -166,5 +190,19 @@ impl Project {
         in_rows
             || self.secret_files.contains(file)
             || is_written && (self.defines_secrets || self.constant_secrets().iter().any(is_own))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_word_makes_a_secret_only_where_it_is_a_word() {
+        let secret = "cardPin newPIN card_pin pin[2] CVV2 userPwd SessionId Proxy-Authorization \
+                      Ocp-Apim-Subscription-Key private_key x.jwt";
+        secret.split(' ').for_each(|name| assert!(Secrets::is_secret_name(name), "{name}"));
+        let open = "spin SPIN shipping pinCode boardingPass key sortKey authorizationCode é";
+        open.split(' ').for_each(|name| assert!(!Secrets::is_secret_name(name), "{name}"));
     }
 }

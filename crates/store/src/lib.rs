@@ -71,13 +71,18 @@ impl Store {
         Self { locks: root.join("locks"), root, database: None, shared_images: None }
     }
 
-    /// Makes the folder if it is not there. A folder that is made ignores itself in Git.
+    /// Makes the folder if it is not there. It will hold captured messages, so only its owner may
+    /// open it, and it ignores itself in Git.
     pub fn create(root: impl Into<PathBuf>) -> Stored<Self> {
         let store = Self::at(root);
-        let is_new = !store.root.exists();
-        fs::create_dir_all(&store.locks).map_err(at(&store.root))?;
-        if is_new {
-            fs::write(store.root.join(".gitignore"), "*\n").map_err(at(&store.root))?;
+        // A folder of the user's is left as it is. Ours may have been made for a store inside it.
+        let is_ours = !store.root.exists() || store.root.ends_with(".soapstone");
+        let (mut folder, ignored) = (fs::DirBuilder::new(), store.root.join(".gitignore"));
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(&store.locks).map_err(at(&store.root))?;
+        if is_ours && !ignored.exists() {
+            fs::write(ignored, "*\n").map_err(at(&store.root))?;
         }
         Ok(store)
     }
@@ -106,6 +111,18 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_store_is_private_and_ignored_even_if_one_inside_it_came_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join(".soapstone");
+        for place in [&root.join("services"), &root, folder.path()] {
+            Store::create(place).unwrap();
+        }
+        assert!(root.join(".gitignore").exists() && !folder.path().join(".gitignore").exists());
+        #[cfg(unix)]
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&root.metadata().unwrap()) & 0o777, 0o700);
+    }
 
     #[test]
     fn a_claim_is_exclusive_until_it_is_dropped() {
