@@ -58,6 +58,13 @@ pub struct Settings {
     pub client_pause: Duration,
 }
 
+impl Settings {
+    /// How often a service lets go of what it no longer needs.
+    pub fn tidying(&self) -> Duration {
+        self.keep.min(self.patience).min(Duration::from_secs(60))
+    }
+}
+
 #[async_trait(?Send)]
 pub trait Service {
     fn station(&self) -> &Rc<Station>;
@@ -212,10 +219,8 @@ impl Host {
             loop {
                 join_all(services.iter().map(|service| service.station().tidy())).await;
                 services.iter().for_each(|service| service.tidy());
-                tokio::time::sleep(
-                    self.settings.keep.min(self.settings.patience).min(Duration::from_secs(60)),
-                )
-                .await;
+                self.visits.borrow_mut().tidy();
+                tokio::time::sleep(self.settings.tidying()).await;
             }
         };
         tokio::select! { () = stop => {}, () = tidying => {} }

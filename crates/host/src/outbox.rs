@@ -22,8 +22,8 @@ use tokio::task::spawn_local;
 use crate::letter::{ADDRESSING, Call, ReplyTo};
 use crate::{Peer, Station, span_below};
 
-/// How long an outcome is kept.
-const KEPT: Duration = Duration::from_secs(600);
+/// How long an outcome is kept, at least and at most.
+const KEPT: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(600)];
 /// How many requests one tenant may have in hand.
 const MOST_IN_HAND: usize = 4096;
 /// How long a notification is tried. After that, it is left to be polled.
@@ -57,9 +57,11 @@ impl Outbox {
         self.brief.subscribe().wait_for(|count| *count == 0).await.ok();
     }
 
-    pub(crate) fn tidy(&self) {
+    /// An outcome is of no use once the blobs that it names have expired.
+    pub(crate) fn tidy(&self, keep: Duration) {
+        let kept = keep.clamp(KEPT[0], KEPT[1]);
         self.entries.borrow_mut().retain(|_, entry| {
-            entry.done.borrow().as_ref().is_none_or(|done| done.at.elapsed() < KEPT)
+            entry.done.borrow().as_ref().is_none_or(|done| done.at.elapsed() < kept)
         });
     }
 

@@ -126,19 +126,24 @@ impl Station {
     }
 
     pub(crate) async fn tidy(&self) {
-        self.outbox.tidy();
         let (keep, store) = (self.host.settings.keep, self.store.clone());
+        self.outbox.tidy(keep);
         if self.swept.get().is_some_and(|swept| swept.elapsed() < keep.min(SWEEP)) {
             return;
         }
         self.swept.set(Some(Instant::now()));
-        let is_cache = self.is_cache;
+        let (backend, is_cache) = (self.backend.clone(), self.is_cache);
+        let life = backend.lease().saturating_mul(10).max(SWEEP / 2);
+        // What NATS does not let it remove now is removed the next time.
+        tokio::task::spawn_local(async move { backend.sweep_holds(life).await });
         let sweep = move || {
-            store.tenants().iter().try_for_each(|tenant| {
+            let expire = |tenant: &String| {
                 let store = store.tenant(tenant)?;
                 is_cache.then(|| store.expire_runs(SWEEP)).transpose()?;
                 store.expire(keep)
-            })
+            };
+            // One tenant's trouble must not keep the others' from expiring.
+            store.tenants().iter().map(expire).reduce(Result::and).unwrap_or(Ok(()))
         };
         let swept = tokio::task::spawn_blocking(sweep).await.map_err(ServiceError::of);
         if let Err(error) = swept.and_then(|swept| Ok(swept?)) {

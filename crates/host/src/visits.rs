@@ -38,8 +38,11 @@ fn record(token: &str) -> String {
 }
 
 impl Visits {
-    fn begin(&mut self, key: String) -> String {
+    pub(crate) fn tidy(&mut self) {
         self.0.retain(|_, (_, seen)| seen.elapsed() < IDLE);
+    }
+
+    fn begin(&mut self, key: String) -> String {
         let same = || self.0.iter().filter(|(_, (other, _))| *other == key);
         let idlest = same().min_by_key(|(_, (_, seen))| *seen).map(|(id, _)| id.clone());
         if let Some(idlest) = idlest.filter(|_| same().count() >= VISITS_OF_A_KEY) {

@@ -208,6 +208,13 @@ impl Store {
         self.scan(start).map(read).collect()
     }
 
+    /// The keys that start so, in their order.
+    pub fn keys(&self, start: &str) -> Stored<Vec<String>> {
+        let skipped = self.tree().map_or(0, |(_, prefix)| prefix.len());
+        let text = |key: &[u8]| String::from_utf8_lossy(&key[skipped..]).into_owned();
+        self.scan(start).map(|record| Ok(text(&record?.0))).collect()
+    }
+
     /// Removes the records whose keys start so.
     pub fn forget(&self, start: &str) -> Stored<()> {
         self.remove(start, |_| true)

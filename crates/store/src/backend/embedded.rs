@@ -61,6 +61,14 @@ impl Backing for Embedded {
         Ok(Some(flushed.and_then(|()| store.next_number())?))
     }
 
+    async fn erase(&self, _: Shelf, _: &str) -> Outcome<()> {
+        Ok(())
+    }
+
+    async fn holds(&self) -> Outcome<Vec<String>> {
+        Ok([self.local.store.keys(".claim/")?, self.local.store.keys(".hold/")?].concat())
+    }
+
     async fn catch_up(&self) -> Outcome<()> {
         Ok(())
     }

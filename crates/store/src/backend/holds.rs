@@ -4,7 +4,7 @@
 //! Neither compares two machines' clocks, and neither lapses because NATS was away.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -182,6 +182,27 @@ impl Backend {
                 false
             }
         }
+    }
+
+    /// Removes the claims that have been seen unrenewed for `life`, and likewise the holds of
+    /// processes that are lost. Only one that is wanted again would otherwise ever go.
+    pub async fn sweep_holds(&self, life: Duration) -> Outcome<()> {
+        let keys: HashSet<String> = self.backing.holds().await?.into_iter().collect();
+        self.holdings().seen.borrow_mut().retain(|key, _| keys.contains(key));
+        for key in keys {
+            let old = self.backing.read(Shelf::Holds, &key).await?;
+            let token = match key.starts_with(".claim/") {
+                true => decode::<Claimant>(&key, &old)?.map(|claimant| claimant.token),
+                false => match decode::<Holder>(&key, &old)? {
+                    Some(holder) if self.is_lost(&holder.member).await? => Some(holder.token),
+                    _ => None,
+                },
+            };
+            if token.is_some_and(|token| self.has_lapsed(&key, &token, life)) {
+                self.backing.swap(Shelf::Holds, &key, &old, None).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn unclaim(&self, name: &str, holder: &str) -> Outcome<()> {

@@ -63,20 +63,30 @@ impl Backend {
         Ok(sequence)
     }
 
+    /// Adds an empty piece, and gives its sequence number.
+    async fn fence(&self, run: &Run, token: &str) -> Outcome<u64> {
+        loop {
+            let (after, start) = (self.pull(run).await?, run.journal_size());
+            let fence =
+                Piece { id: &format!("{token}-{after}"), after, start, bytes: Bytes::new() };
+            if let Some(sequence) = self.backing.extend(&self.name_of(run), fence).await? {
+                return Ok(sequence);
+            }
+        }
+    }
+
+    /// Stops whoever writes a session's shared journal, and so from sending another batch.
+    pub async fn shut_out(&self, session: Uuid) -> Outcome<()> {
+        self.fence(&self.store.run(session), &token()).await.map(drop)
+    }
+
     /// Takes a session's journal over from whoever wrote it. The store then has all of it.
     pub async fn keep(&self, session: Uuid) -> Outcome<Keeper> {
         let (run, token, confirmed) = (self.store.run(session), token(), Instant::now());
         let mut sequence = 0;
         if self.is_shared() {
             run.replace_journal(b"")?;
-            sequence = loop {
-                let (after, start) = (self.pull(&run).await?, run.journal_size());
-                let fence =
-                    Piece { id: &format!("{token}-{after}"), after, start, bytes: Bytes::new() };
-                if let Some(sequence) = self.backing.extend(&self.name_of(&run), fence).await? {
-                    break sequence;
-                }
-            };
+            sequence = self.fence(&run, &token).await?;
             self.fetch_named(&run, 0).await?;
         }
         let state = State { sequence, confirmed, size: run.journal_size(), pending: None }.into();

@@ -112,6 +112,10 @@ pub(crate) trait Backing {
         old: &Entry,
         new: Option<Bytes>,
     ) -> Outcome<Option<u64>>;
+    /// Removes a record from what is shared, and tells no one.
+    async fn erase(&self, shelf: Shelf, key: &str) -> Outcome<()>;
+    /// The keys of all holds and claims.
+    async fn holds(&self) -> Outcome<Vec<String>>;
     async fn catch_up(&self) -> Outcome<()>;
 
     async fn enqueue(&self, queue: &str, name: &str) -> Outcome<()>;
@@ -255,6 +259,14 @@ impl Backend {
 
     pub async fn remove(&self, key: &str) -> Outcome<()> {
         self.set(key, None).await
+    }
+
+    /// Like [`remove`](Self::remove), without the mark that tells other replicas and lasts as long as
+    /// the record would have. Each of them keeps its copy until it discards that too.
+    pub async fn discard(&self, key: &str) -> Outcome<()> {
+        let key = self.key(key)?;
+        self.backing.erase(self.shelf, &key).await?;
+        Ok(self.backing.local().store.set_content(&key, None, None).map(drop)?)
     }
 
     async fn set(&self, key: &str, value: Option<Bytes>) -> Outcome<()> {

@@ -89,6 +89,22 @@ impl Backing for Nats {
         Ok(written)
     }
 
+    async fn erase(&self, shelf: Shelf, key: &str) -> Outcome<()> {
+        match self.link.record(shelf, key).await?.revision {
+            0 => Ok(()),
+            revision => self.link.erase(shelf.places().0, revision).await.map(drop),
+        }
+    }
+
+    async fn holds(&self) -> Outcome<Vec<String>> {
+        let (mut keys, mut sequence) = (Vec::new(), 0);
+        while let Some(message) = self.link.next(Place::Holds, ">", sequence).await? {
+            keys.push(layout::unescaped(&message.subject));
+            sequence = message.sequence;
+        }
+        Ok(keys)
+    }
+
     async fn catch_up(&self) -> Outcome<()> {
         let both = tokio::try_join!(self.cache(Shelf::Expiring), self.cache(Shelf::Lasting));
         both.map(drop)

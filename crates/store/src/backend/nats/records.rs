@@ -112,7 +112,7 @@ impl Link {
     }
 
     /// A key has one message, so this removes it only if it has not been written since.
-    async fn erase(&self, place: Place, sequence: u64) -> Outcome<Option<u64>> {
+    pub(super) async fn erase(&self, place: Place, sequence: u64) -> Outcome<Option<u64>> {
         let query = json!({"seq": sequence, "no_erase": true});
         let erase = async || match self.api("STREAM.MSG.DELETE", place, &query).await?.error {
             None => Ok(Some(sequence)),
