@@ -14,7 +14,8 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn execute(self, all: Command) -> Done {
+    pub(crate) fn execute(self, mut all: Command) -> Done {
+        all.build();
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut hinted(all), "soapstone", &mut script);

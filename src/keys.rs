@@ -10,7 +10,7 @@ use soapstone_host::{Holder, Quota};
 use crate::exit::{Done, Exit, Trouble};
 use crate::shared::size;
 
-/// The key that a client or a service shows. It is never an argument, which others could see.
+// The key that a client or a service shows. It is never an argument, which others could see.
 #[derive(Args)]
 pub(crate) struct KeyArgs {
     /// The file with the API key to show; or put the key in SOAPSTONE_KEY

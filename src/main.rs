@@ -68,7 +68,8 @@ const STACK: usize = 64 << 20;
 
 /// Tests architectures of SOAP services, and names the one at fault.
 #[derive(Parser)]
-#[command(version, after_help = exit::HELP)]
+// Only the chosen command's options are built. A doc comment on a struct of them would replace its line here.
+#[command(version, after_help = exit::HELP, defer = true)]
 enum Command {
     /// Start the example bank with a planted fault, test it, and show the blame
     Demo(Box<demo::Demo>),

@@ -13,7 +13,7 @@ use crate::exit::{Exit, Trouble, say};
 use crate::run::{Run, View};
 use crate::shared::ProjectArgs;
 
-/// Where on a server a task runs.
+// Where on a server a task runs.
 #[derive(Args)]
 pub(crate) struct SpreadArgs {
     /// With --server: use this pool of Executors, in place of the project's

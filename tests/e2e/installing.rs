@@ -14,6 +14,17 @@ fn commands(lab: &Lab, words: &[&str]) -> Vec<String> {
 }
 
 #[test]
+fn a_command_s_help_opens_with_its_line_in_the_list() {
+    let lab = Lab::new();
+    let list = lab.soapstone(&["--help"]).out;
+    for name in commands(&lab, &[]) {
+        let own = lab.soapstone(&[&name, "--help"]).out;
+        let listed = list.lines().find_map(|line| line.strip_prefix(&format!("  {name} ")));
+        assert_eq!(own.lines().next(), listed.map(str::trim));
+    }
+}
+
+#[test]
 fn every_shell_gets_every_command() {
     let lab = Lab::new();
     let names = [commands(&lab, &[]), commands(&lab, &["hub"])].concat();
