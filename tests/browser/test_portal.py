@@ -16,7 +16,7 @@ from typing import Any
 
 import pytest
 import requests
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import Locator, Page, Route, expect
 
 NewPage = Callable[..., Page]
 
@@ -442,6 +442,18 @@ def test_the_documents_need_no_key(lab: Lab, page: Page) -> None:
     page.get_by_role("link", name="../schemas/gateway.xsd").click()
     schema = (Path(__file__).parents[2] / "schemas/gateway.xsd").read_text()
     assert page.locator("pre").text_content() == schema
+
+
+def test_a_form_that_is_sent_before_its_script_has_come_waits(lab: Lab, page: Page) -> None:
+    lab.sign_in(page)
+    waiting: list[Route] = []
+    page.route("**/upload.js", lambda route: waiting.append(route))
+    with page.expect_request("**/upload.js"):
+        page.goto(lab.url + "new", wait_until="commit")
+    button(page, "Start").click()
+    (script,) = waiting
+    script.continue_()
+    expect(page.locator("#project [role=alert]")).to_have_text("Choose a project first")
 
 
 def test_without_keys_there_is_no_signing_in(

@@ -3,6 +3,7 @@
 //! A replica counts its turn in the task's record, and may end the task only while that is the
 //! latest turn. So a task ends once, however many replicas have driven it.
 
+use std::cell::Cell;
 use std::future::pending;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use opentelemetry::Context;
 use opentelemetry::context::FutureExt;
 use opentelemetry::trace::SpanKind;
 use serde_json::json;
-use soapstone_host::api::element;
 use soapstone_host::{Peer, count, decode, encode, extract, span_below};
 use soapstone_protocol::wire::{AbortRun, Head, Nothing, RequestRun, RunIn, RunOut, carriable};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Uuid};
@@ -220,6 +220,7 @@ impl Served {
         };
         let run = tenant.store.run(known.id);
         let own: Vec<Locator> = reports.iter().filter(|id| run.refresh(id)).cloned().collect();
+        let may_be_stored = Cell::new(false);
         let store = async || {
             // A replica that was cut off may have a lot to learn.
             tenant.backend.catch_up().await?;
@@ -228,7 +229,10 @@ impl Served {
             }
             tenant.backend.share_all(&run, &own).await?;
             tenant.meter(&known, seconds).await?;
-            tenant.change(task, end).await
+            let stored = tenant.change(task, end).await.inspect_err(|_| may_be_stored.set(true))?;
+            // NATS may have stored an earlier try, and lost only its answer.
+            let is_ours = |now: &Record| may_be_stored.get() && now.has_ended() && now.turn == turn;
+            Ok(stored.or(Some(task.borrow().clone()).filter(is_ours)))
         };
         match patiently(store).await {
             Ok(Some(record)) => self.tell_of_end(tenant, record).await,
@@ -259,11 +263,7 @@ impl Served {
         ] {
             count("soapstone.samples", samples, &[("tenant", &tenant.name), ("verdict", verdict)]);
         }
-        let notification = element("gateway", "notifyTestTaskOutcome", &answer).ok();
-        if let Some((reply_to, content)) = record.reply_to.clone().zip(notification) {
-            let notifying = self.station.notify(&tenant.name, reply_to, content);
-            tokio::task::spawn_local(notifying.with_current_context());
-        }
+        self.notify(tenant, &record);
         self.forget_secrets(tenant, &record).await;
     }
 }

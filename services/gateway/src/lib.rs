@@ -8,6 +8,7 @@ mod api;
 mod client;
 mod drive;
 mod events;
+mod listing;
 mod matrix;
 mod matrix_calls;
 mod matrix_client;
@@ -21,6 +22,8 @@ mod runners;
 mod secrets;
 mod spread;
 mod tasks;
+mod upkeep;
+mod usage;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -68,6 +71,7 @@ pub struct Served {
     room: usize,
     /// The portal holds a permit while it reads a whole journal.
     reading: Semaphore,
+    rendered: portal::Rendered,
     /// Held while a tenant's performance results change.
     recording: Mutex<()>,
 }
@@ -93,6 +97,7 @@ impl Served {
             restored: OnceCell::new(),
             room: settings.max_running + settings.max_queued,
             reading: Semaphore::new(2),
+            rendered: portal::Rendered::default(),
             recording: Mutex::default(),
         });
         for name in gateway.station.tenants() {
@@ -102,6 +107,7 @@ impl Served {
         let follower = gateway.clone();
         gateway.station.backend.follow(move |change| follower.note(change));
         tokio::task::spawn_local(gateway.clone().work());
+        tokio::task::spawn_local(gateway.clone().keep_up());
         Ok(gateway)
     }
 
@@ -170,10 +176,6 @@ impl Service for Served {
 
     async fn page(self: Rc<Self>, path: &[&str], request: &Request) -> Option<Outcome<Response>> {
         portal::answer(&self, path, request).await
-    }
-
-    fn tidy(&self) {
-        self.tenants.all().iter().for_each(|tenant| tenant.forget_list());
     }
 
     async fn lacking(&self) -> Vec<&'static str> {

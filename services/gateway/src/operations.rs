@@ -21,7 +21,8 @@ use crate::messages::{
     Uploaded, Usage, UsageQuery,
 };
 use crate::spread::{self, Checked};
-use crate::tasks::{Input, Recipe, Record, State, Task, Tenant, month};
+use crate::tasks::{Input, Recipe, Record, State, Task, Tenant};
+use crate::usage::month;
 
 impl TaskQuery {
     fn patience(&self) -> Duration {

@@ -94,6 +94,10 @@ impl Served {
             ended = self.ask_any(tenant, task, input) => ended,
             never = following => never,
         };
+        // A Runner that cannot be reached may be alive, and must not go on with a task that has failed.
+        if ended.as_ref().is_err_and(|error| error.trouble == Trouble::Server) {
+            patiently(async || tenant.backend.shut_out(id).await).await.ok();
+        }
         for _ in 0..REREADS {
             if patiently(&catch_up).await? || ended.is_err() {
                 break;

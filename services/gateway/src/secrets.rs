@@ -20,6 +20,14 @@ fn is_sealed(tenant: &Tenant, record: &Record) -> bool {
     record.has_secrets && tenant.backend.is_shared()
 }
 
+/// The keys of the secrets whose task has ended, or has not been stored.
+pub(crate) fn sealed_without_task(tenant: &Tenant) -> Outcome<Vec<String>> {
+    let (mut keys, open) = (tenant.store.keys("sealed/")?, tenant.open.borrow());
+    let task = |key: &String| key.split('/').nth(1)?.parse().ok();
+    keys.retain(|key| task(key).is_none_or(|id| !open.contains_key(&id)));
+    Ok(keys)
+}
+
 impl Served {
     pub(crate) async fn seal(
         &self,
@@ -62,7 +70,7 @@ impl Served {
         Ok((input, record.has_secrets))
     }
 
-    /// What cannot be removed now expires.
+    /// What cannot be removed now is left to the upkeep.
     pub(crate) async fn forget_secrets(&self, tenant: &Tenant, record: &Record) {
         if is_sealed(tenant, record) {
             tenant.backend.remove(&key(record)).await.ok();

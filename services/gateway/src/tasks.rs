@@ -1,7 +1,6 @@
-//! [`Tenant`]: one tenant's tasks and what they have used.
+//! [`Tenant`]: one tenant's tasks.
 
 use std::cell::{Cell, RefCell};
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,14 +8,16 @@ use std::time::{Instant, SystemTime};
 
 use opentelemetry::Context;
 use serde::{Deserialize, Serialize};
-use soapstone_host::{Quota, ReplyTo, blocking};
+use soapstone_host::ReplyTo;
 use soapstone_protocol::wire::{Counts, Head, RunInput};
 use soapstone_protocol::{Event, Locator, Outcome, ServiceError, Trouble, Uuid};
 use soapstone_report::Summary;
 use soapstone_store::{Backend, Change, Lease, Store};
 use tokio::sync::{Mutex, watch};
 
+use crate::listing::{List, Listing};
 use crate::messages::{self, TaskAnswer};
+use crate::usage::{TOTALS, Used};
 
 /// How much of a journal is read without a pause.
 const PIECE: u64 = 256 << 10;
@@ -67,6 +68,7 @@ pub(crate) struct Record {
     pub(crate) digest: String,
     pub(crate) has_secrets: bool,
     pub(crate) is_aborted: bool,
+    /// `None` once its end has been notified.
     pub(crate) reply_to: Option<ReplyTo>,
     pub(crate) traceparent: String,
     pub(crate) outcome: Option<messages::Outcome>,
@@ -96,13 +98,6 @@ pub(crate) struct Progress {
 /// A task. Whoever subscribes is also woken when its journal grows.
 pub(crate) type Task = Rc<watch::Sender<Record>>;
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Used {
-    pub(crate) tasks: u64,
-    pub(crate) samples: u64,
-    pub(crate) seconds: f64,
-}
-
 pub(crate) struct Tenant {
     pub(crate) name: Arc<str>,
     /// It is only read. What is written goes through the back end.
@@ -119,17 +114,13 @@ pub(crate) struct Tenant {
     pub(crate) served: Cell<Option<Instant>>,
     /// Of the tasks that are running. The portal draws each on another thread.
     progress: RefCell<HashMap<Uuid, Arc<Mutex<Progress>>>>,
-    /// How often a stored record has changed.
-    changes: Cell<u64>,
-    /// The stored records, as they were after so many changes.
-    listed: RefCell<Option<(u64, Rc<[Record]>)>>,
+    pub(crate) listing: Listing,
     /// By month, once it has been added up.
-    used: RefCell<HashMap<String, Used>>,
-}
-
-/// In UTC, such as `2025-01`.
-pub(crate) fn month(time: SystemTime) -> String {
-    humantime::format_rfc3339_seconds(time).to_string()[..7].to_owned()
+    pub(crate) used: RefCell<HashMap<String, Used>>,
+    /// The tasks whose end has not been notified, and since when that is known.
+    pub(crate) untold: RefCell<HashMap<Uuid, (Record, Instant)>>,
+    /// The keys of the sealed secrets that no open task has, likewise.
+    pub(crate) orphans: RefCell<HashMap<String, Instant>>,
 }
 
 impl Record {
@@ -191,16 +182,6 @@ impl Progress {
     }
 }
 
-impl Used {
-    fn and(self, more: Self) -> Self {
-        Self {
-            tasks: self.tasks + more.tasks,
-            samples: self.samples + more.samples,
-            seconds: self.seconds + more.seconds,
-        }
-    }
-}
-
 impl Tenant {
     pub(crate) fn new(name: Arc<str>, backend: Backend) -> Self {
         Self {
@@ -213,9 +194,10 @@ impl Tenant {
             driven: RefCell::default(),
             served: Cell::default(),
             progress: RefCell::default(),
-            changes: Cell::default(),
-            listed: RefCell::default(),
+            listing: Listing::default(),
             used: RefCell::default(),
+            untold: RefCell::default(),
+            orphans: RefCell::default(),
         }
     }
 
@@ -224,26 +206,8 @@ impl Tenant {
     }
 
     /// The stored records, newest first. Those of open tasks lag behind [`current`](Self::current).
-    pub(crate) async fn list(&self) -> Outcome<Rc<[Record]>> {
-        let (changes, store) = (self.changes.get(), self.store.clone());
-        if let Some((_, list)) = self.listed.borrow().as_ref().filter(|(then, _)| *then == changes)
-        {
-            return Ok(list.clone());
-        }
-        let loading = blocking(move || {
-            let mut records: Vec<Record> = store.load("task/")?;
-            records.sort_by_key(|record| Reverse(record.created));
-            Ok(records)
-        });
-        let list: Rc<[Record]> = loading.await?.into();
-        self.listed.replace(Some((changes, list.clone())));
-        Ok(list)
-    }
-
-    /// A record has changed, or some may have expired.
-    pub(crate) fn forget_list(&self) {
-        self.changes.update(|changes| changes + 1);
-        self.listed.take();
+    pub(crate) async fn list(&self) -> Outcome<List> {
+        self.listing.get(&self.store).await
     }
 
     pub(crate) fn current(&self, stored: &Record) -> Record {
@@ -307,11 +271,8 @@ impl Tenant {
                 self.note(record);
                 return Ok(is_queued);
             }
-            ["usage", month] if is_new => {
-                let used = self.store.record(key)?.unwrap_or_default();
-                self.used.borrow_mut().entry(month.into()).and_modify(|sum| *sum = sum.and(used));
-            }
-            ["usage", month] => _ = self.used.borrow_mut().remove(month),
+            ["usage", _] => self.take_up_usage(key, is_new)?,
+            [TOTALS] => drop(self.used.take()),
             _ => {}
         }
         Ok(false)
@@ -319,8 +280,12 @@ impl Tenant {
 
     /// Shows a task's latest record to whoever waits on it.
     pub(crate) fn note(&self, mut record: Record) {
-        self.forget_list();
         let (id, has_ended, mut open) = (record.id, record.has_ended(), self.open.borrow_mut());
+        self.listing.note(id);
+        match has_ended && record.reply_to.is_some() {
+            true => self.untold.borrow_mut().insert(id, (record.clone(), Instant::now())),
+            false => self.untold.borrow_mut().remove(&id),
+        };
         match open.get(&id) {
             Some(task) => task.send_modify(|known| {
                 // The journal is ahead of the record.
@@ -364,46 +329,5 @@ impl Tenant {
             tokio::task::yield_now().await;
         }
         Ok(shared)
-    }
-
-    /// Notes what a task has used. Doing so again after a crash does not count it twice.
-    pub(crate) async fn meter(&self, record: &Record, seconds: f64) -> Outcome<()> {
-        let (created, used) =
-            (record.created, Used { tasks: 1, samples: record.judged(), seconds });
-        let (month, time) = (month(created), humantime::format_rfc3339(created));
-        let key = format!("usage/{month}/{time}/{}", record.id);
-        self.backend.lasting().put_ahead(&key, &used).await
-    }
-
-    pub(crate) fn used(&self, month: &str) -> Outcome<Used> {
-        if let Some(used) = self.used.borrow().get(month) {
-            return Ok(*used);
-        }
-        let used = self
-            .store
-            .load(&format!("usage/{month}/"))?
-            .into_iter()
-            .fold(Used::default(), Used::and);
-        self.used.borrow_mut().extend((used.tasks > 0).then(|| (month.to_owned(), used)));
-        Ok(used)
-    }
-
-    /// Whether the quota has room for one more task with so many samples.
-    pub(crate) fn admit(&self, quota: Quota, samples: u64) -> Outcome<()> {
-        let open = self.open.borrow();
-        if let Some(most) = quota.tasks.filter(|&most| open.len() as u64 >= most) {
-            return Err(
-                Trouble::Busy.because(format!("the quota of {most} tasks at once is used up"))
-            );
-        }
-        let Some(most) = quota.samples else { return Ok(()) };
-        let promised: u64 =
-            open.values().map(|task| task.borrow().judged() + task.borrow().counts.skipped).sum();
-        match most.saturating_sub(self.used(&month(SystemTime::now()))?.samples + promised) {
-            left if left < samples => Err(Trouble::Forbidden.because(format!(
-                "this task has {samples} samples, and the quota of {most} a month has {left} left"
-            ))),
-            _ => Ok(()),
-        }
     }
 }

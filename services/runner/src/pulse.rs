@@ -68,6 +68,8 @@ impl State {
             loop {
                 let is_shaky = self.footing.get() == Footing::Shaky;
                 sleep(if is_shaky { RETRY } else { lease / BEATS }).await;
+                // One that is cut off from NATS must let the lease end before its successor begins.
+                (self.job.commit)().await.ok();
                 // A Runner that was hung itself may have lost the task, and must not wake its session.
                 if Instant::now() >= self.end() {
                     self.footing.set(Footing::Shaky);

@@ -6,6 +6,7 @@
 mod documents;
 mod form;
 mod matrix;
+mod rendered;
 mod session;
 mod sessions;
 mod shell;
@@ -29,6 +30,7 @@ use soapstone_store::locator_of;
 
 use crate::Served;
 use crate::tasks::Tenant;
+pub(crate) use rendered::Rendered;
 use shell::{Frame, Page};
 
 /// The first segment of each page's path, and its link in the header.
@@ -58,10 +60,11 @@ macro_rules! assets {
     };
 }
 
-const ASSETS: [(&str, &str); 11] = assets![
+const ASSETS: [(&str, &str); 12] = assets![
     "icon.svg",
     "portal.css",
     "files.js",
+    "hold.js",
     "live.js",
     "portal.js",
     "request.js",

@@ -41,15 +41,26 @@ fn summary(run: &Run) -> Outcome<Option<Summary>> {
     Ok(Some(Summary::of(run.events()?)?).filter(|summary| !summary.session.is_empty()))
 }
 
-fn report(run: &Run) -> Outcome<Option<Html>> {
+/// A view, and whether the journals that it was drawn from were whole.
+type Drawn = (Html, bool);
+
+fn report(run: &Run) -> Outcome<Option<Drawn>> {
     let Some(summary) = summary(run)? else { return Ok(None) };
+    let is_whole = summary.ending.is_some();
     if let Some(page) = load_test(&summary, run) {
-        return Ok(Some(markup!(r#"<main class="sheet page">{}</main>"#, page)));
+        return Ok(Some((markup!(r#"<main class="sheet page">{}</main>"#, page), is_whole)));
     }
     let results = summary.results(run.events()?).map(|result| result.map_err(io::Error::other));
-    html::body(&summary, results, &|blob: &Locator| run.text(blob).ok())
-        .map(Some)
-        .map_err(ServiceError::of)
+    let body = html::body(&summary, results, &|blob: &Locator| run.text(blob).ok());
+    Ok(Some((body.map_err(ServiceError::of)?, is_whole)))
+}
+
+fn comparison(before: &Run, after: &Run) -> Outcome<Option<Drawn>> {
+    let both = summary(before)?.zip(summary(after)?);
+    let both = both.filter(|(one, other)| one.load.is_none() && other.load.is_none());
+    Ok(both.map(|(before, after)| {
+        (html::comparison(&before, &after), before.ending.is_some() && after.ending.is_some())
+    }))
 }
 
 /// A load test shows its counts, and its plain report once it has one.
@@ -90,6 +101,25 @@ impl Visit<'_> {
         blocking(work).await
     }
 
+    /// Draws a view of sessions that have ended, unless it has been drawn lately.
+    async fn once(
+        &self,
+        records: &[Record],
+        draw: impl AsyncFnOnce() -> Outcome<Option<Drawn>>,
+    ) -> Outcome<Option<Html>> {
+        let sessions = records.iter().map(|record| (record.id, record.created));
+        let (key, rendered) =
+            ((self.tenant.name.clone(), sessions.collect()), &self.gateway.rendered);
+        if let Some(view) = rendered.get(&key) {
+            return Ok(Some(view));
+        }
+        let Some((view, is_whole)) = draw().await? else { return Ok(None) };
+        if is_whole {
+            rendered.keep(key, &view);
+        }
+        Ok(Some(view))
+    }
+
     pub(super) async fn session(&self, id: &str) -> Outcome<Page> {
         let record = self.record(id)?;
         let title = format!("{} · {}", record.name, record.standing().0);
@@ -100,10 +130,13 @@ impl Visit<'_> {
             );
             return Ok(Page { title, content });
         };
-        let run = self.journal(&record).await?;
-        self.tenant.backend.fetch_named(&run, 0).await?;
+        let draw = async || {
+            let run = self.journal(&record).await?;
+            self.tenant.backend.fetch_named(&run, 0).await?;
+            self.read(move || report(&run)).await
+        };
         let report = match self.matrix_report(&record).await? {
-            None => self.read(move || report(&run)).await?,
+            None => self.once(std::slice::from_ref(&record), draw).await?,
             matrix => matrix,
         };
         let body = match report {
@@ -280,15 +313,14 @@ impl Visit<'_> {
         if !records.iter().all(Record::has_ended) {
             return Err(ServiceError::input("a session can be compared once it has ended"));
         }
-        let (before, after) = (self.journal(&records[0]).await?, self.journal(&records[1]).await?);
-        let compared = self.read(move || {
-            let both = summary(&before)?.zip(summary(&after)?);
-            let both = both.filter(|(one, other)| one.load.is_none() && other.load.is_none());
-            let (before, after) = both.ok_or_else(|| {
-                ServiceError::input("one of these sessions has no samples to compare")
-            })?;
-            Ok(html::comparison(&before, &after))
-        });
+        let draw = async || {
+            let (before, after) =
+                (self.journal(&records[0]).await?, self.journal(&records[1]).await?);
+            self.read(move || comparison(&before, &after)).await
+        };
+        let compared = self.once(&records, draw).await?.ok_or_else(|| {
+            ServiceError::input("one of these sessions has no samples to compare")
+        })?;
         let link = |(record, label): (&Record, &str)| {
             markup!(
                 r#"<a class="button" href="{}sessions/{}">{}</a>"#,
@@ -299,10 +331,6 @@ impl Visit<'_> {
         };
         let links: Html =
             records.iter().zip(["Open the earlier", "Open the later"]).map(link).collect();
-        Ok(Page::sheet(
-            "Comparison",
-            markup!(r#"<div class="actions">{}</div>"#, links),
-            compared.await?,
-        ))
+        Ok(Page::sheet("Comparison", markup!(r#"<div class="actions">{}</div>"#, links), compared))
     }
 }

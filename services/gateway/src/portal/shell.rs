@@ -51,7 +51,8 @@ impl Frame<'_> {
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{1} · Soapstone</title><link rel="icon" href="{0}assets/icon.svg">
 <link rel="stylesheet" href="{0}assets/report.css"><link rel="stylesheet" href="{0}assets/portal.css">
-<script src="{0}assets/theme.js"></script><script defer src="{0}assets/report.js"></script>
+<script src="{0}assets/theme.js"></script><script src="{0}assets/hold.js"></script>
+<script defer src="{0}assets/report.js"></script>
 <script type="module" src="{0}assets/portal.js"></script></head>
 <body><a class="leap" href="#content">Skip to the content</a>
 <header class="masthead"><div class="sheet"><a class="home" href="{0}"><img src="{0}assets/icon.svg" alt="" width="24" height="24">Soapstone</a>

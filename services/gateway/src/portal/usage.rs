@@ -9,7 +9,7 @@ use soapstone_source::{counted, number};
 
 use super::words::{duration, size};
 use super::{Page, Visit};
-use crate::tasks::month;
+use crate::usage::month;
 
 const MONTHS: [&str; 12] = [
     "January",
