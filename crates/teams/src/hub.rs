@@ -69,7 +69,13 @@ impl Hub {
                     self.catalogue.environments.get(&environment).and_then(|all| all.get(&id));
                 (old.copied() != new).then_some(What::Deployed { component, version, environment })
             }
-            Command::Verify(question) => Some(What::Asked(question)),
+            Command::Verify(question) => {
+                let pieces = self.pieces.len();
+                self.record(team, What::Asked(question))?;
+                // A pipeline may ask again and again, and only a new piece is worth a fact.
+                self.effects.facts.pop_if(|_| self.pieces.len() == pieces);
+                None
+            }
             Command::Benchmark { team_micros, hub_micros } => match team_micros.min(hub_micros) {
                 0 => return Err(Refusal::Invalid("a benchmark cannot take no time".into())),
                 _ => Some(What::Measured { factor: team_micros as f64 / hub_micros as f64 }),

@@ -180,6 +180,9 @@ impl Ledger {
     }
 
     pub(crate) async fn drop_all(&self, state: &mut State, dropped: Vec<Holding>) -> Outcome<()> {
+        if dropped.is_empty() {
+            return Ok(());
+        }
         state.is_ahead = true;
         self.write(state, Entry { dropped, ..Entry::default() }).await
     }

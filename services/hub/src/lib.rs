@@ -16,6 +16,7 @@ mod notices;
 mod operations;
 mod releases;
 mod shelf;
+mod signature;
 mod tags;
 mod team_file;
 mod views;

@@ -67,6 +67,8 @@ messages! {
         pub url: String,
         /// `json` if not given, or `soap`.
         pub format: Option<String>,
+        /// What its notices are signed with: 24 or more bytes, in Base64.
+        pub secret: Option<String>,
     }
 
     pub struct Webhooks {

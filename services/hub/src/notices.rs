@@ -17,10 +17,10 @@ use soapstone_store::content_key;
 use tokio::time::{sleep, timeout};
 
 use crate::chores::{Chore, Record};
-use crate::ledger::State;
+use crate::ledger::{State, now};
 use crate::messages::{Empty, Notice, NoticeQuery, Notices, Webhook, Webhooks};
 use crate::operations::seconds;
-use crate::{MOST_CHORES, Served};
+use crate::{MOST_CHORES, Served, signature};
 
 const ACTION: &str = "urn:soapstone:hub:1:notify";
 /// How long one attempt may take.
@@ -32,6 +32,8 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3
 pub(crate) struct Hook {
     url: String,
     is_soap: bool,
+    /// What its notices are signed with.
+    key: Option<Vec<u8>>,
     /// For a `ReplyTo`: the piece whose result ends it, and the id of the request.
     reply: Option<(String, Option<String>)>,
     /// The number of the last notice that it is done with.
@@ -52,6 +54,12 @@ impl Record for Hook {
     }
 }
 
+/// A notice that is sent again has the same id.
+fn id_of(notice: &Notice) -> Uuid {
+    let name = format!("{} {} {}", notice.team, notice.number, notice.time);
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes())
+}
+
 impl Hook {
     fn wants(&self, notice: &Notice) -> bool {
         self.reply.as_ref().is_none_or(|(piece, _)| {
@@ -59,10 +67,8 @@ impl Hook {
         })
     }
 
-    /// A notice that is sent again has the same `MessageID`.
     fn envelope(&self, notice: &Notice) -> Outcome<String> {
-        let name = format!("{} {} {}", notice.team, notice.number, notice.time);
-        let id = Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes()).urn().to_string();
+        let id = id_of(notice).urn().to_string();
         let relation = self.reply.as_ref().and_then(|(_, request)| request.as_deref());
         let entries = [
             ("To", Some(&*self.url)),
@@ -109,18 +115,19 @@ impl Served {
         let team = &call.caller.tenant;
         input.webhook.iter().try_for_each(|webhook| self.allowed(&webhook.url).map(drop))?;
         let after = self.ledger.state().await?.notices(team).len() as u64;
-        let hook = |Webhook { url, format }| Hook {
-            url,
-            is_soap: format.as_deref() == Some("soap"),
-            reply: None,
-            after,
+        let hook = |Webhook { url, format, secret }| {
+            let key = secret.as_deref().map(signature::key).transpose();
+            let (key, is_soap) =
+                (key.map_err(ServiceError::input)?, format.as_deref() == Some("soap"));
+            Ok(Hook { url, is_soap, key, reply: None, after })
         };
-        let mut wanted: Vec<Hook> = input.webhook.into_iter().map(hook).collect();
+        let mut wanted: Vec<Hook> = input.webhook.into_iter().map(hook).collect::<Outcome<_>>()?;
         for chore in self.hooks.of(team) {
             let old = chore.record.borrow().clone();
-            let is_kept = wanted.extract_if(.., |new| new.name() == old.name()).count() > 0;
-            if !is_kept && old.reply.is_none() {
-                self.hooks.end(&chore)?;
+            match wanted.extract_if(.., |new| new.name() == old.name()).last() {
+                Some(new) => chore.change(|hook| hook.key = new.key)?,
+                None if old.reply.is_none() => self.hooks.end(&chore)?,
+                None => {}
             }
         }
         for hook in wanted {
@@ -142,7 +149,7 @@ impl Served {
             return Err(Trouble::Busy.because(format!("{MOST_CHORES} replies are pending already")));
         }
         let reply = Some((piece.into(), reply_to.relates_to.clone()));
-        let hook = Hook { url: uri.to_string(), is_soap: true, reply, after };
+        let hook = Hook { url: uri.to_string(), is_soap: true, key: None, reply, after };
         self.keep_sending(self.hooks.add(&self.station, team, hook)?);
         Ok(self.station.store(team)?.flush().await?)
     }
@@ -173,6 +180,8 @@ impl Served {
             chore.record.borrow_mut().after = notice.number;
             return Ok(());
         }
+        // Its secret may have been replaced during the wait.
+        let hook = chore.record.borrow().clone();
         self.send(&hook, &notice).await?;
         match hook.reply {
             Some(_) => self.hooks.end(chore),
@@ -183,15 +192,25 @@ impl Served {
     /// The rules are asked each time, since the operator may have changed them. No redirect is followed.
     async fn send(&self, hook: &Hook, notice: &Notice) -> Outcome<()> {
         let request = http::Request::post(self.allowed(&hook.url)?);
-        let request = match hook.is_soap {
-            true => request
-                .header(CONTENT_TYPE, "text/xml; charset=utf-8")
-                .header("soapaction", format!("\"{ACTION}\""))
-                .body(hook.envelope(notice)?.into()),
-            false => request
-                .header(CONTENT_TYPE, "application/json")
-                .body(serde_json::to_vec(notice).map_err(ServiceError::of)?.into()),
+        let (mut request, body) = match hook.is_soap {
+            true => (
+                request
+                    .header(CONTENT_TYPE, "text/xml; charset=utf-8")
+                    .header("soapaction", format!("\"{ACTION}\"")),
+                hook.envelope(notice)?.into_bytes(),
+            ),
+            false => (
+                request.header(CONTENT_TYPE, "application/json"),
+                serde_json::to_vec(notice).map_err(ServiceError::of)?,
+            ),
         };
+        let (id, seconds) = (id_of(notice).to_string(), now() / 1000);
+        for (name, value) in
+            hook.key.iter().flat_map(|key| signature::headers(key, &id, seconds, &body))
+        {
+            request = request.header(name, value);
+        }
+        let request = request.body(body.into());
         let answer = timeout(ATTEMPT, self.client.open(request.map_err(ServiceError::of)?)).await;
         let answer =
             answer.map_err(|_| ServiceError::of(format!("no answer within {ATTEMPT:?}")))?;

@@ -16,6 +16,7 @@ use soapstone_yaml::{
 };
 
 use crate::messages::{Component, Need, Watch, Webhook};
+use crate::signature;
 use crate::tags::is_version;
 
 pub const TEAM_FILE: &str = "soapstone-team.yaml";
@@ -79,6 +80,7 @@ static WEBHOOK: Section = section("webhook", &[&[
     key("url", Text, "Its address."),
     key("env", Text, "The variable of the process that holds its address, if that is a secret."),
     key("format", Word(&FORMATS), "The default is `json`."),
+    key("secretEnv", Text, "The variable of the process that holds the secret which its notices are signed with."),
 ]]);
 
 #[derive(Debug, Default)]
@@ -262,7 +264,7 @@ impl Reading {
         if let Data::Text(url) = &item.data {
             return Some(Ok(Webhook {
                 url: self.problems.keep(checked(url, &item.place))?,
-                format: None,
+                ..Webhook::default()
             }));
         }
         let keys = item.keys("a webhook", &WEBHOOK, &mut self.problems);
@@ -270,13 +272,19 @@ impl Reading {
         if keys.get("url").is_some() == keys.get("env").is_some() {
             self.problems.push(item.place.error("a webhook has either `url` or `env`"));
         }
+        let value = |variable: String| {
+            let unset = |_| item.place.error(format!("the variable {variable} is not set"));
+            std::env::var(&variable).map_err(unset)
+        };
+        let secret = self.text(keys, "secretEnv").map(|variable| {
+            let secret = value(variable)?;
+            signature::key(&secret).map(|_| secret).map_err(|cause| item.place.error(cause))
+        });
         let url = match self.text(keys, "env") {
-            Some(variable) => std::env::var(&variable)
-                .map_err(|_| item.place.error(format!("the variable {variable} is not set")))
-                .and_then(|url| checked(&url, &item.place)),
+            Some(variable) => value(variable).and_then(|url| checked(&url, &item.place)),
             None => Ok(self.checked(keys, "url", checked)?),
         };
-        Some(url.map(|url| Webhook { url, format }))
+        Some(url.and_then(|url| Ok(Webhook { url, format, secret: secret.transpose()? })))
     }
 
     fn commands(&mut self, entry: &Entry, keys: Keys<'_>, is_own: bool) {

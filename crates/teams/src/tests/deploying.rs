@@ -73,6 +73,9 @@ fn an_environment_is_asked_with_what_runs_there() {
     deploy(&mut lab, "lib", "3");
     assert_eq!(lab.ask("app", &live("app", "1")).0, Decision::Unknown);
     lab.ok("app", Command::Verify(live("app", "1")));
+    let facts = lab.journal.len();
+    lab.ok("app", Command::Verify(live("app", "1")));
+    assert_eq!(lab.journal.len(), facts);
     assert_eq!(lab.pass_all(), ["app1 lib3 All"]);
     assert_eq!(lab.ask("app", &live("app", "1")).0, Decision::Yes);
 }
