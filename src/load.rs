@@ -134,9 +134,8 @@ impl Load {
         let (json, junit) = self.outputs(&[inputs, parcel.files()].concat())?;
         let (load, command) = (Some(load), self.command(parcel.project()));
         let interrupt = Signals::listen()?.interrupt(std::future::pending());
-        self.spread
-            .invoke(&client, parcel, RunInput { load, command, ..RunInput::default() })
-            .await?;
+        let input = RunInput { load, command, ..RunInput::default() };
+        let interrupt = self.spread.invoke(&client, parcel, input, interrupt).await?;
 
         let (mut out, mut gauge) = (anstream::stdout(), Gauge::new(io::stderr().is_terminal()));
         let (mut progress, mut has_reports) = (Progress::new(false), false);

@@ -45,8 +45,7 @@ impl MatrixRun {
         });
         let aborting = async {
             interrupt.await;
-            client.abort().await?;
-            std::future::pending().await
+            Err(client.abort().await.into())
         };
         let end = tokio::select! { end = following => end?, failed = aborting => return failed };
         if let Some(cause) = end.cause {

@@ -80,8 +80,30 @@ impl SpreadArgs {
         Ok(parcel)
     }
 
-    /// Uploads a project, and starts its task.
-    pub(crate) async fn invoke(
+    /// Uploads a project, starts its task, and gives the interrupt back. One that comes meanwhile
+    /// only ends the wait for a server that is gone, since a task that it has taken must be aborted.
+    pub(crate) async fn invoke<I: Future<Output = ()>>(
+        &self,
+        client: &Client,
+        parcel: Parcel<'_>,
+        input: RunInput,
+        interrupt: I,
+    ) -> Result<impl Future<Output = ()> + use<I>, Trouble> {
+        let (mut interrupt, mut has_come) = (Box::pin(interrupt), false);
+        let giving_up = async {
+            interrupt.as_mut().await;
+            has_come = true;
+            client.gone().await
+        };
+        tokio::select! { sent = self.send(client, parcel, input) => sent?, gone = giving_up => Err(gone)? }
+        Ok(async move {
+            if !has_come {
+                interrupt.await;
+            }
+        })
+    }
+
+    async fn send(
         &self,
         client: &Client,
         Parcel(parts): Parcel<'_>,
@@ -142,8 +164,7 @@ pub(crate) async fn follow(
     };
     let aborting = async {
         interrupt.await;
-        client.abort().await?;
-        std::future::pending().await
+        Err(client.abort().await)
     };
     let last_word = tokio::select! { followed = client.follow(run, &mut watch) => followed, failed = aborting => failed };
     let ended = |last_word| is_finished.then_some(()).ok_or_else(|| ServiceError::of(last_word));
@@ -158,7 +179,7 @@ impl Run {
         let input = self.input(parcel.project(), &store)?;
         let (mut view, interrupt) =
             View::open(&self.session.reports, &self.session.events, parcel.project())?;
-        self.spread.invoke(&client, parcel, input).await?;
+        let interrupt = self.spread.invoke(&client, parcel, input, interrupt).await?;
         let run = store.run(client.task);
         let mut journal = run.journal()?;
         let mut watch = |event: &Event| {

@@ -19,6 +19,8 @@ use crate::messages::{Content, Invocation, Invoked, ReportQuery, TaskAnswer, Tas
 
 /// How long a Gateway that has a task of ours may be out of reach.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// The same once we are interrupted, and how long it may then take to answer at all.
+const HURRIED: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 /// A server with keys goes by the key.
 pub(crate) const TENANT: &str = "local";
 
@@ -159,8 +161,32 @@ impl Client {
         self.call::<serde_json::Value>("results", &recordings).await.map(drop)
     }
 
-    pub async fn abort(&self) -> Outcome<()> {
-        self.call::<TaskAnswer>("abortTestTask", &self.query()).await.map(drop)
+    /// Ends when the server is out of reach, for someone who no longer wants to wait for it.
+    pub async fn gone(&self) -> ServiceError {
+        let peer = self.peer.with_patience(HURRIED[0]);
+        loop {
+            let asking = peer.http(TENANT, Method::GET, "/healthz", "");
+            let cause = match tokio::time::timeout(HURRIED[1], asking).await {
+                Ok(asked) => asked.err().map(|error| error.message),
+                Err(_) => Some("the server does not answer".into()),
+            };
+            if let Some(cause) = cause {
+                let task = self.task;
+                return ServiceError::of(format!(
+                    "{cause}; the task {task} may go on when it is back"
+                ));
+            }
+            tokio::time::sleep(HURRIED[0] / 2).await;
+        }
+    }
+
+    /// Aborts the task. It ends only if that fails, or if the server is then out of reach.
+    pub async fn abort(&self) -> ServiceError {
+        let query = self.query();
+        tokio::select! {
+            Err(error) = self.call::<TaskAnswer>("abortTestTask", &query) => error,
+            error = self.gone() => error,
+        }
     }
 
     /// Shows `watch` each event until the task has ended, and copies the messages that they name
