@@ -21,7 +21,7 @@ struct Bench {
     is_nats: bool,
 }
 
-fn process<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn process<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     LocalSet::new().block_on(&runtime, async { tokio::time::timeout(LONG, work).await.unwrap() })
 }
@@ -87,6 +87,8 @@ both![
     an_entry_whose_lease_lapses_is_taken_again,
     a_hold_has_one_holder_and_counts_those_that_were_lost,
     a_claim_lasts_while_it_is_renewed,
+    what_was_abandoned_is_swept_and_what_is_held_stays,
+    a_record_that_is_discarded_leaves_nothing,
     blobs_and_journals_reach_the_other_replica,
     members_are_listed_until_they_leave,
 ];
@@ -261,6 +263,41 @@ fn a_claim_lasts_while_it_is_renewed(bench: &Bench) {
         assert_eq!(one.claim("wire", "x", LONG).await, Ok(Claimed::Taken));
         other.unclaim("wire", "y").await.unwrap();
         assert_eq!(one.claim("wire", "x", LONG).await, Ok(Claimed::New));
+    });
+}
+
+fn what_was_abandoned_is_swept_and_what_is_held_stays(bench: &Bench) {
+    process(async {
+        let backend = bench.open("a", LONG, LONG).await;
+        backend.claim("abandoned", "x", LONG).await.unwrap();
+        // The process ends before it can give this up.
+        backend.hold("lost").await.unwrap();
+    });
+    process(async {
+        let backend = bench.open("a", LONG, LONG).await;
+        let _held = backend.hold("held").await.unwrap();
+        for _ in 0..2 {
+            backend.claim("renewed", "x", LONG).await.unwrap();
+            backend.sweep_holds(Duration::ZERO).await.unwrap();
+        }
+        assert_eq!(backend.hold("lost").await.unwrap().unwrap().lapses, 0);
+        assert!(backend.holder("held").await.unwrap().is_some());
+        assert_eq!(backend.claim("abandoned", "y", LONG).await, Ok(Claimed::New));
+        assert_eq!(backend.claim("renewed", "y", LONG).await, Ok(Claimed::Taken));
+    });
+}
+
+fn a_record_that_is_discarded_leaves_nothing(bench: &Bench) {
+    process(async {
+        let both = bench.pair(LONG).await.map(|backend| backend.lasting());
+        both.iter().for_each(|backend| backend.follow(|_| {}));
+        both[0].put("old", &1).await.unwrap();
+        both[1].catch_up().await.unwrap();
+        for backend in &both {
+            backend.discard("old").await.unwrap();
+            assert_eq!(both[1].get::<u8>("old").await, Ok(None));
+            assert!(backend.store().keys("").unwrap().is_empty());
+        }
     });
 }
 

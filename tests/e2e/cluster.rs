@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use soapstone_store::{Backend, Link, NatsSettings, Store};
 
 use crate::serving::{THREE, held};
 use crate::support::services::{Process, stored, together};
-use crate::support::{Lab, Message, Server, eventually, items, total};
+use crate::support::{Lab, Message, Server, envelope, eventually, items, send, total};
 use crate::tenants::key;
 
 const LEASE: &str = "--lease=3s";
@@ -160,6 +162,94 @@ fn a_runner_that_wakes_after_its_task_has_ended_claims_nothing() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_runner_that_its_gateway_gives_up_on_sends_no_more() {
+    let (lab, shop, allowed) = rationed();
+    let _back = backstage(&lab, &[LEASE]);
+    let runner = replica(&lab, "runner", &["runner", LEASE]);
+    let (port, seen) = (runner.port, shop.clone());
+    let between = Server::start(move |request| match &*request.operation() {
+        "TestRunPollIn" => {
+            eventually(|| seen.calls() == "ask a");
+            Message::raw("")
+        }
+        _ => send(port, request),
+    });
+    let way = format!("--runner=http://127.0.0.1:{}", between.port);
+    let gateway = replica(&lab, "gateway", &["gateway", LEASE, "--patience=1s", &way]);
+    let task = gateway.invoke("", &lab);
+    assert!(summary(&gateway, "", &task).contains("the runner cannot be reached"));
+    allowed.store(usize::MAX, Ordering::SeqCst);
+    eventually(|| lab.read("services.log").contains("another Runner has taken the task over"));
+    assert_eq!(shop.calls(), "ask a");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_runner_without_nats_lets_its_executors_lease_end() {
+    let (lab, shop, released) = held();
+    let server = replica(&lab, "all", &[LEASE]);
+    let task = server.invoke("", &lab);
+    eventually(|| shop.calls() == "reset, ask a");
+    lab.nats().kill();
+    eventually(|| {
+        server.send("", Message::get("/executor/card")).text().contains(r#""sessions":0"#)
+    });
+    released.store(true, Ordering::SeqCst);
+    lab.nats().start();
+    eventually(|| server.send("", Message::get("/readyz")).status == 200);
+    assert_eq!(server.outcome("", &task)["task"]["state"], "done");
+    assert_eq!(shop.calls().replace("reset, ", ""), "ask a, ask b, ask c, reset");
+}
+
+#[test]
+fn an_end_is_notified_even_if_its_gateway_is_lost_right_after_it() {
+    let (lab, _) = Lab::of(|_| total(1));
+    let asked = AtomicUsize::new(0);
+    let client = Server::start(move |_| match asked.fetch_add(1, Ordering::SeqCst) {
+        0 => Message::hang(),
+        _ => Message::new(""),
+    });
+    let mut server = together(lab.scenarios(THREE), &["--lease=1s", "--patience=1s"]);
+    let file = |one: &Value| format!("<file path={} id={}/>", one["path"], one["id"]);
+    let files: String =
+        items(&server.upload("", &lab)["project"]["file"]).iter().map(file).collect();
+    let header = format!(
+        r#"<e:Header><ReplyTo xmlns="http://www.w3.org/2005/08/addressing"><Address>http://127.0.0.1:{}/</Address></ReplyTo></e:Header><e:Body>"#,
+        client.port
+    );
+    let request = envelope(&format!(
+        r#"<g:invokeTestTask xmlns:g="urn:soapstone:gateway:1"><run><project entry="soapstone.yaml">{files}</project></run></g:invokeTestTask>"#
+    ));
+    let answer = server.send("", Message::new(request.replace("<e:Body>", &header)).to("/soap"));
+    assert_eq!(answer.field("reqStatus"), "undertake", "{}", answer.text());
+    eventually(|| !client.requests().is_empty());
+    server.kill();
+    server.start(&lab);
+    eventually(|| client.requests().len() > 1);
+    assert_eq!(client.requests()[1].text(), client.requests()[0].text());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn sealed_secrets_that_no_open_task_has_are_removed() {
+    let lab = Lab::new();
+    let _gateway = replica(&lab, "gateway", &["gateway", "--lease=1s", "--patience=1s"]);
+    crate::backends::process(async {
+        let (urls, prefix, lease) =
+            (vec![lab.nats().url()], "soapstone".into(), Duration::from_secs(1));
+        let link = Link::open(NatsSettings { urls, prefix, lease, ..Default::default() }).await;
+        let backend = Backend::nats(Store::own(lab.path("own")).unwrap(), &link.unwrap());
+        let backend = backend.unwrap().tenant("a").unwrap();
+        let key = format!("sealed/{}/digest", soapstone_protocol::Uuid::now_v7());
+        backend.put(&key, &"sealed").await.unwrap();
+        while backend.get::<String>(&key).await.unwrap().is_some() {
+            tokio::time::sleep(lease / 10).await;
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn while_nats_is_away_tasks_are_declined_and_those_that_were_taken_wait() {
     let (lab, shop, allowed) = rationed();
     let server = replica(&lab, "all", &["--max-running", "1", "--patience", "1s"]);
@@ -170,7 +260,7 @@ fn while_nats_is_away_tasks_are_declined_and_those_that_were_taken_wait() {
     let (status, refusal) = server.api("", "invokeTestTask", json!({"run": run}));
     assert!(status == 503 && refusal["trouble"] == "unavailable", "{refusal}");
     let request = r#"<g:invokeTestTask xmlns:g="urn:soapstone:gateway:1"><document>00000000000000000000000000000000</document></g:invokeTestTask>"#;
-    let declined = server.send("", Message::new(crate::support::envelope(request)).to("/soap"));
+    let declined = server.send("", Message::new(envelope(request)).to("/soap"));
     assert!(
         declined.field("reqDeclineMsg").starts_with("NATS is not available"),
         "{}",

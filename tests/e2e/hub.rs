@@ -171,6 +171,38 @@ fn results_and_notices_outlast_a_kill_and_a_webhook_that_is_down() {
 
 #[cfg(unix)]
 #[test]
+fn notices_are_signed_with_the_webhooks_latest_secret() {
+    let (teams, hook) =
+        (Teams::started(&["a"], &[]), Server::start(|_| Message::new("").status(503)));
+    let notify = format!("notify: {{url: 'http://127.0.0.1:{}/', secretEnv: SIGN}}", hook.port);
+    teams.lab.write("a/soapstone-team.yaml", notify + "\ncomponents: {lib: {}}");
+    let register =
+        |secret: &str| teams.command("a", "register").env("SIGN", secret).output().unwrap();
+    let refusal = String::from_utf8(register("hunter2").stderr).unwrap();
+    assert!(
+        refusal.contains("24 or more random bytes") && !refusal.contains("hunter2"),
+        "{refusal}"
+    );
+    for key in [[1; 32], [2; 32]] {
+        assert!(register(&soapstone_host::encode(&key)).status.success());
+        if key[0] == 1 {
+            teams.does("a", "publish lib 1");
+            teams.does("a", &format!("report {} passed", teams.id("a", "lib")));
+        }
+        let is_signed = |notice: &Message| {
+            let [id, time] = ["webhook-id", "webhook-timestamp"].map(|name| notice.header(name));
+            let signed = format!("{id}.{time}.{}", notice.text());
+            let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &key);
+            let signature =
+                soapstone_host::encode(ring::hmac::sign(&key, signed.as_bytes()).as_ref());
+            notice.header("webhook-signature") == format!("v1,{signature}")
+        };
+        eventually(|| hook.requests().last().is_some_and(is_signed));
+    }
+    assert!(hook.requests().iter().all(|notice| notice.body == hook.requests()[0].body));
+}
+
+#[test]
 fn an_agent_keeps_its_work_across_a_restart_of_the_hub_and_gives_it_back_when_it_stops() {
     let mut teams = Teams::started(&["a"], &[]);
     teams.declare("a", "components: {lib: {test: 'touch begun-$version; until [ -e go-$version ]; do sleep 0.05; done'}}");

@@ -42,6 +42,7 @@ mod schedule;
 mod security;
 mod serving;
 mod sessions;
+mod slow;
 mod steps;
 mod support;
 mod teams;

@@ -13,9 +13,9 @@ use crate::support::{
     shop, signal, total,
 };
 
-struct Mock {
+pub(crate) struct Mock {
     child: Child,
-    port: u16,
+    pub(crate) port: u16,
 }
 
 impl Drop for Mock {
@@ -26,7 +26,7 @@ impl Drop for Mock {
 
 impl Mock {
     /// Its log goes to `mock.log` in the lab.
-    fn with(lab: &Lab, words: &[&str]) -> Self {
+    pub(crate) fn with(lab: &Lab, words: &[&str]) -> Self {
         let log = File::create(lab.path("mock.log")).unwrap();
         let mut command = lab.command(&[&["mock"], words].concat());
         let mut child = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();

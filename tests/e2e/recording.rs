@@ -15,10 +15,10 @@ use crate::support::{
     total,
 };
 
-struct Recorder {
+pub(crate) struct Recorder {
     child: Child,
     /// That of the first address that it prints.
-    port: u16,
+    pub(crate) port: u16,
 }
 
 fn record(lab: &Lab, words: &[&str]) -> Recorder {
@@ -31,13 +31,13 @@ fn record(lab: &Lab, words: &[&str]) -> Recorder {
 }
 
 /// Starts to record a lab that has no scenario yet.
-fn record_all(lab: &mut Lab) -> Recorder {
+pub(crate) fn record_all(lab: &mut Lab) -> Recorder {
     lab.settings += "\ninclude: ['recorded-*.yaml']";
     record(lab.scenarios("{}"), &["--listen", "0"])
 }
 
 impl Recorder {
-    fn stop(self, lab: &Lab) -> Done {
+    pub(crate) fn stop(self, lab: &Lab) -> Done {
         signal(&self.child, "-TERM");
         lab.finish(self.child)
     }

@@ -256,6 +256,27 @@ fn ctrl_c_aborts_the_task_and_a_task_that_is_invoked_twice_runs_once() {
 }
 
 #[test]
+fn ctrl_c_does_not_wait_for_a_server_that_is_gone() {
+    let (lab, shop, _) = held();
+    let mut server = together(&lab, &[]);
+    let following = lab.spawn(&["run", "--server", &server.url()]);
+    eventually(|| shop.calls() == "reset, ask a");
+    server.kill();
+    // This one goes away between the greeting and the upload.
+    let asked = AtomicUsize::new(0);
+    let other = Server::start(move |_| match asked.fetch_add(1, Ordering::SeqCst) {
+        0 | 1 => Message::new(""),
+        _ => Message::raw(""),
+    });
+    let uploading = lab.spawn(&["run", "--server", &format!("http://127.0.0.1:{}", other.port)]);
+    eventually(|| other.requests().len() > 2);
+    [&following, &uploading].iter().for_each(|client| signal(client, "-INT"));
+    for client in [following, uploading] {
+        lab.finish(client).exits(3).says("cannot be reached").says("may go on when it is back");
+    }
+}
+
+#[test]
 fn sessions_that_need_the_same_wire_take_turns() {
     let (mut lab, inside) = (Lab::new(), AtomicUsize::new(0));
     let wire = lab.wire("shop", "back");
