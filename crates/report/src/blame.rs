@@ -1,7 +1,7 @@
 //! Whose bug it is, in words: what the HTML report and the Markdown summary open with.
 
 use soapstone_protocol::{Counts, Sender, Suspect, Verdict};
-use soapstone_source::{counted, number};
+use soapstone_source::counted;
 
 use crate::course::{Chances, accuse};
 use crate::summary::Group;
