@@ -54,9 +54,11 @@ mod usage;
 mod validate;
 mod written;
 
+use std::pin::Pin;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use tokio::runtime::LocalOptions;
 
 use exit::{Done, Exit, Trouble};
 
@@ -172,15 +174,18 @@ impl Command {
     }
 }
 
-fn on_runtime(command: impl Future<Output = Done>) -> Done {
+/// All tasks are in one queue. With a `LocalSet`, or with the command outside that queue, each step
+/// from one task to the next would cost a system call.
+fn on_runtime(command: impl Future<Output = Done> + 'static) -> Done {
     let judges = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime =
-        builder.enable_all().max_blocking_threads(judges).thread_stack_size(STACK).build()?;
-    let done = tokio::task::LocalSet::new().block_on(&runtime, command);
+    builder.enable_all().max_blocking_threads(judges).thread_stack_size(STACK);
+    let runtime = builder.build_local(LocalOptions::default())?;
+    let command: Pin<Box<dyn Future<Output = Done>>> = Box::pin(command);
+    let done = runtime.block_on(runtime.spawn_local(command));
     // A name lookup that hangs must not keep the process from ending.
     runtime.shutdown_background();
-    done
+    done.unwrap_or(Ok(Exit::Undecided))
 }
 
 fn main() -> ExitCode {

@@ -79,7 +79,7 @@ impl Record {
                 && !tags.contains(&format!("recorded-{number}"))
         };
         let number = (1..).find(is_free).unwrap_or_default();
-        let suite = tap.finish().suite(number, self.independent);
+        let suite = tap.finish().await.suite(number, self.independent);
         suite.notes.iter().for_each(|note| say(&format!("note: {note}")));
         if ending == Ending::Full {
             say("warning: the recording ended early, since it reached --memory");

@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
 use soapstone_project::{Project, Scenario, Wire};
 use soapstone_protocol::{Cause, Late, SampleResult, Verdict};
 use soapstone_transport::Clients;
@@ -18,7 +17,7 @@ use crate::chain::Chains;
 use crate::late::Past;
 use crate::replies::Replies;
 use crate::sample::Run;
-use crate::server::{self, Inbound};
+use crate::server::{self, Inbound, Server};
 use crate::timed::Timings;
 use crate::trace::Trace;
 use crate::turns::{Turn, Turns};
@@ -76,7 +75,7 @@ pub(crate) struct Stage {
 
 pub struct Engine {
     stage: Rc<Stage>,
-    server: Option<ServerHandle>,
+    server: Cell<Option<Server>>,
 }
 
 impl Engine {
@@ -119,7 +118,7 @@ impl Engine {
                 unclaimed.map(|inbound| spawn_local(stage.pass_through(inbound)));
             }
         });
-        Ok(Self { stage, server: wires.server })
+        Ok(Self { stage, server: wires.server.into() })
     }
 
     /// From now on, calls are timed. With `shares_state`, samples outside chains neither take turns
@@ -203,19 +202,12 @@ impl Engine {
         if let Some(sample) = open {
             Run::new(self.stage.clone(), sample, None).tidy().await;
         }
-        if let Some(server) = &self.server {
+        if let Some(server) = self.server.take() {
             if self.stage.past.borrow().is_watchful() && !self.is_aborted() {
                 tokio::time::sleep(self.stage.project.settle).await;
             }
-            server.stop(false).await;
+            server.stop().await;
         }
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        // The order is sent by the call itself. The future only waits for it to be carried out.
-        self.server.iter().for_each(|server| drop(server.stop(false)));
     }
 }
 

@@ -1,8 +1,8 @@
 //! The engine that runs samples: it plays the requesters and the virtual components, and
 //! intercepts every wire that the project listens on.
 //!
-//! An [`Engine`] lives on one thread, inside a `LocalSet`. Only the listeners and the judging of
-//! large messages run elsewhere.
+//! An [`Engine`] lives on one thread, inside a `LocalSet`. Only large messages are judged
+//! elsewhere.
 
 mod board;
 mod candidates;

@@ -3,17 +3,17 @@
 
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use http::header::{COOKIE, HOST};
 use http::{HeaderMap, HeaderValue, Method};
 use soapstone_arbiter::Packet;
-pub use soapstone_listener::Terms;
+pub use soapstone_listener::{Server, Terms};
 use soapstone_listener::{Unread, socket};
 use soapstone_project::Project;
 use soapstone_protocol::{Cause, Finding};
@@ -56,7 +56,7 @@ pub fn labelled_fault(request: &Packet, code: &str, reason: &str) -> Arc<Packet>
 }
 
 pub struct Wires {
-    pub server: Option<ServerHandle>,
+    pub server: Option<Server>,
     /// The wires that could not be listened on, each with the cause.
     pub deaf: Vec<(usize, String)>,
 }
@@ -73,7 +73,7 @@ pub struct Door {
 
 struct Shared {
     doors: Vec<(SocketAddr, usize, Arc<Access>)>,
-    take: Box<dyn Fn(Inbound) + Send + Sync>,
+    take: Box<dyn Fn(Inbound)>,
 }
 
 /// The error says why the address cannot be listened on.
@@ -113,19 +113,19 @@ pub fn terms(project: Option<&Project>) -> Terms {
     }
 }
 
-/// `take` gets each request on the server's one thread, and must not hold that up.
+/// `take` gets each request on this thread, and must not hold that up.
 pub fn serve(
     doors: Vec<Door>,
     terms: Terms,
-    take: impl Fn(Inbound) + Send + Sync + 'static,
-) -> io::Result<ServerHandle> {
+    take: impl Fn(Inbound) + 'static,
+) -> io::Result<Server> {
     let (mut known, mut listeners) = (Vec::new(), Vec::new());
     for Door { wire, listener, tls, access } in doors {
         known.push((listener.local_addr()?, wire, access));
         listeners
             .push((listener, tls.map(|tls| soapstone_transport::listening(&tls)).transpose()?));
     }
-    let shared = Arc::new(Shared { doors: known, take: Box::new(take) });
+    let shared = Rc::new(Shared { doors: known, take: Box::new(take) });
     soapstone_listener::start(listeners, terms, move |request, body| {
         handle(request, body, shared.clone())
     })
@@ -161,7 +161,7 @@ fn as_http_1(request: &HttpRequest, headers: &mut HeaderMap) {
 async fn handle(
     request: HttpRequest,
     body: Result<Bytes, Unread>,
-    shared: Arc<Shared>,
+    shared: Rc<Shared>,
 ) -> HttpResponse {
     let local = request.app_config().local_addr();
     let (_, wire, access) =

@@ -205,7 +205,7 @@ impl Stage {
             |at: &usize| project.scenarios[turns.running[*at].scenario].reach.contains(&wire.from);
         let mut owners: Vec<usize> = traced
             .map_or_else(|| (0..turns.running.len()).filter(reaches).collect(), |at| vec![at]);
-        if owners.is_empty() || self.past.borrow().marked(&marks).is_some() {
+        if owners.is_empty() || traced.is_none() && self.past.borrow().marked(&marks).is_some() {
             return self.stray(inbound);
         }
         *turns.traced.entry(inbound.wire).or_insert(true) &= traced.is_some();

@@ -238,7 +238,7 @@ impl Host {
             service.station().backend.leave().await
         };
         tokio::time::timeout(LEAVING, join_all(services.iter().map(leave))).await.ok();
-        server.stop(false).await;
+        server.stop().await;
         for service in &services {
             service.station().store.flush().await.map_err(|error| error.to_string())?;
         }

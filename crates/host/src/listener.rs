@@ -1,4 +1,4 @@
-//! The HTTP server. It only reads requests and writes responses, and the host's thread does the rest.
+//! The HTTP server. It only reads requests and writes responses, and the host does the rest.
 
 use std::convert::Infallible;
 use std::io;
@@ -6,7 +6,6 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 
-use actix_web::dev::ServerHandle;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
@@ -14,7 +13,7 @@ use http::Method;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use soapstone_listener::{Terms, Unread};
+use soapstone_listener::{Server, Terms, Unread};
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
 use tokio::sync::{mpsc, oneshot};
 
@@ -42,7 +41,7 @@ pub(crate) fn start(
     listeners: Vec<TcpListener>,
     tls: Option<ServerConfig>,
     settings: &Settings,
-) -> io::Result<(ServerHandle, mpsc::UnboundedReceiver<Delivery>)> {
+) -> io::Result<(Server, mpsc::UnboundedReceiver<Delivery>)> {
     let (inbox, deliveries) = mpsc::unbounded_channel();
     let listeners = listeners.into_iter().map(|listener| (listener, tls.clone())).collect();
     let (limit, pause) = (settings.max_request, settings.client_pause);

@@ -1,6 +1,7 @@
 //! The HTTP server behind the services, the wires and the mocks. It reads each request whole, and
 //! keeps a slow client from holding memory or a connection for longer than its [`Terms`] allow.
 
+mod accepting;
 mod reading;
 mod writing;
 
@@ -9,13 +10,16 @@ use std::net::{TcpListener, TcpStream};
 use std::rc::Rc;
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
+use actix_http::{HttpServiceBuilder, Request, TlsAcceptorConfig};
+use actix_service::{IntoServiceFactory, Service, ServiceFactory, ServiceFactoryExt, map_config};
+use actix_web::dev::AppConfig;
 use actix_web::http::{KeepAlive, Version};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use actix_web::{App, HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use rustls::ServerConfig;
 
+pub use accepting::Server;
 use reading::Room;
 pub use reading::Unread;
 use writing::Connection;
@@ -39,58 +43,75 @@ impl Terms {
     pub const USUAL_PAUSE: Duration = Duration::from_secs(30);
 }
 
-/// Serves on one thread of its own, which `handle` must not hold up.
+/// Serves on this thread, which needs a `LocalSet` and which `handle` must not hold up.
 pub fn start<F: Future<Output = HttpResponse> + 'static>(
     listeners: Vec<(TcpListener, Option<ServerConfig>)>,
     terms: Terms,
-    handle: impl Fn(HttpRequest, Result<Bytes, Unread>) -> F + Clone + Send + 'static,
-) -> io::Result<ServerHandle> {
+    handle: impl Fn(HttpRequest, Result<Bytes, Unread>) -> F + Clone + 'static,
+) -> io::Result<Server> {
     // Longer would overflow a clock.
     let terms = Terms { pause: terms.pause.min(Duration::from_secs(365 * 86_400)), ..terms };
-    let app = move || {
-        let (handle, room) = (handle.clone(), Rc::new(Room::new(terms)));
-        App::new().default_service(web::to(move |request: HttpRequest, payload: web::Payload| {
-            let (handle, room) = (handle.clone(), room.clone());
-            async move {
-                let (mut payload, connection) = (payload, connection(&request).cloned());
-                let promised = request.headers().get("content-length");
-                let promised = promised.and_then(|length| length.to_str().ok()?.parse().ok());
-                let body = room.read(&mut payload, promised).await;
-                if let Some(connection) = &connection
-                    && body.is_err()
-                    && request.version() != Version::HTTP_2
-                {
-                    connection.unread.set(Some(payload));
+    let room = Rc::new(Room::new(terms));
+    let app = move |config: AppConfig| {
+        let (handle, room) = (handle.clone(), room.clone());
+        let app = App::new().default_service(web::to(
+            move |request: HttpRequest, payload: web::Payload| {
+                let (handle, room) = (handle.clone(), room.clone());
+                async move {
+                    let (mut payload, connection) = (payload, connection(&request).cloned());
+                    let promised = request.headers().get("content-length");
+                    let promised = promised.and_then(|length| length.to_str().ok()?.parse().ok());
+                    let body = room.read(&mut payload, promised).await;
+                    if let Some(connection) = &connection
+                        && body.is_err()
+                        && request.version() != Version::HTTP_2
+                    {
+                        connection.unread.set(Some(payload));
+                    }
+                    let response = handle(request, body).await;
+                    response.map_body(|_, body| writing::watched(body, connection, terms.pause))
                 }
-                let response = handle(request, body).await;
-                response.map_body(|_, body| writing::watched(body, connection, terms.pause))
-            }
-        }))
+            },
+        ));
+        let app = app.into_factory().map_err(|error: actix_web::Error| error.error_response());
+        map_config(app, move |()| config.clone())
     };
     // A connection takes two files, and clients must leave half of all to stores and calls.
     let files = rlimit::increase_nofile_limit(OPEN_FILES).unwrap_or(OPEN_FILES).min(OPEN_FILES);
-    let server = HttpServer::new(app)
-        .workers(1)
-        .disable_signals()
-        .shutdown_timeout(1)
+    let mut server = Server::new(files as usize / 4);
+    for (listener, tls) in listeners {
+        listener.set_nonblocking(true)?;
+        let config = AppConfig::new(listener.local_addr()?).with_secure(tls.is_some());
+        let (listener, app) = (tokio::net::TcpListener::from_std(listener)?, app(config));
+        match tls {
+            Some(tls) => {
+                // A client that has only just started may be slow to load its keys.
+                let patience = 2 * terms.pause.max(Terms::USUAL_PAUSE);
+                let handshake = TlsAcceptorConfig::default().handshake_timeout(patience);
+                server.accept(
+                    listener,
+                    http(terms).finish(app).rustls_0_23_with_config(tls, handshake),
+                );
+            }
+            None => server.accept(listener, http(terms).finish(app).tcp()),
+        }
+    }
+    Ok(server)
+}
+
+fn http<T: 'static, S>(terms: Terms) -> HttpServiceBuilder<T, S>
+where
+    S: ServiceFactory<Request, Config = (), Error = HttpResponse, InitError = ()>,
+    <S::Service as Service<Request>>::Future: 'static,
+{
+    HttpServiceBuilder::default()
         .tcp_nodelay(true)
-        .max_connections(files as usize / 4)
         .keep_alive(if terms.keeps_idle { KeepAlive::Os } else { KeepAlive::default() })
         .client_request_timeout(terms.pause)
         .client_disconnect_timeout(LINGER)
-        // A client that has only just started may be slow to load its keys.
-        .tls_handshake_timeout(2 * terms.pause.max(Terms::USUAL_PAUSE))
-        .on_connect(move |stream, data| {
+        .on_connect_ext(move |stream, data| {
             Connection::watch(stream, terms.pause).map(|connection| data.insert(connection));
-        });
-    let server = listeners.into_iter().try_fold(server, |server, (listener, tls)| match tls {
-        Some(tls) => server.listen_rustls_0_23(listener, tls),
-        None => server.listen(listener),
-    });
-    let server = server?.run();
-    let handle = server.handle();
-    tokio::spawn(server);
-    Ok(handle)
+        })
 }
 
 fn connection(request: &HttpRequest) -> Option<&Rc<Connection>> {

@@ -3,13 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix_web::dev::ServerHandle;
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, HOST};
 use soapstone_arbiter::Packet;
 use soapstone_contract::{Contract, Selector};
 use soapstone_engine::route::{is_call, receive};
-use soapstone_engine::server::{Door, Terms, bind, serve, terms};
+use soapstone_engine::server::{Door, Server, Terms, bind, serve, terms};
 use soapstone_engine::{Inbound, acknowledgement, deliver};
 use soapstone_project::{Component, Project};
 use soapstone_soap::Version;
@@ -25,7 +24,7 @@ use crate::refusal::{Reason, Refusal, plain_text};
 /// Where that which has no other address is served.
 const USUAL: &str = "127.0.0.1:8088";
 /// A request with no more bytes, tags and brackets than these is answered on the listener's
-/// thread. Any other could hold that up, or nest too deep for its stack.
+/// thread. Any other could hold that up.
 const SMALL: (usize, usize) = (16 << 10, 200);
 
 pub struct Settings {
@@ -45,7 +44,7 @@ pub struct Settings {
 }
 
 pub struct Mock {
-    server: ServerHandle,
+    server: Server,
     /// For each address of each component: its name, its URL and how many stubs it has.
     pub served: Vec<(Arc<str>, String, usize)>,
 }
@@ -190,7 +189,7 @@ impl Mock {
     }
 
     pub async fn stop(self) {
-        self.server.stop(false).await;
+        self.server.stop().await;
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use soapstone_arbiter::Packet;
 use soapstone_engine::route::{arrived, is_call, receive};
-use soapstone_engine::server::{self, Door, our_fault};
+use soapstone_engine::server::{self, Door, Server, our_fault};
 use soapstone_engine::{Inbound, Trace};
 use soapstone_project::{Project, Wire};
 use soapstone_source::did_you_mean;
@@ -81,7 +81,7 @@ struct Shared {
 
 pub struct Tap {
     shared: Rc<Shared>,
-    stop: Box<dyn Fn()>,
+    server: Server,
     /// A line for each address: what it is for, and its URL.
     pub addresses: Vec<(String, String)>,
 }
@@ -200,7 +200,7 @@ impl Tap {
                 spawn_local(shared.take(inbound));
             }
         });
-        Ok(Self { shared, stop: Box::new(move || drop(server.stop(false))), addresses })
+        Ok(Self { shared, server, addresses })
     }
 
     /// Waits until it has reached one of its limits.
@@ -235,8 +235,8 @@ impl Tap {
     }
 
     /// Frees the addresses.
-    pub fn finish(self) -> Recording {
-        (self.stop)();
+    pub async fn finish(self) -> Recording {
+        self.server.stop().await;
         let Shared { project, calls, ended, notes, .. } = &*self.shared;
         let end = ended.get().map_or_else(Instant::now, |(end, _)| end);
         Recording { project: project.clone(), calls: calls.take(), end, notes: notes.take() }
