@@ -40,7 +40,7 @@ pub(crate) struct Call {
     #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = http_header)]
     http_header: Vec<(HeaderName, String)>,
     /// How long the answer may take
-    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// Send the request even if it is invalid, and do not validate the answer
     #[arg(long)]

@@ -18,7 +18,7 @@ use crate::signals::Signals;
 
 #[derive(Args)]
 #[command(mut_arg("project", |project| {
-    project.value_name("PROJECT|WSDL").help("A project or its folder, or a contract's file or URL")
+    project.value_name("PROJECT|CONTRACT").help("A project or its folder, or a contract's file or URL")
 }))]
 pub(crate) struct Mock {
     #[command(flatten)]

@@ -17,7 +17,7 @@ const LARGEST: usize = u32::MAX as usize;
 #[derive(Args)]
 #[command(next_help_heading = "Scheduling")]
 pub(crate) struct StrategyArgs {
-    /// The network: causal (the default) or or
+    /// The network: `causal` (the default) or `or`
     #[arg(long)]
     model: Option<NetworkKind>,
     /// What runs first: discover (the default), max-fitness, max-entropy, min-fitness or file-order

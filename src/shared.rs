@@ -36,6 +36,10 @@ pub(crate) struct ContractArgs {
 
 impl ContractArgs {
     pub(crate) fn load(&self) -> Result<Arc<Contract>, Trouble> {
+        if Path::new(&self.contract).is_dir() {
+            let cause = format!("`{}` is a folder; name a contract's file or URL", self.contract);
+            return Err(Trouble::Usage(cause));
+        }
         let (home, reader) =
             (Location::parse(&self.contract), Reader { offline: self.offline, guard: None });
         let contract = Contract::load(
@@ -65,6 +69,7 @@ pub(crate) struct BindingArgs {
 pub(crate) struct OperationArgs {
     #[command(flatten)]
     pub(crate) contract: ContractArgs,
+    /// Its name, as `describe` lists it
     operation: String,
     #[command(flatten)]
     binding: BindingArgs,

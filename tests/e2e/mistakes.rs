@@ -59,8 +59,6 @@ scenarios:
               help: write it with a unit: 250ms, 10s or 2m
             soapstone.yaml:4: error: the contract has no operation `sett`
               help: did you mean `set`?
-            soapstone.yaml:5: error: `back` needs an `endpoint`, or `virtual: true`
-              help: the address in a WSDL is never called, since it is often production
             soapstone.yaml:5: error: a component has no key `endpont`
               help: did you mean `endpoint`?
             soapstone.yaml:6: error: lost.wsdl: cannot read the contract: there is no such file
@@ -109,6 +107,73 @@ scenarios:
             soapstone.yaml:36: error: the scenario `empty` has no step with a `call`, so it tests nothing
         "#]],
     );
+}
+
+#[test]
+fn what_is_required_and_misspelt_is_one_mistake() {
+    let project = r#"
+components:
+  shop: {wsdl: shop.wsdl, endpoint: "http://127.0.0.1:1/"}
+  back: {wsdl: shop.wsdl, virtual: true, stubs: [{cal: ask}]}
+  bare: {wsdl: shop.wsdl, x-endpoint: unused}
+wires:
+  - {form: shop, to: back, listen: 2}
+  - {from: shop, to: back, lisen: 3}
+scenarios:
+  s:
+    steps:
+      - {call: shop.ask, request: &slip {idd: a}}
+      - {call: shop.ask, request: *slip}
+      - {call: shop.order, request: {item: [{sku: wrong}, {skew: AB-001}]}}
+  t:
+    steps:
+      - {cal: shop.ask}
+      - {calls: []}
+"#;
+    check(
+        &[("soapstone.yaml", project)],
+        expect![[r#"
+        soapstone.yaml:3: error: a stub has no key `cal`
+          help: did you mean `call`?
+        soapstone.yaml:4: error: `bare` needs an `endpoint`, or `virtual: true`
+          help: the address in a WSDL is never called, since it is often production
+        soapstone.yaml:6: error: a wire has no key `form`
+          help: did you mean `from`?
+        soapstone.yaml:7: error: a wire has no key `lisen`
+          help: did you mean `listen`?
+        soapstone.yaml:11: error: `ask` has no field `idd`
+          help: did you mean `id`?
+        soapstone.yaml:13: error: `item` has no field `skew`
+          help: did you mean `sku`?
+        soapstone.yaml:13: error: the message is invalid at /order/item[1]/sku: pattern constraint violation: value 'wrong' does not match pattern '[A-Z]{2}-\d{3}'
+        soapstone.yaml:16: error: a step has no key `cal`
+          help: did you mean `call`?
+        soapstone.yaml:17: error: this needs `call: component.operation`
+          help: a step is a `call`, a `sleep` or a `run`
+    "#]],
+    );
+}
+
+#[test]
+fn a_project_without_a_name_has_that_of_its_file_or_its_first_component() {
+    let (lab, _server) = Lab::of(|_| total(1));
+    lab.steps("{call: ask, request: {id: a}}").run().passes().says("shop: 1 sample");
+    lab.write("smoke.yaml", lab.read("soapstone.yaml"));
+    lab.run_with(&["smoke.yaml"]).passes().says("smoke: 1 sample");
+}
+
+#[test]
+fn what_was_pasted_or_is_no_project_gets_a_hint() {
+    let lab = Lab::new();
+    for (text, hint) in [
+        ("name:\u{a0}a\ntimeout: 1s\n", "no-break space"),
+        ("```yaml\nname: a\n```\n", "lines of backticks"),
+        (&lab.read("shop.wsdl"), "`soapstone init` writes"),
+        ("<soapui-project/>", "`soapstone import soapui` converts"),
+    ] {
+        lab.write("given", text);
+        lab.soapstone(&["run", "given"]).exits(2).says(hint);
+    }
 }
 
 const ROWS: &str = r#"
@@ -208,6 +273,7 @@ fn broken_yaml_names_its_line_and_its_likely_cause() {
         &[],
         expect![[r#"
         soapstone.yaml: error: cannot read `soapstone.yaml`: there is no such file
+          help: name a project's file or folder, or start one with `soapstone init` or `soapstone import soapui`
     "#]],
     );
 }

@@ -100,7 +100,7 @@ fn failures_are_grouped_by_cause_with_all_that_is_needed_to_repeat_them() {
     lab.scenarios("\nit's here:\n  samples: rows.csv\n  steps:\n    - call: shop.ask\n      request: {id: '${id}'}\n      response:\n        total: ${one}");
     let done = lab.run_with(&["-D", "one=1"]);
     expect![[r#"
-        soapstone: 4 samples in 1 scenario
+        shop: 4 samples in 1 scenario
         fail it's here/2: shop sent a message that differs from the expected one
         fail it's here/3: shop sent a message that differs from the expected one
         fail it's here/4: shop answered with a fault, with HTTP 500 Internal Server Error

@@ -158,6 +158,7 @@ fn results_of_other_benchmarks_read_alike() {
             rows(|at, time| format!("c{at};{},0\r", time * 1e3)),
         ),
         ("a.tsv", "Commit\tduration_us", rows(|at, time| format!("c{at}\t{}", time * 1e6))),
+        ("a.csv", "commit,time\u{a0}（ms）", rows(|at, time| format!("c{at},{}", time * 1e3))),
         ("a.csv", "commit,value,unit", rows(|at, time| format!("c{at},{},ms", time * 1e3))),
         ("a.csv", "Date,Commit,Seconds", newest_first.into_iter().rev().collect()),
         (

@@ -76,6 +76,8 @@ pub struct Spec {
     pub exact: bool,
     /// The message is held to the contract's schema.
     pub validate: bool,
+    /// A part of it has a mistake and was left out, so it may lack what its schema requires.
+    pub is_partial: bool,
 }
 
 impl Spec {
@@ -106,6 +108,7 @@ impl Spec {
             rest: None,
             exact: false,
             validate: true,
+            is_partial: false,
         }
     }
 

@@ -334,7 +334,7 @@ fn stimulus(spec: &Spec, values: &Values, limits: Limits) -> Vec<String> {
     });
     let known = |violation: &Violation| {
         !violation.cause.contains(UNKNOWN)
-            && violation.value.as_ref().is_none_or(|v| !v.contains(UNKNOWN))
+            && violation.value.as_ref().map_or(!spec.is_partial, |v| !v.contains(UNKNOWN))
     };
     let describe = |violation: Violation| match crate::Secrets::is_secret_name(
         violation.path.rsplit('/').next().unwrap_or_default(),

@@ -112,12 +112,20 @@ async fn fetch(
             (Location::parse(&uri.to_string()), content_type.map(Into::into));
         return Ok(Document { location, bytes: body.into(), content_type });
     }
+    let is_bare = |uri: &Uri| {
+        let files = [".wsdl", ".xsd", ".xml", ".json", ".yaml", ".yml"];
+        uri.query().is_none() && !files.iter().any(|end| uri.path().ends_with(end))
+    };
     let help = match head.status {
         StatusCode::UNAUTHORIZED if homes.iter().any(|home| same_origin(home, &uri)) => {
             "; check `auth` (--basic, --ntlm, --bearer, --oauth2-url)".into()
         }
         StatusCode::UNAUTHORIZED => {
             format!("; credentials are not sent to {}, which is another origin", place(&uri))
+        }
+        // This is how an endpoint answers a GET.
+        status if matches!(status.as_u16(), 400 | 404 | 405 | 500) && is_bare(&uri) => {
+            "; a service often has its WSDL at its address with `?wsdl` after it".into()
         }
         _ => String::new(),
     };

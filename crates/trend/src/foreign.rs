@@ -93,8 +93,8 @@ fn meaning(heading: &str) -> Option<(Column, usize, Option<&str>)> {
     };
     let with_unit = |(at, _): (usize, char)| {
         let (column, rank) = named(&heading[..at]).filter(|one| one.0 >= Column::TestTime)?;
-        let unit = heading[at..].trim_matches([' ', '_', '-', '(', ')', '[', ']']);
-        let is_marked = heading[at..].starts_with(['(', '[']);
+        let unit = heading[at..].trim_matches(|c: char| !c.is_alphanumeric() && c != '/');
+        let is_marked = heading[at..].starts_with(['(', '[', '（']);
         let is_rate = column >= Column::Throughput && (is_marked || unit.contains('/'));
         (is_rate || seconds_in(unit).is_some()).then_some((column, rank, Some(unit)))
     };

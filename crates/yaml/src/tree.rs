@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
-use soapstone_source::{Place, Problem, Problems, did_you_mean};
+use soapstone_source::{Place, Problem, Problems, closest, did_you_mean};
 use soapstone_template::{Table, marker};
 
 use crate::Section;
@@ -81,7 +81,8 @@ pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line();
-            let help = advice(text.lines().nth(line.saturating_sub(1)).unwrap_or_default());
+            let at = |back| text.lines().nth(line.saturating_sub(back)).unwrap_or_default();
+            let help = advice(at(2), at(1));
             Place::new(file.clone(), line)
                 .error(format!("this is not valid YAML: {}", error.info()))
                 .help(help)
@@ -148,13 +149,18 @@ pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml
 }
 
 /// The likeliest cause of a syntax error in this line.
-fn advice(line: &str) -> &'static str {
+fn advice(before: &str, line: &str) -> &'static str {
     let unquoted = |what: &str| {
         line.match_indices(what)
             .any(|(at, _)| line[..at].matches(['"', '\'']).count().is_multiple_of(2))
     };
     match line.trim_start_matches(' ') {
         rest if rest.starts_with('\t') => "indent with spaces, not tabs",
+        rest if rest.starts_with("```") => "remove the lines of backticks, which are Markdown",
+        // After a colon it hides a key, which the parser only notices in the next line.
+        _ if line.contains('\u{a0}') || before.contains(":\u{a0}") => {
+            "this line or the one before has a no-break space, as pasted text may: type a space there"
+        }
         _ if unquoted("${") => "put quotes around a value with `${...}` in it",
         _ if unquoted("@") => "put quotes around a name that starts with `@`",
         _ => "",
@@ -293,6 +299,13 @@ pub struct Keys<'y>(pub &'y [Entry]);
 impl<'y> Keys<'y> {
     pub fn get(self, key: &str) -> Option<&'y Entry> {
         self.0.iter().find(|entry| &*entry.key == key)
+    }
+
+    /// Whether a key is left out. One that is misspelt is not: [`Yaml::keys`] has said so already.
+    pub fn lacks(self, key: &str, known: &Section) -> bool {
+        let is_unknown = |entry: &&Entry| known.get(&entry.key).is_none();
+        let mut unknown = self.0.iter().filter(is_unknown).filter(|e| !e.key.starts_with("x-"));
+        self.get(key).is_none() && !unknown.any(|e| closest(&e.key, known.names()) == Some(key))
     }
 
     /// The entries of the map under a key, if there is one.

@@ -95,7 +95,11 @@ pub(crate) fn translate(
     let text = decoded(suite)?;
     let (mut stream, root) = Stream::start(&text, suite.location.name())?;
     expect(&root, "testSuite").map_err(|problem| {
-        problem.help("a project is a YAML file, or the XML test suite that names the other models")
+        problem.help(match root.local() {
+            "definitions" | "description" => "`soapstone init` writes a project for a WSDL",
+            "soapui-project" => "`soapstone import soapui` converts a SoapUI project",
+            _ => "a project is a YAML file, or the XML test suite that names the other models",
+        })
     })?;
     root.allow(&[DEFINITION, &["name", "targetNamespace"]].concat(), &[])?;
     let mut files = Files { documents, read: HashMap::new() };

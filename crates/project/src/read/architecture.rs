@@ -79,7 +79,7 @@ impl Reader<'_> {
         // One that cannot be read stands in as some address, so that the rest is still checked.
         let endpoint = (!is_virtual)
             .then(|| self.optional(keys, "endpoint", Self::endpoint).unwrap_or_default());
-        if !is_virtual && keys.get("endpoint").is_none() {
+        if !is_virtual && keys.lacks("endpoint", &COMPONENT) {
             let problem = place.error(format!("`{name}` needs an `endpoint`, or `virtual: true`"));
             self.problems.push(
                 problem.help("the address in a WSDL is never called, since it is often production"),
@@ -307,15 +307,15 @@ impl Reader<'_> {
         let place = yaml.place.clone();
         let keys = yaml.keys("a wire", &WIRE, &mut self.problems);
         let [from, to] = ["from", "to"].map(|key| {
-            let entry = self
-                .problems
-                .keep(keys.get(key).ok_or_else(|| place.error(format!("a wire needs `{key}`"))))?;
+            if keys.lacks(key, &WIRE) {
+                self.problems.push(place.error(format!("a wire needs `{key}`")));
+            }
+            let entry = keys.get(key)?;
             let name = self.keep(|reader| reader.setting(entry))?;
             self.component_named(&name, &entry.place)
         });
-        let listen = keys
-            .get("listen")
-            .map(|_| self.optional(keys, "listen", Self::listen).unwrap_or_default());
+        let listen = (!keys.lacks("listen", &WIRE))
+            .then(|| self.optional(keys, "listen", Self::listen).unwrap_or_default());
         let (from, to) = (from?, to?);
         let correlate = self.optional(keys, "correlate", |reader, entry| {
             let name = reader.setting(entry)?;

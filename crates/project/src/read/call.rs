@@ -84,8 +84,10 @@ impl Reader<'_> {
 
     fn target(&mut self, keys: Keys<'_>, place: &Place) -> (Option<usize>, Option<Arc<Operation>>) {
         let Some(entry) = keys.get("call") else {
-            let problem = place.error("this needs `call: component.operation`");
-            self.problems.push(problem.help("a step is a `call`, a `sleep` or a `run`"));
+            if keys.lacks("call", &CALL) {
+                let problem = place.error("this needs `call: component.operation`");
+                self.problems.push(problem.help("a step is a `call`, a `sleep` or a `run`"));
+            }
             return (None, None);
         };
         // The variables of a route are filled in for each sample.

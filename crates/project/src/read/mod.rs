@@ -221,7 +221,7 @@ pub fn load_with(
         select::select(&scenarios, selection, &whole, &mut problems);
     let is_used = |name: &String| variables::is_used(name, &mentioned);
     let mut project = Project {
-        name: name.unwrap_or_else(|| "soapstone".into()),
+        name: name.unwrap_or_else(|| usual_name(location, &components)),
         location: location.clone(),
         files: documents.read.take(),
         secret_files,
@@ -275,6 +275,17 @@ pub fn load_with(
     Ok(project)
 }
 
+/// The name of a project that gives none. Its history and its trends go by it, so it must not
+/// change with the folder, which is another in each clone, in a hook's checkout and on a server.
+fn usual_name(location: &Location, components: &[Component]) -> String {
+    let key = location.key();
+    let stem = std::path::Path::new(&key).file_stem().unwrap_or_default().to_string_lossy();
+    match components.first() {
+        Some(first) if matches!(&*stem, "soapstone" | "suite") => first.name.to_string(),
+        _ => stem.into_owned(),
+    }
+}
+
 /// The environments that a project file names, whatever mistakes the project has.
 pub fn environments(document: &Document) -> Vec<String> {
     let (mut problems, file) = (Problems::default(), document.location.name());
@@ -298,7 +309,9 @@ impl Reader<'_> {
 
     /// Reads the project's own file, which is YAML or an XML test suite.
     fn entry(&mut self, location: &Location, whole: &Place) -> Option<Yaml> {
-        let parsed = self.document(location, whole).and_then(|document| {
+        let help = "name a project's file or folder, or start one with `soapstone init` or `soapstone import soapui`";
+        let document = self.document(location, whole).map_err(|problem| problem.help(help));
+        let parsed = document.and_then(|document| {
             if !models::is_xml(&document) {
                 return soapstone_yaml::parse(
                     &document.text()?,

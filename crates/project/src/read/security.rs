@@ -199,8 +199,10 @@ impl Reader<'_> {
         };
         let keys = entry.value.keys(&entry.what(), known, &mut self.problems);
         let main = known.required().next()?;
-        let lacks = || entry.place.error(format!("`{key}` needs a `{main}`"));
-        let main = self.problems.keep(keys.get(main).ok_or_else(lacks))?;
+        if keys.lacks(main, known) {
+            self.problems.push(entry.place.error(format!("`{key}` needs a `{main}`")));
+        }
+        let main = keys.get(main)?;
         if self.is_off(main) { None } else { read(self, Block { main, keys, base }) }
     }
 

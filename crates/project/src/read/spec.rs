@@ -33,6 +33,24 @@ impl Reader<'_> {
         keys: Keys<'_>,
         place: &Place,
     ) -> Option<Spec> {
+        // Counted apart, since a mistake in an anchor is among the earlier ones at its second use.
+        let earlier = std::mem::take(&mut self.problems);
+        let spec = self.said(provider, operation, direction, role, keys, place);
+        let own = std::mem::replace(&mut self.problems, earlier);
+        let is_partial = own.errors() > 0;
+        self.problems.extend(own);
+        spec.map(|spec| Spec { is_partial, ..spec })
+    }
+
+    fn said(
+        &mut self,
+        provider: usize,
+        operation: &Arc<Operation>,
+        direction: Direction,
+        role: Role,
+        keys: Keys<'_>,
+        place: &Place,
+    ) -> Option<Spec> {
         let [body, headers, http, attachments] = match direction {
             Direction::Request => ["request", "headers", "httpHeaders", "attachments"],
             Direction::Response => {

@@ -45,8 +45,11 @@ impl Reader<'_> {
         let place = &yaml.place;
         self.problems.keep(yaml.map("a stub"))?;
         let keys = yaml.keys("a stub", &STUB, &mut self.problems);
+        if keys.lacks("call", &STUB) {
+            self.problems.push(place.error("a stub needs a `call`"));
+        }
+        let call = keys.get("call")?;
         let operation = self.keep(|reader| {
-            let call = keys.get("call").ok_or_else(|| place.error("a stub needs a `call`"))?;
             let (name, own) = (call.text()?, format!("{}.", reader.components[provider].name));
             reader.operation(provider, name.strip_prefix(&own).unwrap_or(name), &call.place)
         })?;
