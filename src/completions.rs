@@ -43,6 +43,8 @@ fn hint(argument: &Arg) -> Option<ValueHint> {
         _ if name.ends_with("FILE") || name.ends_with("CONTRACT") => ValueHint::FilePath,
         _ if argument.get_value_hint() == ValueHint::AnyPath => ValueHint::AnyPath,
         "HOST" => ValueHint::Hostname,
+        // Where there is nothing to offer for a word, zsh would not complete an option either.
+        _ if argument.is_positional() => return None,
         _ => ValueHint::Other,
     })
 }

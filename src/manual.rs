@@ -64,6 +64,8 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
     let mut page = Vec::new();
     Man::new(command.clone())
         .title(title(command).to_uppercase())
+        // An empty date would be left out, and the next field taken for it.
+        .date("\"\"")
         .source(concat!("Soapstone ", env!("CARGO_PKG_VERSION")))
         .manual("Soapstone Manual")
         .render(&mut page)?;

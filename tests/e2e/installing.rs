@@ -43,7 +43,7 @@ fn every_command_has_a_page_with_its_options_and_the_exit_codes() {
     let below = commands(&lab, &["matrix"]).into_iter().map(|name| format!("matrix-{name}"));
     for name in commands(&lab, &[]).into_iter().chain(below) {
         let page = lab.read(&format!("man/man1/soapstone-{name}.1"));
-        assert!(page.contains(&format!(".TH SOAPSTONE-{} 1 ", name.to_uppercase())), "{page}");
+        assert!(page.contains(&format!(".TH SOAPSTONE-{} 1 \"\" ", name.to_uppercase())), "{page}");
         assert!(page.contains(".TP\n.B 1\na test failed\n"), "{page}");
     }
     assert_eq!(lab.soapstone(&["manual"]).passes().out, lab.read("man/man1/soapstone.1"));
