@@ -123,7 +123,8 @@ impl Render {
                 Ok(mut one) => {
                     let staged = render(&mut one).and_then(|bytes| {
                         let place = if is_batch { one.place() } else { &whole };
-                        Ok(staging.add(&one.name, &bytes).map_err(|cause| place.error(cause))?)
+                        let added = staging.add(&one.name, &bytes, one.has_given_secret);
+                        Ok(added.map_err(|cause| place.error(cause))?)
                     });
                     (Some(one.name).filter(|_| is_batch), staged)
                 }

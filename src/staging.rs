@@ -16,7 +16,8 @@ pub(crate) struct Staging {
     scratch: TempDir,
     /// The files that may not be written over.
     inputs: HashSet<PathBuf>,
-    options: fs::OpenOptions,
+    /// For any file, and for one that holds a secret.
+    options: [fs::OpenOptions; 2],
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> String {
@@ -24,15 +25,18 @@ fn unwritable(path: &Path, error: &io::Error) -> String {
 }
 
 impl Staging {
-    /// The files take the template's permissions, so that a script stays one.
+    /// The files take the template's permissions, so that a script stays one. One that holds a
+    /// secret keeps only those of its owner.
     pub(crate) fn new(out: &Path, template: &Path, others: &[Location]) -> Result<Self, Trouble> {
         let inputs = others.iter().map(|file| file.to_string().into()).chain([template.to_owned()]);
-        let mut options = File::options();
-        options.write(true).create_new(true);
+        let mut options = [File::options(), File::options()];
+        options.iter_mut().for_each(|one| _ = one.write(true).create_new(true));
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-            options.mode(fs::metadata(template)?.mode() & 0o777 | 0o200);
+            let mode = fs::metadata(template)?.mode() | 0o200;
+            options[0].mode(mode & 0o777);
+            options[1].mode(mode & 0o700);
         }
         let start = || -> io::Result<Self> {
             let out = std::path::absolute(out)?;
@@ -50,7 +54,7 @@ impl Staging {
     }
 
     /// The error is the cause, in words.
-    pub(crate) fn add(&mut self, name: &str, bytes: &[u8]) -> Result<(), String> {
+    pub(crate) fn add(&mut self, name: &str, bytes: &[u8], is_secret: bool) -> Result<(), String> {
         if !stays_inside(name) || name.contains(|c: char| c.is_control() || c == ':') {
             return Err("this is no name for a file inside --out".into());
         }
@@ -75,7 +79,8 @@ impl Staging {
         }
         let staged = self.scratch.path().join("new").join(name);
         let folder = staged.parent().filter(|_| name.contains('/'));
-        match folder.map_or(Ok(()), fs::create_dir_all).and_then(|()| self.options.open(&staged)) {
+        let options = &self.options[usize::from(is_secret)];
+        match folder.map_or(Ok(()), fs::create_dir_all).and_then(|()| options.open(&staged)) {
             Ok(mut file) => file.write_all(bytes).inspect_err(|_| drop(fs::remove_file(&staged))),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err("another configuration has the same name".into());

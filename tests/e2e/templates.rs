@@ -398,3 +398,15 @@ fn a_misspelt_variable_does_not_quietly_leave_the_shared_value() {
     with("cpuTme").exits(0).says("d:3: warning: nothing uses `cpuTme`");
     assert_eq!(with("owner").exits(0).err, "");
 }
+
+#[cfg(unix)]
+#[test]
+fn only_its_owner_may_read_a_file_that_holds_a_secret() {
+    use std::os::unix::fs::PermissionsExt;
+    let (lab, dictionary) = (Lab::new(), "secret key = k\nurl = a?${key}\nhost = h");
+    let mode = |name: &str| lab.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    for (template, mask) in [("${host}", 0o777), ("${url}", 0o700), ("${env(A_TOKEN, t)}", 0o700)] {
+        render(&lab, ("t.txt", template), dictionary, &["--out", "out"]).passes();
+        assert_eq!(mode("out/t.txt"), mode("t.txt") & mask, "{template}");
+    }
+}

@@ -35,6 +35,15 @@ pub struct Sources {
     pub files: Vec<Source>,
 }
 
+/// Such a file or folder leaves this machine only as an input that the matrix names.
+fn may_hold_key(path: &Path) -> bool {
+    match &*path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase() {
+        "key" | "p12" | "pfx" | "jks" | "keystore" | "creds" => true,
+        "pem" => fs::read_to_string(path).is_ok_and(|text| text.contains("PRIVATE KEY")),
+        _ => path.ends_with("secrets"),
+    }
+}
+
 /// A matrix file on this machine, and the files around it.
 pub struct Disk {
     /// Absolute.
@@ -75,7 +84,9 @@ impl Disk {
         if model.settings.shared.inputs.is_empty() {
             let is_shown = |entry: &DirEntry| {
                 let name = entry.file_name().to_string_lossy();
-                !name.starts_with('.') && !name.ends_with(".key") && !self.is_left_out(entry.path())
+                !name.starts_with('.')
+                    && !may_hold_key(entry.path())
+                    && !self.is_left_out(entry.path())
             };
             let walk = WalkDir::new(self.folder())
                 .min_depth(1)
@@ -135,5 +146,21 @@ impl Documents for Disk {
             |one| matches!(one, Location::File(path) if path.is_file() && !self.is_left_out(path)),
         );
         Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_stay_behind_and_certificates_do_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let holds = |name: &str, label: &str| {
+            fs::write(folder.path().join(name), format!("-----BEGIN {label}-----")).unwrap();
+            may_hold_key(&folder.path().join(name))
+        };
+        assert!(holds("a.pem", "RSA PRIVATE KEY") && holds("a.P12", "") && holds("secrets", ""));
+        assert!(!holds("ca.pem", "CERTIFICATE") && !holds("keys.sh", ""));
     }
 }

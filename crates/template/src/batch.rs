@@ -83,6 +83,8 @@ pub struct Configuration<'a> {
     open: Vec<&'a str>,
     /// The variables that are left for a later pass, by their numbers.
     pub(crate) kept: Vec<String>,
+    /// A secret has been among the values that it has given.
+    pub has_given_secret: bool,
 }
 
 fn lists(block: &Block) -> Vec<List<'_>> {
@@ -189,6 +191,7 @@ impl<'a> Batch<'a> {
                 known: HashMap::new(),
                 open: Vec::new(),
                 kept: Vec::new(),
+                has_given_secret: false,
             };
             one.name = one.named(unnamed)?;
             one.learn(CONFIGURATION, Known { text: one.name.as_str().into(), ..Known::default() });
@@ -256,6 +259,7 @@ impl<'a> Configuration<'a> {
     fn learn(&mut self, name: &str, known: Known) -> Known {
         self.scope.define(name, Definition::Verbatim(known.text.to_string()));
         self.known.insert(name.into(), known.clone());
+        self.has_given_secret |= known.is_secret;
         known
     }
 
@@ -300,7 +304,11 @@ impl<'a> Configuration<'a> {
                 return Ok(self.learn(name, Known { text, ..Known::default() }));
             }
             // Each use of a function gives a value of its own.
-            _ if is_function(name) => return self.filled(&format!("${{{name}}}"), place),
+            _ if is_function(name) => {
+                let known = self.filled(&format!("${{{name}}}"), place)?;
+                self.has_given_secret |= known.is_secret;
+                return Ok(known);
+            }
             _ => return Err(unknown(name, self.names(), place)),
         };
         let is_secret = known.is_secret || self.batch.is_secret(name);
