@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use soapstone_host::{Holder, Quota};
+use soapstone_protocol::{Outcome, ServiceError};
+use soapstone_store::Draft;
 
 use crate::exit::{Done, Exit, Trouble};
 use crate::shared::size;
@@ -77,12 +79,34 @@ enum Action {
 
 impl Keys {
     pub(crate) fn execute(self) -> Done {
-        let printed = match self.action {
-            Action::List => soapstone_host::Keys::read(&self.keys).map(|keys| list(&keys)),
-            action => soapstone_host::Keys::change(&self.keys, |keys| action.apply(keys)),
+        let out = match &self.action {
+            Action::List => {
+                let keys = soapstone_host::Keys::read(&self.keys).map_err(Trouble::Usage)?;
+                crate::output::plain().write_all(list(&keys).as_bytes())?;
+                return Ok(Exit::Passed);
+            }
+            Action::Add { out, .. } => out.clone(),
+            _ => None,
         };
-        std::io::stdout().write_all(printed.map_err(Trouble::Usage)?.as_bytes())?;
+        let made = soapstone_host::Keys::change(&self.keys, |keys| self.action.apply(keys))?;
+        let Some(key) = made else { return Ok(Exit::Passed) };
+        hand_over(&key, out.as_deref()).inspect_err(|_| {
+            // No one would ever have it.
+            let withdraw = |keys: &mut soapstone_host::Keys| {
+                keys.withdraw(&key);
+                Ok(())
+            };
+            soapstone_host::Keys::change(&self.keys, withdraw).ok();
+        })?;
         Ok(Exit::Passed)
+    }
+}
+
+fn hand_over(key: &str, out: Option<&Path>) -> Result<(), Trouble> {
+    let line = format!("{key}\n").into_bytes();
+    match out {
+        Some(out) => Ok(Draft::with_mode(out, 0o600)?.synced().holding(&line)?.place_new()?),
+        None => Ok(crate::output::strict().write_all(&line)?),
     }
 }
 
@@ -105,36 +129,27 @@ fn list(keys: &soapstone_host::Keys) -> String {
 }
 
 impl Action {
-    /// Gives what is to be printed.
-    fn apply(self, keys: &mut soapstone_host::Keys) -> Result<String, String> {
+    /// Gives the key, if one was made.
+    fn apply(self, keys: &mut soapstone_host::Keys) -> Outcome<Option<String>> {
         match self {
             Self::Add { tenant, out, .. } => {
                 let holder = tenant.map_or(Holder::Service, Holder::Tenant);
-                let Some(out) = out else { return keys.add(holder).map(|key| key + "\n") };
-                if fs::read_to_string(&out)
-                    .ok()
-                    .is_none_or(|key| keys.holder(&key) != Some(&holder))
-                {
-                    // A temporary file can be read by its owner alone.
-                    let (key, folder) = (keys.add(holder)?, out.parent().unwrap_or(Path::new("")));
-                    let file = tempfile::NamedTempFile::new_in(folder.join("."));
-                    let written = file.and_then(|mut file| {
-                        writeln!(file, "{key}").and_then(|()| Ok(file.persist_noclobber(&out)?))
-                    });
-                    written.map_err(|error| format!("cannot write {}: {error}", out.display()))?;
+                let held = out.and_then(|out| fs::read_to_string(out).ok());
+                if held.is_none_or(|key| keys.holder(&key) != Some(&holder)) {
+                    return keys.add(holder).map(Some).map_err(ServiceError::input);
                 }
             }
             Self::Quota { tenant, tasks, samples, storage } => {
                 let is_known =
                     keys.list().any(|(_, holder)| *holder == Holder::Tenant(tenant.clone()));
-                is_known
-                    .then_some(())
-                    .ok_or_else(|| format!("no key is held by a tenant `{tenant}`"))?;
+                is_known.then_some(()).ok_or_else(|| {
+                    ServiceError::input(format!("no key is held by a tenant `{tenant}`"))
+                })?;
                 keys.quotas.insert(tenant, Quota { tasks, samples, bytes: storage });
             }
-            Self::Remove { id } => keys.remove(&id)?,
+            Self::Remove { id } => keys.remove(&id).map_err(ServiceError::input)?,
             Self::List => {}
         }
-        Ok(String::new())
+        Ok(None)
     }
 }

@@ -206,7 +206,7 @@ impl Serve {
             // A server goes on when no one reads its output.
             writeln!(anstream::stdout(), "The portal is at {}", host.home()).ok();
         }
-        host.serve(services, signals.next()).await.map_err(Trouble::Usage)?;
+        host.serve(services, signals.next()).await?;
         Ok(Exit::Passed)
     }
 

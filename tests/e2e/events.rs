@@ -54,7 +54,10 @@ fn standard_output_has_the_journal_and_nothing_else() {
         let events = parsed(&done.exits(1).out);
         assert!(done.err.contains("Suspects") && done.err.contains("1 passed, 1 failed"));
         let session = events[0]["session"].as_str().unwrap();
-        let journal = parsed(&lab.read(&format!(".soapstone/runs/{session}/journal.jsonl")));
+        let mut journal = parsed(&lab.read(&format!(".soapstone/runs/{session}/journal.jsonl")));
+        journal
+            .iter_mut()
+            .for_each(|line| _ = line.as_object_mut().unwrap().remove("crc").unwrap());
         assert_eq!(events, journal[1..]);
         let failed = events.iter().find(|event| event["verdict"] == "fail").unwrap();
         assert_eq!(failed["row"], json!({"file": "ids.csv", "line": 3}));

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use soapstone_store::{read_line, set_aside, warn, write_line, write_whole};
 
 use crate::backend::{Backend, Kept, about};
 use crate::process::locked;
@@ -40,12 +41,17 @@ pub fn fits(ties: &[String], ground: &[String]) -> bool {
 impl Cache {
     /// An index that cannot be read costs only builds, so it is started again.
     pub fn open(backend: Box<dyn Backend>, file: PathBuf, most_bytes: u64) -> io::Result<Self> {
+        let bytes = fs::read(&file).ok();
         let stored: serde_json::Value =
-            serde_json::from_slice(&fs::read(&file).unwrap_or_default()).unwrap_or_default();
+            bytes.iter().flat_map(|it| read_line(it)).next().unwrap_or_default();
         if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
             return Err(about(&file)("its format needs a newer Soapstone"));
         }
-        let index = Index { format: FORMAT, ..serde_json::from_value(stored).unwrap_or_default() };
+        let index = serde_json::from_value(stored).ok();
+        if index.is_none() && file.exists() {
+            set_aside(&file, "it cannot be read", warn).map_err(io::Error::other)?;
+        }
+        let index = Index { format: FORMAT, ..index.unwrap_or_default() };
         let cache = Self { backend, file, most_bytes, index: index.into() };
         cache.trim(0).map(|()| cache)
     }
@@ -123,9 +129,8 @@ impl Cache {
     }
 
     fn write(&self) -> io::Result<()> {
-        let (partial, content) =
-            (self.file.with_extension("partial"), serde_json::to_vec(&*locked(&self.index))?);
-        let written = fs::write(&partial, content).and_then(|()| fs::rename(partial, &self.file));
-        written.map_err(about(&self.file))
+        let mut line = Vec::new();
+        write_line(&*locked(&self.index), &mut line)?;
+        Ok(write_whole(&self.file, &line)?)
     }
 }

@@ -15,7 +15,7 @@ use soapstone_process::Group;
 use soapstone_protocol::{Locator, Uuid};
 use soapstone_store::Snapshots;
 
-use crate::backend::{Backend, Bench, Kept, about, empty, remove, script};
+use crate::backend::{Backend, Bench, Kept, empty, remove, script};
 use crate::process::locked;
 use crate::protocol::Variables;
 use crate::step::Site;
@@ -88,7 +88,7 @@ impl Docker {
         let file = site.home.join("repository");
         let known = fs::read_to_string(&file).ok().and_then(|text| Uuid::parse_str(&text).ok());
         let own = known.unwrap_or_else(Uuid::new_v4).simple().to_string();
-        fs::write(&file, &own).map_err(about(&file))?;
+        soapstone_store::write_whole(&file, own.as_bytes())?;
         Ok(Self {
             site: site.clone(),
             folder: format!("{SOURCE}/{folder}"),

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use soapstone_matrix::{Model, Outcome, Record};
+use soapstone_source::counted;
+use soapstone_store::{Draft, damaged_name, make_folder, read_line, write_line, write_whole};
 
 use crate::backend::about;
 use crate::inputs::Inputs;
@@ -56,15 +58,15 @@ impl Entry {
         Self { format: FORMAT, stamp, image: inputs.image.clone(), record }
     }
 
-    /// `None` for one that a crash has cut short, whose step is then run again.
+    /// `None` for one that is damaged, whose step is then run again.
     pub fn read(bytes: &[u8]) -> Result<Option<Self>, &'static str> {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
         }
-        match serde_json::from_slice(bytes) {
+        match read_line(bytes) {
             Ok(entry @ Self { format: ..=FORMAT, .. }) => Ok(Some(entry)),
-            _ if serde_json::from_slice(bytes).is_ok_and(|Head { format }| format > FORMAT) => {
+            _ if read_line(bytes).is_ok_and(|Head { format }| format > FORMAT) => {
                 Err("these results are in a format that needs a newer Soapstone")
             }
             _ => Ok(None),
@@ -129,30 +131,44 @@ impl Ledger {
         state.join("matrix/results").join(file.file_name().unwrap_or_default())
     }
 
-    /// It may be read while a run is going.
-    pub fn read(folder: &Path) -> io::Result<Vec<Entry>> {
+    /// It may be read while a run is going. Damaged lines are left out, with a warning, and a copy of
+    /// the file keeps them.
+    pub fn read(folder: &Path, warn: impl FnOnce(&str)) -> io::Result<Vec<Entry>> {
         let path = folder.join(RESULTS);
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(about(&path))?,
         };
-        let entries = bytes.split(|&byte| byte == b'\n').map(Entry::read);
-        entries.filter_map(Result::transpose).collect::<Result<_, _>>().map_err(about(&path))
+        let (mut entries, mut damaged) = (Vec::new(), Vec::new());
+        for (line, number) in bytes.split_inclusive(|&byte| byte == b'\n').zip(1..) {
+            match Entry::read(line).map_err(about(&path))? {
+                Some(entry) => entries.push(entry),
+                // A line that is being written, or that a crash has cut short, has no end.
+                None if !line.ends_with(b"\n") && line.starts_with(b"{") && !line.contains(&0) => {}
+                None => damaged.push(number),
+            }
+        }
+        if let Some(first) = damaged.first() {
+            let (copy, count) = (damaged_name(&path), counted(damaged.len(), "result"));
+            write_whole(&copy, &bytes)?;
+            warn(&format!(
+                "warning: {} is damaged at line {first}, so {count} must be made again. A copy is kept as {}",
+                path.display(),
+                copy.display()
+            ));
+        }
+        Ok(entries)
     }
 
     /// Starts again from these entries, and removes the logs of all others. Only one run at a time
     /// may have a folder's ledger.
     pub fn open(folder: PathBuf, entries: &[Entry]) -> io::Result<Self> {
         let (path, logs) = (folder.join(RESULTS), folder.join("logs"));
-        let (partial, mut lines) = (path.with_extension("partial"), Vec::new());
-        entries.iter().try_for_each(|entry| line(entry, &mut lines))?;
-        let written = fs::create_dir_all(&logs).and_then(|()| {
-            let mut results = File::create(&partial)?;
-            results.write_all(&lines)?;
-            results.sync_data()?;
-            fs::rename(partial, &path).map(|()| results)
-        });
-        let results = written.map_err(about(&path))?;
+        let mut lines = Vec::new();
+        entries.iter().try_for_each(|entry| write_line(entry, &mut lines))?;
+        make_folder(&logs).map_err(about(&logs))?;
+        Draft::new(&path)?.synced().holding(&lines)?.place()?;
+        let results = File::options().append(true).open(&path).map_err(about(&path))?;
         let named = entries.iter().filter_map(|entry| entry.record.built.log.as_ref());
         let named: HashSet<_> = named.filter_map(|log| Path::new(log).file_name()).collect();
         for log in fs::read_dir(&logs)?.flatten().filter(|log| !named.contains(&*log.file_name())) {
@@ -163,17 +179,19 @@ impl Ledger {
 
     pub fn append(&self, entry: &Entry) -> io::Result<()> {
         let mut bytes = Vec::new();
-        line(entry, &mut bytes)?;
-        (&self.results).write_all(&bytes).map_err(about(&self.folder.join(RESULTS)))
+        write_line(entry, &mut bytes)?;
+        let appended = self.results.metadata().and_then(|before| {
+            // Half a line would spoil the next.
+            (&self.results)
+                .write_all(&bytes)
+                .inspect_err(|_| drop(self.results.set_len(before.len())))
+        });
+        appended.map_err(about(&self.folder.join(RESULTS)))
     }
 
     pub fn log(&self, name: &str, text: &[u8]) -> io::Result<PathBuf> {
         let path = std::path::absolute(self.folder.join("logs").join(name))?;
-        fs::write(&path, text).map_err(about(&path)).map(|()| path)
+        write_whole(&path, text)?;
+        Ok(path)
     }
-}
-
-fn line(entry: &Entry, bytes: &mut Vec<u8>) -> io::Result<()> {
-    serde_json::to_writer(&mut *bytes, entry)?;
-    bytes.write_all(b"\n")
 }

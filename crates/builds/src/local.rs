@@ -79,8 +79,8 @@ pub async fn coordinate(
     let serving = OptionFuture::from(host.as_ref().zip(door).map(async |(host, door)| {
         let mut has_ended = has_ended.clone();
         let stop = async { drop(has_ended.wait_for(|has_ended| *has_ended).await) };
-        if let Err(cause) = host.serve(vec![door], stop).await {
-            desk.end(Err(ServiceError::input(cause)));
+        if let Err(error) = host.serve(vec![door], stop).await {
+            desk.end(Err(error));
         }
     }));
     tokio::join!(running, working, serving).0

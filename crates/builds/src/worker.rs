@@ -15,7 +15,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use soapstone_protocol::{Outcome, ServiceError, Uuid};
 use soapstone_source::stays_inside;
-use soapstone_store::{Claim, Store, locator_of};
+use soapstone_store::{Claim, Store, locator_of, write_whole};
 use tokio::sync::{RwLock, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
@@ -255,7 +255,11 @@ impl Shift<'_> {
         }
         let (files, copy) = (site.home.join("files"), site.sources());
         fs::create_dir_all(&files).map_err(about(&files))?;
-        for source in brief.sources.iter().filter(|source| !files.join(&source.id.0).exists()) {
+        // A copy that is damaged is fetched again.
+        let is_there = |source: &crate::sources::Source| {
+            fs::read(files.join(&source.id.0)).is_ok_and(|bytes| locator_of(&bytes) == source.id)
+        };
+        for source in brief.sources.iter().filter(|source| !is_there(source)) {
             let fetched = self.call(Wish::Source { id: source.id.clone() }, &[]).await;
             let (_, bytes) = fetched.map_err(|parting| match parting {
                 Parting::Broken(error) => Parting::Unfit(error.message),
@@ -267,11 +271,8 @@ impl Shift<'_> {
                     source.path
                 )));
             }
-            let (partial, whole) = (files.join("partial"), files.join(&source.id.0));
-            self.apart(move || {
-                fs::write(&partial, bytes).and_then(|()| fs::rename(partial, whole))
-            })
-            .await?;
+            let path = files.join(&source.id.0);
+            self.apart(move || Ok(write_whole(&path, &bytes)?)).await?;
         }
         let (sources, folder) =
             (brief.sources.clone(), copy.join(&brief.folder).components().collect());

@@ -7,6 +7,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use soapstone_store::Draft;
+
 use crate::git::items;
 use crate::{Error, Hooks, Result, at, word};
 
@@ -88,9 +90,15 @@ fn script_of_ours(path: &Path) -> Option<String> {
     fs::read_to_string(path).ok().filter(|text| text.lines().nth(1) == Some(MARK))
 }
 
+fn draft(path: &Path, lines: &str) -> Result<Draft> {
+    let text = format!("#!/bin/sh\n{MARK}\n{lines}");
+    let draft = Draft::with_mode(path, 0o755).and_then(|draft| draft.holding(text.as_bytes()));
+    draft.map_err(|error| Error::Trouble(error.to_string()))
+}
+
 fn write_script(path: &Path, lines: &str) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(at(path))?;
-    fs::write(path, format!("#!/bin/sh\n{MARK}\n{lines}")).map_err(at(path))?;
+    draft(path, lines)?.place().map_err(|error| at(path)(error.cause))?;
+    // Whatever the mask, all who push to a shared repository must run it.
     #[cfg(unix)]
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
         .map_err(at(path))?;
@@ -121,6 +129,9 @@ impl Hooks {
             true => &[Hook::PostReceive],
             false => &[Hook::CommitMsg, Hook::PostCommit, Hook::PostMerge],
         };
+        // The hooks that are there stay if the disk has no room for new ones.
+        let trial = |hook: &Hook| draft(&self.repository.common.join(hook.name()), "");
+        drop(hooks.iter().map(trial).collect::<Result<Vec<_>>>()?);
         self.uninstall()?;
         let folder = self.hooks_folder()?;
         let is_free = |hook: &Hook| folder.join(hook.name()).symlink_metadata().is_err();
@@ -128,7 +139,7 @@ impl Hooks {
             let write = |hook: &Hook| {
                 write_script(&folder.join(hook.name()), &hook.lines(&self.program, false))
             };
-            return hooks.iter().try_for_each(write);
+            return hooks.iter().try_for_each(write).inspect_err(|_| drop(self.uninstall()));
         }
         self.install_in_front(hooks, &folder).inspect_err(|_| drop(self.uninstall()))?;
         self.note(&format!("the hooks in {} stay as they are, and run first", folder.display()));

@@ -130,8 +130,10 @@ impl Station {
             return Err(Trouble::TooLarge.because(cause));
         }
         let backend = self.backend(tenant)?;
-        let files = backend.store().files();
-        blocking(move || Ok(files.put_bytes(&content)?)).await?;
+        let (files, is_synced) = (backend.store().files(), backend.store().is_synced());
+        let put =
+            move || if is_synced { files.put_synced(&content) } else { files.put_bytes(&content) };
+        blocking(move || Ok(put()?)).await?;
         if self.shares_files() {
             self.share(&backend, &id, size).await?;
         }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use http::{Method, Uri};
 use serde_json::json;
 use soapstone_protocol::{Outcome, ServiceError, Trouble};
@@ -187,20 +187,21 @@ impl Host {
         self.own.clone().unwrap_or_else(on_any) + "/"
     }
 
-    /// Serves until `stop` ends, and then finishes the work in hand.
+    /// Serves until `stop` ends or a store fails, and then finishes the work in hand.
     pub async fn serve(
         self: &Rc<Self>,
         services: Vec<Rc<dyn Service>>,
         stop: impl Future<Output = ()>,
-    ) -> Result<(), String> {
+    ) -> Outcome<()> {
         let tls = self
             .settings
             .tls
             .as_ref()
             .map(|(certificate, key)| listener::tls(certificate, key))
-            .transpose()?;
+            .transpose()
+            .map_err(ServiceError::input)?;
         let started = listener::start(self.listeners.take(), tls, &self.settings);
-        let (server, mut deliveries) = started.map_err(|error| error.to_string())?;
+        let (server, mut deliveries) = started.map_err(ServiceError::input)?;
         self.services.replace(services.clone());
         let host = self.clone();
         spawn_local(async move {
@@ -223,7 +224,15 @@ impl Host {
                 tokio::time::sleep(self.settings.tidying()).await;
             }
         };
-        tokio::select! { () = stop => {}, () = tidying => {} }
+        let failures = services.iter().map(|service| Box::pin(service.station().store.failure()));
+        tokio::select! {
+            () = stop => {}
+            () = tidying => {}
+            (error, at, _) = select_all(failures) => {
+                let message = "stopping, since its store has failed";
+                services[at].station().log("error", message, json!({"cause": error.to_string()}));
+            }
+        }
         self.is_leaving.set(true);
         join_all(services.iter().map(|service| service.drain())).await;
         self.is_stopping.set(true);
@@ -239,9 +248,9 @@ impl Host {
         };
         tokio::time::timeout(LEAVING, join_all(services.iter().map(leave))).await.ok();
         server.stop().await;
-        for service in &services {
-            service.station().store.flush().await.map_err(|error| error.to_string())?;
-        }
+        let flushed =
+            join_all(services.iter().map(|service| service.station().store.flush())).await;
+        flushed.into_iter().collect::<Result<(), _>>()?;
         log("stopped");
         Ok(())
     }
@@ -281,7 +290,11 @@ impl Host {
                 service.station().log(
                     level,
                     "refused a request",
-                    json!({"trouble": trouble, "path": request.uri().path()}),
+                    match error.trouble {
+                        // Other causes may quote what a client has sent.
+                        Trouble::Server => json!({"trouble": trouble, "path": request.uri().path(), "cause": error.message}),
+                        _ => json!({"trouble": trouble, "path": request.uri().path()}),
+                    },
                 );
             }
             refusal(&error, is_soap && !is_crowded, code)

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use soapstone_store::is_tenant_name;
+use soapstone_protocol::{Outcome, ServiceError};
+use soapstone_store::{Draft, Unwritten, is_tenant_name};
 use uuid::Uuid;
 
 const FORMAT: u32 = 1;
@@ -49,34 +49,26 @@ impl Keys {
     pub fn read(path: &Path) -> Result<Self, String> {
         let about = |cause: String| format!("{}: {cause}", path.display());
         let bytes = fs::read(path).map_err(|error| about(error.to_string()))?;
-        let keys: Self = serde_json::from_slice(&bytes)
-            .map_err(|error| about(format!("this is not a file of keys: {error}")))?;
-        (keys.format <= FORMAT)
-            .then_some(keys)
-            .ok_or_else(|| about("its format needs a newer Soapstone".into()))
+        let wrong = |error| about(format!("this is not a file of keys, or it is damaged: {error}"));
+        let keys: serde_json::Value = serde_json::from_slice(&bytes).map_err(wrong)?;
+        if keys["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+            return Err(about("its format needs a newer Soapstone".into()));
+        }
+        serde_json::from_value(keys).map_err(wrong)
     }
 
     /// Changes the file, or makes it. A server that reads it meanwhile sees it whole.
-    pub fn change<T>(
-        path: &Path,
-        change: impl FnOnce(&mut Self) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let about = |error: io::Error| format!("{}: {error}", path.display());
-        let folder =
-            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let lock = fs::File::create(path.with_added_extension("lock")).map_err(about)?;
-        lock.lock().map_err(about)?;
+    pub fn change<T>(path: &Path, change: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let lock = fs::File::create(path.with_added_extension("lock"));
+        let _lock =
+            lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(Unwritten::at(path))?;
         let empty = Self { format: FORMAT, keys: BTreeMap::new(), quotas: BTreeMap::new() };
-        let mut keys = if path.exists() { Self::read(path)? } else { empty };
+        let mut keys =
+            if path.exists() { Self::read(path).map_err(ServiceError::input)? } else { empty };
         let changed = change(&mut keys)?;
-        let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| {
-            file.write_all(&serde_json::to_vec_pretty(&keys)?)?;
-            fs::metadata(path)
-                .map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
-            file.as_file().sync_all()?;
-            Ok(file.persist(path)?)
-        });
-        written.map(|_| changed).map_err(about)
+        let draft = Draft::with_mode(path, 0o600)?.synced();
+        draft.fill(|out| Ok(serde_json::to_writer_pretty(out, &keys)?))?.place()?;
+        Ok(changed)
     }
 
     /// Makes a key, which cannot be had again.
@@ -92,6 +84,11 @@ impl Keys {
     pub fn remove(&mut self, id: &str) -> Result<(), String> {
         let removed = self.keys.extract_if(.., |hash, _| hash.get(..ID) == Some(id)).count();
         (removed > 0).then_some(()).ok_or_else(|| format!("there is no key with the id `{id}`"))
+    }
+
+    /// Takes back a key that has just been made.
+    pub fn withdraw(&mut self, key: &str) {
+        self.keys.remove(&hash(key));
     }
 
     /// Each key's id, and who holds it.

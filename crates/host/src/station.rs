@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use soapstone_protocol::{Outcome, ServiceError};
-use soapstone_store::{Backend, Store};
+use soapstone_store::{Backend, Store, Worth};
 
 use crate::outbox::Outbox;
 use crate::{Host, Library, telemetry};
@@ -33,27 +33,35 @@ pub struct Station {
 }
 
 impl Station {
-    /// For a service whose store is its own, whatever the back end.
+    /// For a service whose store is its own, whatever the back end, and that can do without it.
     pub fn open(host: &Rc<Host>, name: &'static str, is_public: bool) -> Outcome<Rc<Self>> {
-        Self::new(host, name, is_public, false)
+        Self::new(host, name, is_public, Some(Worth::Work))
+    }
+
+    /// For a public service whose store is the only copy of its tenants' records.
+    pub fn keeping(host: &Rc<Host>, name: &'static str) -> Outcome<Rc<Self>> {
+        Self::new(host, name, true, Some(Worth::Records))
     }
 
     /// For a service that keeps all its state in the back end, so that any replica can stand in.
     pub fn replica(host: &Rc<Host>, name: &'static str, is_public: bool) -> Outcome<Rc<Self>> {
-        Self::new(host, name, is_public, host.settings.nats.is_some())
+        let worth = if is_public { Worth::Records } else { Worth::Work };
+        Self::new(host, name, is_public, host.settings.nats.is_none().then_some(worth))
     }
 
+    /// A store with no `worth` is a cache of NATS.
     fn new(
         host: &Rc<Host>,
         name: &'static str,
         is_public: bool,
-        is_cache: bool,
+        worth: Option<Worth>,
     ) -> Outcome<Rc<Self>> {
         let state = &host.settings.state;
         Store::create(state)?;
-        let store = match is_cache {
-            true => Store::cache(state.join(format!("{name}-cache")))?,
-            false => Store::own(state.join(name))?,
+        let warn = |text: &str| telemetry::log("warn", "store", text, json!({}));
+        let store = match worth {
+            None => Store::cache(state.join(format!("{name}-cache")))?,
+            Some(worth) => Store::create(state.join(name))?.warning(warn).owned(worth)?,
         };
         let backend = match &host.settings.nats {
             Some(link) => Backend::nats(store, link)?,
@@ -65,7 +73,7 @@ impl Station {
             is_public,
             store: backend.store().clone(),
             backend,
-            is_cache,
+            is_cache: worth.is_none(),
             outbox: Outbox::default(),
             uploading: ().into(),
             swept: Cell::default(),

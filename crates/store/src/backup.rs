@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 use soapstone_protocol::{Outcome, ServiceError};
 
 use crate::backend::{RESTORED, Shelf};
-use crate::records::FOR_EVER;
-use crate::{Link, Store, at};
+use crate::caches::remove;
+use crate::draft::sync_name;
+use crate::records::{FOR_EVER, unpack};
+use crate::{Draft, Link, Store, Unwritten, at, make_folder};
 
 const FORMAT: u32 = 1;
 const TITLE: &str = "Soapstone backup";
@@ -22,6 +24,8 @@ const HASH: u64 = 32;
 const PART: u64 = 4 << 20;
 /// What a store has of its own, and makes again.
 const UNSAVED: [&str; 4] = ["records", "locks", "format", "id"];
+/// Where stores are restored to, until all are whole.
+const RESTORING: &str = ".restoring";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Item {
@@ -74,15 +78,11 @@ impl Kept<'_> {
 
     /// Writes a backup, which replaces the file only once it is whole. Gives its number of items.
     pub async fn back_up(self, file: &Path) -> Outcome<u64> {
-        let folder = file.parent().filter(|folder| *folder != Path::new(""));
-        // Only its owner may read a temporary file.
-        let partial = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")));
-        let partial = partial.map_err(|error| wrong(file, error.kind()))?;
-        let (mut out, mut hasher, mut count) =
-            (BufWriter::new(partial.as_file()), blake3::Hasher::new(), 0);
+        let mut out = Draft::with_mode(file, 0o600)?.synced();
+        let (mut hasher, mut count) = (blake3::Hasher::new(), 0);
         let mut add = |bytes: &[u8]| {
             hasher.update(bytes);
-            out.write_all(bytes).map_err(at(file))
+            out.write_all(bytes).map_err(Unwritten::at(file))
         };
         add(format!("{TITLE} {FORMAT} {}\n", self.kind()).as_bytes())?;
         let mut write = |item: Item| {
@@ -99,10 +99,7 @@ impl Kept<'_> {
                 "the services keep nothing there, so nothing was saved",
             ));
         }
-        out.write_all(hasher.finalize().as_bytes()).and_then(|()| out.flush()).map_err(at(file))?;
-        drop(out);
-        partial.as_file().sync_all().map_err(at(file))?;
-        partial.persist(file).map_err(at(file))?;
+        out.holding(hasher.finalize().as_bytes())?.place()?;
         Ok(count)
     }
 
@@ -113,14 +110,18 @@ impl Kept<'_> {
         let value = value.map_err(ServiceError::of)?;
         match self {
             Self::Folder(state) => {
-                if fs::read_dir(state).is_ok_and(|mut entries| entries.next().is_some()) {
+                // A new volume has the first, and an attempt that was cut short leaves the others.
+                let spare = ["lost+found", RESTORING, "locks", ".gitignore"];
+                let mut names = fs::read_dir(state).into_iter().flatten().flatten();
+                if names.any(|entry| spare.iter().all(|name| entry.file_name() != *name)) {
                     return Err(wrong(state, "it is not empty; restore into a new folder"));
                 }
-                for store in copy_in(state, items)?.into_values() {
-                    store.set_content(&key, Some(&value), Some(FOR_EVER))?;
-                    store.flush().await?;
-                }
-                Ok(())
+                let staged = Store::create(state)?.root().join(RESTORING);
+                remove(&staged).map_err(at(&staged))?;
+                let restored = copy_in(&staged, items, (&key, &value))
+                    .and_then(|names| Ok(move_up(&staged, &names).map_err(at(state))?));
+                remove(&staged).ok();
+                restored
             }
             Self::Nats(link) => {
                 if !link.is_empty().await? || link.is_in_use().await? {
@@ -182,17 +183,22 @@ impl Kept<'_> {
 /// Opening each store shows that no service is using it.
 fn copy_out(state: &Path, write: &mut dyn FnMut(Item) -> Outcome<()>) -> Outcome<()> {
     let folders = fs::read_dir(state).map_err(|error| wrong(state, error))?.flatten();
-    let folders = folders.filter(|folder| folder.path().join("format").is_file());
+    let is_store = |folder: &fs::DirEntry| {
+        ["format", "records.tally"].iter().any(|own| folder.path().join(own).is_file())
+    };
+    let folders = folders.filter(is_store);
     let open = |folder: fs::DirEntry| {
         Ok((folder.file_name().to_string_lossy().into_owned(), Store::own(folder.path())?))
     };
     for (name, store) in folders.map(open).collect::<Outcome<Vec<_>>>()? {
-        for entry in store.tree().into_iter().flat_map(|(sled, _)| sled.iter()) {
-            let (key, record) = entry.map_err(at(store.root()))?;
+        for entry in store.scan("") {
+            let (key, record) = entry?;
+            unpack(&record).ok_or_else(|| store.damaged(&key))?;
             write(Item::Entry { store: name.clone(), key: key.to_vec(), record: record.to_vec() })?;
         }
         let is_saved = |entry: &walkdir::DirEntry| {
-            entry.depth() != 1 || !UNSAVED.iter().any(|own| entry.file_name() == *own)
+            entry.depth() != 1
+                || !UNSAVED.iter().any(|own| entry.path().file_stem() == Some(own.as_ref()))
         };
         for entry in walkdir::WalkDir::new(store.root()).into_iter().filter_entry(is_saved) {
             let entry = entry.map_err(at(store.root()))?;
@@ -223,11 +229,25 @@ fn below<'n>(folder: &Path, names: impl IntoIterator<Item = &'n String>) -> Outc
     }
 }
 
+/// Moves stores from a folder into the one above it, once their files are safe.
+fn move_up(staged: &Path, names: &[String]) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(staged) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            File::options().write(true).open(entry.path())?.sync_data()?;
+        }
+    }
+    names.iter().try_for_each(|name| fs::rename(staged.join(name), staged.with_file_name(name)))?;
+    sync_name(staged);
+    Ok(())
+}
+
+/// Gives the names of the stores, each of which also gets the record `mark`.
 fn copy_in(
     state: &Path,
     items: impl Iterator<Item = Outcome<Item>>,
-) -> Outcome<HashMap<String, Store>> {
-    Store::create(state)?;
+    mark: (&str, &[u8]),
+) -> Outcome<Vec<String>> {
     let mut stores: HashMap<String, Store> = HashMap::new();
     let mut open = |name: String| {
         if !stores.contains_key(&name) {
@@ -244,7 +264,7 @@ fn copy_in(
             Item::Part { path, .. } if path == [".gitignore"] => {}
             Item::Part { store, path, bytes } => {
                 let path = below(open(store)?.root(), &path)?;
-                fs::create_dir_all(path.parent().unwrap_or(state))
+                make_folder(path.parent().unwrap_or(state))
                     .and_then(|()| File::options().create(true).append(true).open(&path))
                     .and_then(|mut file| file.write_all(&bytes))
                     .map_err(at(&path))?;
@@ -252,5 +272,9 @@ fn copy_in(
             _ => return Err(ServiceError::input("this is no backup of a folder")),
         }
     }
-    Ok(stores)
+    for store in stores.values() {
+        store.set_content(mark.0, Some(mark.1), Some(FOR_EVER))?;
+        store.database().map(|database| database.flush_now()).transpose()?;
+    }
+    Ok(stores.into_keys().collect())
 }

@@ -1,14 +1,12 @@
 //! What is remembered of a project's earlier sessions. It only orders samples, so a file that is
 //! damaged is started afresh.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::records::{pack, unpack};
-use crate::{Store, Stored, at, locator_of};
+use crate::{Store, at, locator_of};
 
 impl Store {
     pub(crate) fn histories(&self) -> PathBuf {
@@ -21,10 +19,7 @@ impl Store {
     }
 
     pub fn history<T: Default + DeserializeOwned>(&self, name: &str) -> T {
-        let record = fs::read(self.history_path(name)).unwrap_or_default();
-        unpack(&record)
-            .and_then(|(_, content)| postcard::from_bytes(content).ok())
-            .unwrap_or_default()
+        self.cached(&self.history_path(name)).unwrap_or_default()
     }
 
     /// Sessions that end together take turns.
@@ -32,15 +27,13 @@ impl Store {
         &self,
         name: &str,
         add: impl FnOnce(&mut T),
-    ) -> Stored<()> {
-        let ((lock, lock_path), path) = (self.lock_file("history")?, self.history_path(name));
-        lock.lock().map_err(at(&lock_path))?;
-        let (mut history, partial) = (self.history(name), path.with_extension("partial"));
-        add(&mut history);
-        let content = postcard::to_stdvec(&history).map_err(at(&path))?;
-        fs::create_dir_all(self.histories())
-            .and_then(|()| fs::write(&partial, pack(None, &content)))
-            .and_then(|()| fs::rename(&partial, &path))
-            .map_err(at(&path))
+    ) {
+        let kept = self.lock_file("history").and_then(|(lock, lock_path)| {
+            lock.lock().map_err(at(&lock_path))?;
+            let (mut history, path) = (self.history(name), self.history_path(name));
+            add(&mut history);
+            Self::keep_cached(&path, &postcard::to_stdvec(&history).map_err(at(&path))?)
+        });
+        self.do_without("this run's history", kept);
     }
 }

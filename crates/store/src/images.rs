@@ -9,14 +9,15 @@
 
 use std::fs;
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::caches::remove;
+use crate::database::{Database, Worth};
 use crate::records::{pack, unpack};
 use crate::{Store, Stored, at, locator_of};
 
@@ -50,24 +51,14 @@ pub fn content_key(value: &impl Serialize) -> String {
     hasher.finalize().to_hex().to_string()
 }
 
-pub(crate) fn is_held(error: &sled::Error) -> bool {
-    error.to_string().contains("could not acquire lock")
+fn key_in(prefix: &str, key: &str) -> String {
+    format!("{prefix}image/{key}")
 }
 
-pub(crate) fn open(path: &Path) -> sled::Result<sled::Db> {
-    let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
-    // The last owner's threads may hold sled's own lock for a moment after it has let go of ours.
-    for _ in 0..200 {
-        match config.open() {
-            Err(error) if is_held(&error) => std::thread::sleep(Duration::from_millis(5)),
-            opened => return opened,
-        }
-    }
-    config.open()
-}
-
-fn read_file<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    postcard::from_bytes(unpack(&fs::read(path).ok()?)?.1).ok()
+/// An image with its bytes, if the record is whole.
+fn read<T: DeserializeOwned>(record: &[u8]) -> Option<(T, &[u8])> {
+    let (_, content) = unpack(record)?;
+    Some((postcard::from_bytes(content).ok()?, content))
 }
 
 impl Store {
@@ -85,24 +76,28 @@ impl Store {
         key: &str,
         compile: impl FnOnce() -> Option<T>,
     ) -> Stored<Option<(T, bool)>> {
-        if self.tree().is_some() {
+        if self.database.is_some() {
             return self.image(key, compile);
         }
         let (folder, path) = (self.small_images(), self.small_image_path(key));
-        if let Some(image) = read_file(&path) {
+        if let Some(image) = self.cached(&path) {
             return Ok(Some((image, true)));
         }
         let Some(image) = compile() else { return Ok(None) };
         let content = postcard::to_stdvec(&image).map_err(at(&path))?;
-        let (lock, lock_path) = self.lock_file("images")?;
-        lock.lock().map_err(at(&lock_path))?;
-        if fs::read_dir(&folder).is_ok_and(|files| files.count() >= MOST_IMAGES) {
-            fs::remove_dir_all(&folder).map_err(at(&folder))?;
-        }
-        fs::create_dir_all(&folder)
-            .and_then(|()| fs::write(&path, pack(None, &content)))
-            .map_err(at(&path))?;
+        let kept = self.lock_images().and_then(|_lock| {
+            if fs::read_dir(&folder).is_ok_and(|files| files.count() >= MOST_IMAGES) {
+                remove(&folder).map_err(at(&folder))?;
+            }
+            Self::keep_cached(&path, &content)
+        });
+        self.do_without("the image", kept);
         Ok(Some((image, false)))
+    }
+
+    fn lock_images(&self) -> Stored<fs::File> {
+        let (file, path) = self.lock_file("images")?;
+        file.lock().map_err(at(&path)).map(|()| file)
     }
 
     /// The image under a key, and whether it was there. If not, it is compiled and stored.
@@ -111,57 +106,73 @@ impl Store {
         key: &str,
         compile: impl FnOnce() -> Option<T>,
     ) -> Stored<Option<(T, bool)>> {
-        let path = self.root.join("images");
-        let (mut lock, mut own) = (None, None);
-        let (database, prefix) = match self.tree() {
-            Some(tree) => tree,
-            None => {
-                let (file, lock_path) = self.lock_file("images")?;
-                lock.insert(file).lock().map_err(at(&lock_path))?;
-                if let Some(image) = read_file(&self.small_image_path(key)) {
-                    return Ok(Some((image, true)));
-                }
-                (&*own.insert(borrow(&path, key)?), "")
-            }
-        };
-        let key = format!("{prefix}image/{key}");
-        let record = database.get(&key).ok().flatten();
+        let Some(database) = self.database() else { return self.local_image(key, compile) };
+        let key = key_in(&self.prefix, key);
+        let record = database.get(key.as_bytes()).ok().flatten();
         let record = record.or_else(|| Some(self.shared_images.as_ref()?.get(&key)?.into()));
-        let content = record.as_ref().and_then(|record| unpack(record)).map(|(_, content)| content);
-        if let Some((image, content)) =
-            content.and_then(|content| Some((postcard::from_bytes(content).ok()?, content)))
-        {
-            // On a server, an image that is in use must not expire.
-            self.tree()
-                .map(|_| database.insert(&key, pack(None, content)))
-                .transpose()
-                .map_err(at(&path))?;
+        if let Some((image, content)) = record.as_deref().and_then(read) {
+            // An image that is in use must not expire.
+            database.set(key.as_bytes(), Some(pack(None, content)))?;
             return Ok(Some((image, true)));
         }
         let Some(image) = compile() else { return Ok(None) };
-        let content = postcard::to_stdvec(&image).map_err(at(&path))?;
+        let record = pack(None, &postcard::to_stdvec(&image).map_err(at(&self.root))?);
         if let Some(SharedImages(others)) = &self.shared_images {
-            others.send((key.clone(), Wish::Put(pack(None, &content)))).ok();
+            others.send((key.clone(), Wish::Put(record.clone()))).ok();
         }
-        database
-            .insert(key, pack(None, &content))
-            .and_then(|_| database.flush())
-            .map_err(at(&path))?;
+        // The session that asked for it flushes.
+        database.set(key.as_bytes(), Some(record))?;
         Ok(Some((image, false)))
     }
-}
 
-/// Opens a local run's database, which has the image under `key` or room for it.
-fn borrow(path: &Path, key: &str) -> Stored<sled::Db> {
-    let has_room = |database: &sled::Db| {
-        database.contains_key(format!("image/{key}")) == Ok(true)
-            || database.iter().keys().take(MOST_IMAGES).count() < MOST_IMAGES
-    };
-    if let Some(database) = open(path).ok().filter(has_room) {
-        return Ok(database);
+    /// A local run goes on even if it cannot keep its image.
+    fn local_image<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        compile: impl FnOnce() -> Option<T>,
+    ) -> Stored<Option<(T, bool)>> {
+        if let Some(image) = self.cached(&self.small_image_path(key)) {
+            return Ok(Some((image, true)));
+        }
+        let (_lock, key) = (self.lock_images()?, key_in("", key));
+        let database = match self.borrow(&key) {
+            Ok((_, Some(image))) => return Ok(Some((image, true))),
+            lacking => lacking.map(|(database, _)| database),
+        };
+        let Some(image) = compile() else { return database.map(|_| None) };
+        let record = pack(None, &postcard::to_stdvec(&image).map_err(at(&self.root))?);
+        let kept = database.and_then(|database| {
+            database.set(key.as_bytes(), Some(record)).and_then(|_| database.flush_now()).map(drop)
+        });
+        self.do_without("the image", kept);
+        Ok(Some((image, false)))
     }
-    fs::remove_dir_all(path).map_err(at(path))?;
-    open(path).map_err(at(path))
+
+    /// Opens a local run's database, which has the image under `key` or room for it.
+    fn borrow<T: DeserializeOwned>(&self, key: &str) -> Stored<(Database, Option<T>)> {
+        let path = self.root.join("images");
+        let database = Database::open(&path, Worth::Cache, self.warn)?;
+        let found = database.get(key.as_bytes()).and_then(|record| match record {
+            Some(record) => {
+                let (image, _) =
+                    read(&record).ok_or_else(|| at(&path)("a checksum does not fit"))?;
+                Ok((Some(image), 0))
+            }
+            None => database
+                .scan("")
+                .take(MOST_IMAGES)
+                .try_fold((None, 0), |(_, count), record| record.map(|_| (None, count + 1))),
+        });
+        if let Ok((image, ..MOST_IMAGES)) = found {
+            return Ok((database, image));
+        }
+        drop(database);
+        match found {
+            Ok(_) => Database::remove(&path)?,
+            Err(error) => Database::set_aside(&path, &error.cause, self.warn)?,
+        }
+        Ok((Database::open(&path, Worth::Cache, self.warn)?, None))
+    }
 }
 
 #[cfg(test)]
@@ -175,9 +186,8 @@ mod tests {
         let image = |value: u32| store.image("key", || Some(value)).unwrap().unwrap();
         assert_eq!([image(1), image(2)], [(1, false), (1, true)]);
 
-        let database = open(&folder.path().join("images")).unwrap();
-        database.insert("image/key", vec![7; 50]).unwrap();
-        database.flush().unwrap();
+        let database = Database::open(&folder.path().join("images"), Worth::Cache, |_| {}).unwrap();
+        database.set(b"image/key", Some(vec![7; 50])).and_then(|_| database.flush_now()).unwrap();
         drop(database);
         assert_eq!([image(3), image(4)], [(3, false), (3, true)]);
 

@@ -4,16 +4,18 @@
 //! writing, or that crashed.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use soapstone_protocol::{Event, Locator};
 
 use crate::run::read_part;
-use crate::{Run, StoreError, Stored, at};
+use crate::{Run, StoreError, Stored, at, make_folder, read_line, write_line, write_whole};
 
 const FORMAT: u32 = 1;
+/// How much waits before it is written unasked.
+const BUFFER: usize = 1 << 16;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -21,7 +23,9 @@ struct Header {
 }
 
 pub struct Journal {
-    out: BufWriter<File>,
+    file: File,
+    /// What a full disk has refused stays here, so that no line is ever joined to half of another.
+    pending: Vec<u8>,
     path: PathBuf,
     /// Its size when it was opened.
     size: u64,
@@ -36,12 +40,26 @@ impl Journal {
     }
 
     fn line(&mut self, value: &impl Serialize) -> Stored<()> {
-        serde_json::to_writer(&mut self.out, value).map_err(at(&self.path))?;
-        self.out.write_all(b"\n").map_err(at(&self.path))
+        write_line(value, &mut self.pending).map_err(at(&self.path))?;
+        if self.pending.len() < BUFFER { Ok(()) } else { self.flush() }
     }
 
     pub fn flush(&mut self) -> Stored<()> {
-        self.out.flush().map_err(at(&self.path))
+        while !self.pending.is_empty() {
+            match self.file.write(&self.pending) {
+                Ok(0) => return Err(at(&self.path)(ErrorKind::WriteZero)),
+                Ok(written) => drop(self.pending.drain(..written)),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(at(&self.path)(error)),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.flush().ok();
     }
 }
 
@@ -68,12 +86,14 @@ impl Mirror {
 
     pub fn clear(&mut self) -> Stored<()> {
         self.0.size = 0;
-        self.0.out.rewind().and_then(|()| self.0.out.get_ref().set_len(0)).map_err(at(&self.0.path))
+        self.0.pending.clear();
+        self.0.file.rewind().and_then(|()| self.0.file.set_len(0)).map_err(at(&self.0.path))
     }
 
     pub fn extend(&mut self, lines: &[u8]) -> Stored<()> {
         self.0.size += lines.len() as u64;
-        self.0.out.write_all(lines).map_err(at(&self.0.path)).and_then(|()| self.0.flush())
+        self.0.pending.extend(lines);
+        self.0.flush()
     }
 }
 
@@ -81,7 +101,7 @@ impl Run {
     /// Opens the journal to add to it, without a last line that a crash cut short.
     fn open_journal(&self) -> Stored<Journal> {
         let path = self.journal_path();
-        let opened = fs::create_dir_all(&self.folder).and_then(|()| {
+        let opened = make_folder(&self.folder).and_then(|()| {
             let going = File::create(self.lock_path())?;
             going.try_lock()?;
             let mut file =
@@ -95,16 +115,23 @@ impl Run {
             Ok((file, going, whole))
         });
         let (file, _going, size) = opened.map_err(at(&path))?;
-        Ok(Journal { out: BufWriter::with_capacity(1 << 16, file), path, size, _going })
+        Ok(Journal { file, pending: Vec::new(), path, size, _going })
     }
 
     /// Starts the journal, or goes on with it.
     pub fn journal(&self) -> Stored<Journal> {
-        let mut journal = self.open_journal()?;
-        if journal.size == 0 {
-            journal.line(&Header { journal: FORMAT }).and_then(|()| journal.flush())?;
+        let is_new = !self.folder.exists();
+        let started = self.open_journal().and_then(|mut journal| {
+            if journal.size == 0 {
+                journal.line(&Header { journal: FORMAT }).and_then(|()| journal.flush())?;
+            }
+            Ok(journal)
+        });
+        if started.is_err() && is_new {
+            // It would pass for the latest run.
+            self.remove_if_over().ok();
         }
-        Ok(journal)
+        started
     }
 
     /// The journal, for copying another service's into it.
@@ -117,11 +144,7 @@ impl Run {
     }
 
     pub(crate) fn replace_journal(&self, lines: &[u8]) -> Stored<()> {
-        let (path, partial) = (self.journal_path(), self.folder.join("journal.partial"));
-        fs::create_dir_all(&self.folder)
-            .and_then(|()| fs::write(&partial, lines))
-            .and_then(|()| fs::rename(&partial, &path))
-            .map_err(at(&path))
+        Ok(write_whole(&self.journal_path(), lines)?)
     }
 
     /// Adds to a copy what it lacks of some lines, which begin at the offset `from`.
@@ -150,20 +173,21 @@ impl Run {
         let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).map_err(at(&path))?);
         let mut line = Vec::new();
         reader.read_until(b'\n', &mut line).map_err(at(&path))?;
-        let Header { journal } =
-            serde_json::from_slice(&line).map_err(|_| at(&path)("this is not a journal"))?;
+        let Header { journal } = read_line(&line)
+            .map_err(|_| at(&path)("this journal is damaged: it has no first line"))?;
         if journal > FORMAT {
             return Err(StoreError {
                 path,
                 cause: format!("its format, {journal}, needs a newer Soapstone"),
             });
         }
+        let mut number = 1;
         Ok(std::iter::from_fn(move || {
             line.clear();
+            number += 1;
+            let damaged = |cause| at(&path)(format!("line {number} is damaged: {cause}"));
             match reader.read_until(b'\n', &mut line) {
-                Ok(_) => {
-                    line.ends_with(b"\n").then(|| serde_json::from_slice(&line).map_err(at(&path)))
-                }
+                Ok(_) => line.ends_with(b"\n").then(|| read_line(&line).map_err(damaged)),
                 Err(error) => Some(Err(at(&path)(error))),
             }
         }))
@@ -184,7 +208,7 @@ mod tests {
         let event = Event::Planned { cycle: 1, lane: 0, samples: vec![3], reasons: Vec::new() };
         let mut journal = run.journal().unwrap();
         journal.append(&event).unwrap();
-        journal.out.write_all(br#"{"event":"jud"#).unwrap();
+        journal.pending.extend(br#"{"event":"jud"#);
         journal.flush().unwrap();
         let events = || run.events().unwrap().collect::<Stored<Vec<_>>>().unwrap();
         assert_eq!(events(), std::slice::from_ref(&event));

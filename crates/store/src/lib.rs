@@ -5,16 +5,21 @@
 
 mod backend;
 mod backup;
+mod caches;
+mod database;
+mod draft;
 mod history;
 mod images;
 mod journal;
+mod lines;
 mod records;
 mod run;
 mod snapshots;
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use soapstone_protocol::ServiceError;
 
@@ -22,8 +27,12 @@ pub use backend::{
     Backend, Change, Claimed, Hold, Keeper, Lease, Link, Member, NatsSettings, patiently,
 };
 pub use backup::Kept;
+pub use caches::{damaged_name, set_aside};
+pub use database::Worth;
+pub use draft::{Draft, Unwritten, make_folder, write_new, write_whole};
 pub use images::content_key;
 pub use journal::{Journal, Mirror, blobs_named};
+pub use lines::{read_line, write_line};
 pub use records::is_tenant_name;
 pub use run::{Run, locator_of};
 pub use snapshots::Snapshots;
@@ -43,6 +52,11 @@ impl From<StoreError> for ServiceError {
 
 pub type Stored<T> = Result<T, StoreError>;
 
+/// Where warnings go, unless a store is [told otherwise](Store::warning).
+pub fn warn(text: &str) {
+    writeln!(io::stderr(), "warning: {text}").ok();
+}
+
 /// Says which file an error is about.
 fn at<E: ToString>(path: &Path) -> impl FnOnce(E) -> StoreError {
     move |cause| StoreError { path: path.to_owned(), cause: cause.to_string() }
@@ -53,7 +67,10 @@ pub struct Store {
     root: PathBuf,
     locks: PathBuf,
     /// Only a service has one.
-    database: Option<records::Database>,
+    database: Option<Arc<records::Own>>,
+    /// What the keys of this tenant start with.
+    prefix: String,
+    warn: fn(&str),
     shared_images: Option<images::SharedImages>,
 }
 
@@ -68,7 +85,9 @@ impl Store {
     /// A store that is only read. It need not exist.
     pub fn at(root: impl Into<PathBuf>) -> Self {
         let root: PathBuf = root.into();
-        Self { locks: root.join("locks"), root, database: None, shared_images: None }
+
+        let (locks, prefix) = (root.join("locks"), String::new());
+        Self { locks, root, database: None, prefix, warn, shared_images: None }
     }
 
     /// Makes the folder if it is not there. It will hold captured messages, so only its owner may
@@ -80,9 +99,15 @@ impl Store {
         let (mut folder, ignored) = (fs::DirBuilder::new(), store.root.join(".gitignore"));
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(&store.locks).map_err(at(&store.root))?;
-        if is_ours && !ignored.exists() {
-            fs::write(ignored, "*\n").map_err(at(&store.root))?;
+        let made = folder.recursive(true).create(&store.locks);
+        made.map_err(draft::in_the_way(&store.locks)).map_err(at(&store.root))?;
+        if is_ours
+            && !ignored.exists()
+            && let Err(error) = write_whole(&ignored, b"*\n")
+        {
+            // It must be new again for the next attempt.
+            fs::remove_dir(&store.locks).and_then(|()| fs::remove_dir(&store.root)).ok();
+            return Err(error.into());
         }
         Ok(store)
     }

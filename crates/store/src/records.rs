@@ -7,22 +7,23 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
 
-use crate::{Store, StoreError, Stored, at};
+use crate::database::{Database, check_room};
+use crate::{Claim, Store, StoreError, Stored, Worth, at, make_folder, write_whole};
 
 /// The format of a service's store.
 const FORMAT: u32 = 1;
 /// The time of a record that never expires.
 pub(crate) const FOR_EVER: u64 = u64::MAX;
 
-#[derive(Debug, Clone)]
-pub(crate) struct Database {
-    sled: sled::Db,
-    /// What the keys of this tenant start with.
-    prefix: String,
-    /// sled can deadlock when it is asked for many flushes at once.
-    flushing: Arc<Mutex<()>>,
+/// How many bytes of a record are its time and its checksum.
+pub(crate) const HEAD: usize = 8 + 32;
+
+/// A service's database, which closes before its claim ends.
+#[derive(Debug)]
+pub(crate) struct Own {
+    database: Arc<Database>,
+    _claim: Claim,
 }
 
 fn now() -> u64 {
@@ -56,32 +57,52 @@ pub fn is_tenant_name(name: &str) -> bool {
 impl Store {
     /// The store of a service, which holds its database open, and so is its only user.
     pub fn own(root: impl Into<PathBuf>) -> Stored<Self> {
-        let mut store = Self::create(root)?;
-        let version = store.root.join("format");
-        match fs::read_to_string(&version)
-            .ok()
-            .filter(|text| !text.is_empty())
-            .map(|text| text.trim().parse::<u32>())
-        {
-            None => fs::write(&version, format!("{FORMAT}\n")).map_err(at(&version))?,
-            Some(Ok(FORMAT)) => {}
-            Some(_) => {
+        Self::create(root)?.owned(Worth::Records)
+    }
+
+    /// Like [`own`](Self::own), for a store that has been [created](Self::create).
+    pub fn owned(mut self, worth: Worth) -> Stored<Self> {
+        let version = self.root.join("format");
+        let text = match fs::read(&version) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(at(&version))?,
+        };
+        match String::from_utf8_lossy(&text).trim().parse::<u32>() {
+            Ok(FORMAT) => {}
+            Ok(newer) if newer > FORMAT => {
                 return Err(at(&version)("this store is of a format that needs a newer Soapstone"));
             }
+            _ if text.is_empty() => write_whole(&version, format!("{FORMAT}\n").as_bytes())?,
+            _ => {
+                return Err(at(&version)(format!(
+                    "it is damaged: this Soapstone writes {FORMAT} there"
+                )));
+            }
         }
-        let path = store.root.join("records");
-        let sled =
-            crate::images::open(&path).map_err(|error| match crate::images::is_held(&error) {
-                true => at(&store.root)("another service is using this store"),
-                false => at(&path)(error),
-            })?;
-        store.database = Some(Database { sled, prefix: String::new(), flushing: Arc::default() });
-        Ok(store)
+        let claim = self.claim("records")?;
+        let _claim = claim.ok_or_else(|| self.failed("another service is using this store"))?;
+        let database = Database::open(&self.root.join("records"), worth, self.warn)?.into();
+        self.database = Some(Own { database, _claim }.into());
+        if worth == Worth::Records {
+            for name in self.database().map_or(Ok(Vec::new()), |own| own.first_parts())? {
+                if let Ok(Self { root, .. }) = self.tenant(&name) {
+                    make_folder(&root).map_err(at(&root))?;
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// Has its warnings go elsewhere than to standard error.
+    #[must_use]
+    pub fn warning(self, warn: fn(&str)) -> Self {
+        Self { warn, ..self }
     }
 
     /// Like [`own`](Self::own), for a store that only holds copies. It begins empty.
     pub fn cache(root: impl Into<PathBuf>) -> Stored<Self> {
-        let store = Self::own(root)?;
+        let store = Self::create(root)?;
+        let store = store.warning(|_| {}).owned(Worth::Work)?;
         let tenants = store.root.join("tenants");
         if tenants.exists() {
             fs::remove_dir_all(&tenants).map_err(at(&tenants))?;
@@ -94,13 +115,11 @@ impl Store {
         if !is_tenant_name(name) {
             return Err(at(&self.root)(format!("`{name}` is no name for a tenant")));
         }
-        let database = self
-            .database
-            .as_ref()
-            .map(|own| Database { prefix: format!("{name}/"), ..own.clone() });
-        Ok(Self { root: self.root.join("tenants").join(name), database, ..self.clone() })
+        let (root, prefix) = (self.root.join("tenants").join(name), format!("{name}/"));
+        Ok(Self { root, prefix, ..self.clone() })
     }
 
+    /// Those that have a folder. One that has records gets it back when the store is opened.
     pub fn tenants(&self) -> Vec<String> {
         let entries = fs::read_dir(self.root.join("tenants")).into_iter().flatten().flatten();
         entries
@@ -109,8 +128,27 @@ impl Store {
             .collect()
     }
 
-    pub(crate) fn tree(&self) -> Option<(&sled::Db, &str)> {
-        self.database.as_ref().map(|database| (&database.sled, &*database.prefix))
+    pub(crate) fn database(&self) -> Option<&Arc<Database>> {
+        self.database.as_ref().map(|own| &own.database)
+    }
+
+    /// Whether what it acknowledges must outlive a loss of power.
+    pub fn is_synced(&self) -> bool {
+        self.database().is_some_and(|database| database.worth() == Worth::Records)
+    }
+
+    /// Whether its disk has room for a record.
+    pub fn has_room(&self) -> bool {
+        let root = std::path::absolute(&self.root).unwrap_or_default();
+        root.ancestors().find(|it| it.exists()).is_none_or(|folder| check_room(folder, 0).is_ok())
+    }
+
+    /// Ends when its database has failed, which only a new process mends.
+    pub async fn failure(&self) -> StoreError {
+        match self.database() {
+            Some(database) => database.failed().await,
+            None => std::future::pending().await,
+        }
     }
 
     fn failed(&self, cause: impl ToString) -> StoreError {
@@ -128,13 +166,11 @@ impl Store {
     }
 
     fn write(&self, key: &str, value: &impl Serialize, time: Option<u64>) -> Stored<()> {
-        let Some((sled, prefix)) = self.tree() else { return Ok(()) };
-        // A tenant is known by its folder.
-        fs::create_dir_all(&self.root).map_err(at(&self.root))?;
+        if self.database.is_none() {
+            return Ok(());
+        }
         let content = serde_json::to_vec(value).map_err(|error| self.failed(error))?;
-        sled.insert([prefix, key].concat(), pack(time, &content))
-            .map(drop)
-            .map_err(|error| self.failed(error))
+        self.set_content(&[&self.prefix, key].concat(), Some(&content), time).map(drop)
     }
 
     /// The record under this very key.
@@ -143,13 +179,13 @@ impl Store {
         value.transpose().map_err(|_| self.damaged(key.as_bytes()))
     }
 
-    fn damaged(&self, key: &[u8]) -> StoreError {
+    pub(crate) fn damaged(&self, key: &[u8]) -> StoreError {
         self.failed(format!("the record {} is damaged", String::from_utf8_lossy(key)))
     }
 
     pub(crate) fn content(&self, key: &str) -> Stored<Option<Vec<u8>>> {
-        let Some((sled, prefix)) = self.tree() else { return Ok(None) };
-        let record = sled.get([prefix, key].concat()).map_err(|error| self.failed(error))?;
+        let Some(database) = self.database() else { return Ok(None) };
+        let record = database.get([&self.prefix, key].concat().as_bytes())?;
         let content = record.map(|record| Some(unpack(&record)?.1.to_vec()));
         content.map(|content| content.ok_or_else(|| self.damaged(key.as_bytes()))).transpose()
     }
@@ -165,36 +201,34 @@ impl Store {
     }
 
     pub(crate) fn set_record(&self, key: &[u8], record: Option<Vec<u8>>) -> Stored<bool> {
-        let Some((sled, _)) = self.tree() else { return Ok(false) };
+        let Some(database) = self.database() else { return Ok(false) };
+        // A tenant is known by its folder.
         let name = String::from_utf8_lossy(key);
-        if let Some(tenant) = name.split_once('/').and_then(|(name, _)| self.tenant(name).ok()) {
-            fs::create_dir_all(&tenant.root).map_err(at(&tenant.root))?;
+        if let Some((tenant, _)) = name.split_once('/').filter(|(name, _)| is_tenant_name(name)) {
+            let folder = self.locks.with_file_name("tenants").join(tenant);
+            make_folder(&folder).map_err(at(&folder))?;
         }
-        let is_new = match record {
-            Some(record) => sled.insert(key, record).map(|old| old.is_none()),
-            None => sled.remove(key).map(|_| false),
-        };
-        is_new.map_err(|error| self.failed(error))
+        let is_written = record.is_some();
+        Ok(!database.set(key, record)? && is_written)
     }
 
     /// Greater than any that it gave before.
     pub(crate) fn next_number(&self) -> Stored<u64> {
-        let number = self.tree().map_or(Ok(0), |(sled, _)| sled.generate_id());
-        number.map(|number| number + 1).map_err(|error| self.failed(error))
+        self.database().map_or(Ok(1), |database| database.next_number())
     }
 
     pub async fn flush(&self) -> Stored<()> {
-        let Some(Database { sled, flushing, .. }) = self.database.clone() else { return Ok(()) };
-        let _in_turn = flushing.lock().await;
-        let flushed = tokio::task::spawn_blocking(move || sled.flush())
-            .await
-            .map_err(|error| self.failed(error))?;
-        flushed.map(drop).map_err(|error| self.failed(error))
+        let Some(database) = self.database() else { return Ok(()) };
+        database.flush().await
     }
 
-    fn scan(&self, start: &str) -> impl Iterator<Item = Stored<(sled::IVec, sled::IVec)>> {
-        let records = self.tree().map(|(sled, prefix)| sled.scan_prefix([prefix, start].concat()));
-        records.into_iter().flatten().map(|record| record.map_err(|error| self.failed(error)))
+    pub(crate) fn scan(
+        &self,
+        start: &str,
+    ) -> impl Iterator<Item = Stored<(sled::IVec, sled::IVec)>> + use<'_> {
+        let records =
+            self.database().map(|database| database.scan(&[&self.prefix, start].concat()));
+        records.into_iter().flatten()
     }
 
     /// The records whose keys start so, in the order of their keys.
@@ -210,7 +244,7 @@ impl Store {
 
     /// The keys that start so, in their order.
     pub fn keys(&self, start: &str) -> Stored<Vec<String>> {
-        let skipped = self.tree().map_or(0, |(_, prefix)| prefix.len());
+        let skipped = self.prefix.len();
         let text = |key: &[u8]| String::from_utf8_lossy(&key[skipped..]).into_owned();
         self.scan(start).map(|record| Ok(text(&record?.0))).collect()
     }
@@ -221,16 +255,11 @@ impl Store {
     }
 
     fn remove(&self, start: &str, is_due: impl Fn(&[u8]) -> bool) -> Stored<()> {
-        let mut batch = sled::Batch::default();
-        for record in self.scan(start) {
+        let Some(database) = self.database() else { return Ok(()) };
+        self.scan(start).try_for_each(|record| {
             let (key, record) = record?;
-            if is_due(&record) {
-                batch.remove(key);
-            }
-        }
-        self.tree()
-            .map_or(Ok(()), |(sled, _)| sled.apply_batch(batch))
-            .map_err(|error| self.failed(error))
+            if is_due(&record) { database.remove_if(&key, &is_due) } else { Ok(()) }
+        })
     }
 
     /// Removes a tenant's runs that have not changed for so long.
@@ -243,10 +272,7 @@ impl Store {
 
     /// Removes a tenant's records, runs and files that have not changed for so long.
     pub fn expire(&self, age: Duration) -> Stored<()> {
-        let oldest = now().saturating_sub(age.as_secs());
-        self.remove("", |record| {
-            record.first_chunk().is_none_or(|time| u64::from_be_bytes(*time) < oldest)
-        })?;
+        // The files come first, since removing a record needs room.
         self.expire_runs(age)?;
         let files = [self.files().folder, self.histories()]
             .into_iter()
@@ -256,7 +282,11 @@ impl Store {
         files
             .map(|file| file.path())
             .filter(|path| is_older(path, age) == Some(true))
-            .try_for_each(|path| fs::remove_file(&path).map_err(at(&path)))
+            .try_for_each(|path| fs::remove_file(&path).map_err(at(&path)))?;
+        let oldest = now().saturating_sub(age.as_secs());
+        self.remove("", |record| {
+            record.first_chunk().is_none_or(|time| u64::from_be_bytes(*time) < oldest)
+        })
     }
 }
 

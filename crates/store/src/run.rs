@@ -7,7 +7,9 @@ use std::time::SystemTime;
 
 use soapstone_protocol::{Locator, Uuid};
 
-use crate::{Store, StoreError, Stored, at};
+use crate::{Draft, Store, StoreError, Stored, at, damaged_name};
+
+pub(crate) const DAMAGED: &str = "its checksum does not fit, so it is damaged";
 
 #[derive(Debug, Clone)]
 pub struct Run {
@@ -65,7 +67,7 @@ pub(crate) fn read_part(path: &Path, from: u64, most: u64) -> Stored<Vec<u8>> {
 }
 
 /// Hashes what passes through it.
-struct Hashing(blake3::Hasher, File);
+struct Hashing(blake3::Hasher, Draft);
 
 impl Write for Hashing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -117,8 +119,17 @@ impl Run {
         entries.filter_map(|entry| entry.metadata().ok()).map(|found| found.len()).sum()
     }
 
+    /// A damaged blob is set aside, so that it is missing and can be stored or fetched again.
     pub fn read(&self, locator: &Locator) -> Stored<Vec<u8>> {
-        read_part(&self.blob_path(locator)?, 0, u64::MAX)
+        let path = self.blob_path(locator)?;
+        let aside = damaged_name(&path);
+        match read_part(&path, 0, u64::MAX) {
+            Ok(content) if locator_of(&content) == *locator => return Ok(content),
+            Ok(_) => drop(fs::rename(&path, aside)),
+            Err(_) if aside.exists() && !path.exists() => {}
+            unread => return unread,
+        }
+        Err(at(&path)(DAMAGED))
     }
 
     pub(crate) fn blob_path(&self, locator: &Locator) -> Stored<PathBuf> {
@@ -133,19 +144,31 @@ impl Run {
 
     /// Stores what `write` writes, under its hash.
     pub fn put(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Stored<Locator> {
-        let partial = self.folder.join(format!("{}.partial", Uuid::new_v4()));
-        let written = fs::create_dir_all(&self.folder)
-            .and_then(|()| File::create(&partial))
-            .and_then(|file| {
-                let mut out =
-                    BufWriter::with_capacity(1 << 16, Hashing(blake3::Hasher::new(), file));
-                write(&mut out)?;
-                out.flush()?;
-                Ok(locator(out.get_ref().0.finalize()))
-            });
-        let locator = written.map_err(at(&self.folder))?;
-        fs::rename(&partial, self.blob_path(&locator)?).map_err(at(&self.folder))?;
+        self.put_draft(self.draft()?, write)
+    }
+
+    fn draft(&self) -> Stored<Draft> {
+        Draft::new(&self.folder.join("blob")).map_err(|error| at(&self.folder)(error.cause))
+    }
+
+    fn put_draft(
+        &self,
+        draft: Draft,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Stored<Locator> {
+        let mut out = BufWriter::with_capacity(1 << 16, Hashing(blake3::Hasher::new(), draft));
+        let written = write(&mut out).and_then(|()| Ok(out.into_inner()?));
+        let Hashing(hasher, draft) = written.map_err(at(&self.folder))?;
+        let locator = locator(hasher.finalize());
+        draft
+            .place_at(&self.blob_path(&locator)?)
+            .map_err(|error| at(&self.folder)(error.cause))?;
         Ok(locator)
+    }
+
+    /// Like [`put_bytes`](Self::put_bytes), for a blob that must outlive a loss of power.
+    pub fn put_synced(&self, bytes: &[u8]) -> Stored<Locator> {
+        self.put_draft(self.draft()?.synced(), |out| out.write_all(bytes))
     }
 
     pub fn put_bytes(&self, bytes: &[u8]) -> Stored<Locator> {
@@ -163,6 +186,6 @@ impl Run {
     }
 
     pub fn text(&self, locator: &Locator) -> Stored<String> {
-        io::read_to_string(self.open(locator)?).map_err(at(&self.folder))
+        String::from_utf8(self.read(locator)?).map_err(at(&self.folder))
     }
 }

@@ -175,18 +175,18 @@ impl Snapshots {
         if self.has(&piece) { Ok(piece) } else { self.pieces.put_bytes(content) }
     }
 
-    /// A damaged piece is removed, so that it is missing and can be fetched or captured again.
+    /// A damaged piece is missing from then on, and can be fetched or captured again.
     fn read(&self, piece: &Locator) -> Stored<Vec<u8>> {
-        let path = self.path(piece)?;
-        if !path.exists() {
+        if !self.path(piece)?.exists() {
             return Err(self.failed()(format!("the piece {piece} is missing")));
         }
-        let content = self.pieces.read(piece)?;
-        if locator_of(&content) != *piece {
-            fs::remove_file(path).ok();
-            return Err(self.failed()(format!("the piece {piece} is damaged")));
-        }
-        Ok(content)
+        self.pieces.read(piece).map_err(|error| match &*error.cause {
+            crate::run::DAMAGED => {
+                fs::remove_file(crate::damaged_name(&error.path)).ok();
+                self.failed()(format!("the piece {piece} is damaged"))
+            }
+            _ => error,
+        })
     }
 
     fn list(&self, id: &Locator) -> Stored<List> {

@@ -67,7 +67,9 @@ impl ExecutorService<Library> {
         }
         let is_unsent = is_recall && !may_be_sent;
         if kept.is_none() {
-            self.note(id, Intent { cycle, results: None, is_untidy: false }).await?;
+            let noted = self.note(id, Intent { cycle, results: None, is_untidy: false }).await;
+            // The end of a session resets its state and frees its wires, even on a full disk.
+            noted.or_else(|error| if is_last { Ok(()) } else { Err(error) })?;
         }
         let outcome = match &input.share {
             Some(_) if is_unsent => serde_json::to_vec(&Driven::lost()),

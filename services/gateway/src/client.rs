@@ -217,7 +217,10 @@ impl Client {
                             serde_json::from_str(data).map_err(ServiceError::of)?;
                         return Ok(answer.outcome.unwrap_or_default().summary);
                     };
-                    let event: Event = serde_json::from_str(data).map_err(ServiceError::of)?;
+                    let event: Event =
+                        soapstone_store::read_line(data.as_bytes()).map_err(|cause| {
+                            ServiceError::of(format!("the task's journal is damaged: {cause}"))
+                        })?;
                     if let Event::Judged(result) = &event {
                         for message in &result.messages {
                             self.peer.copy(TENANT, self.task, &message.blob, run).await?;

@@ -234,16 +234,25 @@ impl Served {
             let is_ours = |now: &Record| may_be_stored.get() && now.has_ended() && now.turn == turn;
             Ok(stored.or(Some(task.borrow().clone()).filter(is_ours)))
         };
-        match patiently(store).await {
+        let mut stored = patiently(&store).await;
+        if let Err(error) = &stored {
+            let fields = json!({"tenant": tenant.name, "task": known.id, "cause": error.message});
+            self.station.log("error", "a task's end could not be stored", fields);
+            // Whoever waits must hear of the end all the same.
+            task.send_modify(|record| _ = end(record));
+        }
+        // It stays among the open tasks, where it is found, until the disk has room for it.
+        let mut is_full = true;
+        while stored.is_err() && is_full {
+            tokio::time::sleep(TELLING).await;
+            is_full = !tenant.store.has_room();
+            stored = patiently(&store).await;
+        }
+        match stored {
             Ok(Some(record)) => self.tell_of_end(tenant, record).await,
             Ok(None) => return task.borrow().has_ended(),
-            Err(error) => {
-                let fields =
-                    json!({"tenant": tenant.name, "task": known.id, "cause": error.message});
-                self.station.log("error", "a task's end could not be stored", fields);
-                // Whoever waits must hear of the end all the same.
-                let mut record = known.clone();
-                end(&mut record);
+            Err(_) => {
+                let record = task.borrow().clone();
                 tenant.note(record);
             }
         }

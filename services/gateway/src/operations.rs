@@ -258,11 +258,13 @@ impl Served {
         tenant.unstored.borrow_mut().remove(&id);
         if created != Ok(true) {
             tenant.fresh.borrow_mut().remove(&id);
-            match tenant.store.record(&format!("task/{id}"))? {
-                Some(other) => tenant.note(other),
-                None => drop(tenant.open.borrow_mut().remove(&id)),
+            let other = tenant.store.record(&format!("task/{id}"));
+            match &other {
+                Ok(Some(other)) => tenant.note(Record::clone(other)),
+                _ => drop(tenant.open.borrow_mut().remove(&id)),
             }
             created?;
+            other?;
             return tenant.backend.catch_up().await;
         }
         let fields = json!({"tenant": tenant.name, "task": id, "method": record.method});

@@ -317,9 +317,10 @@ impl Tenant {
         {
             // The first line only gives the journal's format.
             let events = lines.split_inclusive(|&byte| byte == b'\n');
-            let events = events.skip(usize::from(progress.read == 0)).map(serde_json::from_slice);
+            let events =
+                events.skip(usize::from(progress.read == 0)).map(soapstone_store::read_line);
             let events: Vec<Event> = events.collect::<Result<_, _>>().map_err(|error| {
-                ServiceError::of(format!("the task's journal cannot be read: {error}"))
+                ServiceError::of(format!("the task's journal is damaged: {error}"))
             })?;
             events.iter().for_each(|event| progress.add(event));
             progress.read += lines.len() as u64;

@@ -4,7 +4,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -117,17 +116,14 @@ impl Contract {
 
     /// Writes its files, over none that is there, and gives the path of the first.
     pub fn write(&self, folder: &Path) -> Outcome<PathBuf> {
-        let files = self.decoded()?;
+        let (files, mut new) = (self.decoded()?, Vec::new());
         for (name, bytes) in &files {
             let path = Some(folder.join(name)).filter(|_| is_plain(name));
             let path =
                 path.ok_or_else(|| ServiceError::of(format!("`{name}` is no name for a file")))?;
-            let created = fs::create_dir_all(path.parent().unwrap_or(folder))
-                .and_then(|()| fs::File::create_new(&path));
-            created
-                .and_then(|mut file| std::io::Write::write_all(&mut file, bytes))
-                .map_err(|error| ServiceError::input(format!("{}: {error}", path.display())))?;
+            new.push((path, bytes));
         }
+        soapstone_store::write_new(new)?;
         Ok(folder.join(files.first().map_or("", |(name, _)| name)))
     }
 }

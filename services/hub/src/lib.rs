@@ -72,7 +72,7 @@ fn nothing() -> ServiceError {
 impl Served {
     /// Replays the journal, and takes up the leases, the watches and the webhooks.
     pub fn open(host: &Rc<Host>, settings: Settings) -> Outcome<Rc<Self>> {
-        let station = Station::open(host, "hub", true)?;
+        let station = Station::keeping(host, "hub")?;
         let lease = settings.lease.as_millis() as u64;
         let rules = soapstone_teams::Settings { lease, ..Default::default() };
         let hub = Rc::new(Self {

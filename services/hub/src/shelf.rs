@@ -56,13 +56,7 @@ impl Shelf {
     /// A contract or a log, if it is still what its id says.
     pub(crate) async fn read(&self, what: &'static str, id: &Locator) -> Outcome<Vec<u8>> {
         let (artifacts, id) = (self.store.artifacts(), id.clone());
-        blocking(move || {
-            let bytes = artifacts.read(&id).map_err(damaged(what, &id, Trouble::Stale))?;
-            (locator_of(&bytes) == id).then_some(bytes).ok_or_else(|| {
-                Trouble::Stale.because(format!("the {what} {id} is damaged: its checksum is wrong"))
-            })
-        })
-        .await
+        blocking(move || artifacts.read(&id).map_err(damaged(what, &id, Trouble::Stale))).await
     }
 }
 
@@ -123,7 +117,7 @@ impl Turn<'_> {
         let put = move |bytes: Vec<u8>| {
             let was_there = artifacts.refresh(&locator_of(&bytes));
             // It is written even so, which mends a copy that is damaged.
-            artifacts.open(&artifacts.put_bytes(&bytes)?)?.sync_all().ok();
+            artifacts.put_synced(&bytes)?;
             Ok(if was_there { 0 } else { bytes.len() as u64 })
         };
         let added: u64 = blocking(move || offered.into_iter().map(put).sum()).await?;

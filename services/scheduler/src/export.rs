@@ -11,8 +11,7 @@ use serde_json::json;
 use soapstone_inference::{Hints, Interaction, Risk};
 use soapstone_protocol::wire::{SampleVerdict, Strategy};
 use soapstone_protocol::{ImageForm, Outcome, SampleVerdicts, ServiceError, Update};
-use soapstone_store::Store;
-use tempfile::NamedTempFile;
+use soapstone_store::{Draft, Store};
 
 use crate::context::{Last, Message, Sample};
 use crate::image::Image;
@@ -199,7 +198,7 @@ impl Session {
 /// Where an image is about to be saved. It takes the place of an earlier image, and of no other file.
 pub(crate) struct Destination<'a> {
     path: &'a Path,
-    partial: NamedTempFile,
+    draft: Draft,
 }
 
 impl<'a> Destination<'a> {
@@ -217,35 +216,21 @@ impl<'a> Destination<'a> {
                 path.display()
             )));
         }
-        let partial = NamedTempFile::new_in(
-            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")),
-        );
-        Ok(Self {
-            path,
-            partial: partial.map_err(|error| {
-                ServiceError::input(format!(
-                    "cannot write {}: {}",
-                    path.display(),
-                    if error.kind() == io::ErrorKind::NotFound {
-                        "there is no such folder".into()
-                    } else {
-                        error.kind().to_string()
-                    }
-                ))
-            })?,
-        })
+        if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.exists()) {
+            let path = path.display();
+            return Err(ServiceError::input(format!(
+                "cannot write {path}: there is no such folder"
+            )));
+        }
+        Ok(Self { path, draft: Draft::with_mode(path, 0o600)?.synced() })
     }
 
     /// A name that ends in `.xml` gets the XML form.
     pub(crate) fn save(self, session: &Session) -> Outcome<()> {
         let is_xml =
             self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"));
-        let written = session
-            .export(if is_xml { ImageForm::Xml } else { ImageForm::Json }, self.partial.as_file());
-        let saved = written.and_then(|()| Ok(self.partial.persist(self.path)?));
-        saved.map(drop).map_err(|error| {
-            ServiceError::of(format!("cannot write {}: {error}", self.path.display()))
-        })
+        let form = if is_xml { ImageForm::Xml } else { ImageForm::Json };
+        Ok(self.draft.fill(|out| session.export(form, out))?.place()?)
     }
 }
 

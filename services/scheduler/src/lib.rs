@@ -238,6 +238,7 @@ impl<P: Projects> Scheduler for SchedulerService<P> {
         let teach = |name: &String| {
             self.store.add_history(name, |history| drop(session.schedule.teach(history)))
         };
-        Ok(history.iter().try_for_each(teach)?)
+        history.iter().for_each(teach);
+        Ok(())
     }
 }

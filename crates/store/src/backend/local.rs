@@ -5,12 +5,12 @@ use std::fs;
 use std::rc::Rc;
 use std::time::Duration;
 
-use soapstone_protocol::{Outcome, Uuid};
+use soapstone_protocol::{Outcome, ServiceError, Uuid};
 use tokio::sync::Notify;
 
 use super::Member;
 use super::holds::Holdings;
-use crate::{Store, at};
+use crate::{Store, write_whole};
 
 /// A record of a tenant has been written or removed.
 #[derive(Debug, Clone, Copy)]
@@ -48,7 +48,7 @@ impl Local {
             Some(id) => id.simple().to_string(),
             None => {
                 let id = token();
-                fs::write(&path, &id).map_err(at(&path))?;
+                write_whole(&path, id.as_bytes()).map_err(ServiceError::of)?;
                 id
             }
         };

@@ -294,7 +294,8 @@ impl Agent {
                     (self.say)(&format!("Notice: {}", notice.text));
                 }
                 after = Some(notice.number);
-                fs::write(&place, notice.number.to_string()).ok();
+                // If it cannot be noted, the next agent shows it again.
+                soapstone_store::write_whole(&place, notice.number.to_string().as_bytes()).ok();
             }
         }
     }
