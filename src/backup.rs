@@ -34,7 +34,7 @@ impl Backup {
         let link = self.nats.open(None, LEASE).await?;
         let kept = link.as_deref().map_or(Kept::Folder(&self.state), Kept::Nats);
         let place = if link.is_some() { "NATS".into() } else { self.state.display().to_string() };
-        let (file, mut out) = (self.file.display(), anstream::stdout());
+        let (file, mut out) = (self.file.display(), crate::output::styled());
         if is_restore {
             kept.restore(&self.file).await?;
             writeln!(out, "Restored {file} to {place}")?;

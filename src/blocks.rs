@@ -1,7 +1,7 @@
 //! A project with a dictionary: once for each configuration in `run` and `check`, or with one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde_json::json;
 use soapstone_project::{Offered, Options, Selection};
@@ -11,6 +11,7 @@ use soapstone_template::{CONFIGURATION, Configuration, Dictionary};
 
 use crate::dict::{Configurations, DictArgs, Manner, within};
 use crate::exit::{Done, Exit, Trouble, say};
+use crate::report_file::ReportFile;
 use crate::run::Run;
 use crate::shared::ProjectArgs;
 use crate::signals::Signals;
@@ -165,14 +166,23 @@ impl ProjectArgs {
         };
         if as_json {
             let names: Vec<&String> = all.iter().map(|one| &one.name).collect();
-            writeln!(io::stdout(), "{:#}", json!({"problems": problems, "configurations": names}))?;
+            writeln!(
+                crate::output::plain(),
+                "{:#}",
+                json!({"problems": problems, "configurations": names})
+            )?;
             return Ok(if problems.errors() > 0 { Exit::BadInput } else { Exit::Passed });
         }
         if problems.errors() > 0 {
             return Err(problems.into());
         }
         say(&problems.to_string());
-        writeln!(io::stdout(), "{}: no mistakes (configurations: {})", self.location(), all.len())?;
+        writeln!(
+            crate::output::plain(),
+            "{}: no mistakes (configurations: {})",
+            self.location(),
+            all.len()
+        )?;
         Ok(Exit::Passed)
     }
 }
@@ -197,12 +207,17 @@ impl Run {
             return Ok(self.execute_one().await?.1);
         }
         self.session.reports = Default::default();
-        let reports = reports.files.into_iter();
-        let reports = reports
-            .map(|(format, _, file)| (format, Box::new(BufWriter::new(file)) as Box<dyn Write>));
-        let (store, mut signals, mut out) = (self.store()?, Signals::listen()?, anstream::stdout());
-        let mut comparison =
-            Comparison::new(checked.project, checked.all.iter().map(Configured::shown), reports);
+        let writer = |(format, file): &(_, ReportFile)| {
+            Ok((*format, Box::new(file.writer()?) as Box<dyn Write>))
+        };
+        let writers = reports.files.iter().map(writer).collect::<io::Result<Vec<_>>>()?;
+        let (store, mut signals, mut out) =
+            (self.store()?, Signals::listen()?, crate::output::styled());
+        let mut comparison = Comparison::new(
+            checked.project,
+            checked.all.iter().map(Configured::shown),
+            writers.into_iter(),
+        );
         let (count, mut stopped) = (checked.all.len(), None);
         for (at, one) in checked.all.into_iter().enumerate() {
             if stopped.is_none() && signals.came().await {
@@ -225,14 +240,15 @@ impl Run {
                 }
             }
         }
-        let (exit, unwritten) = (Exit::from(comparison.outcome()), comparison.finish(&mut out));
-        for (format, error) in &unwritten {
-            say(&format!("error: cannot write the {format:?} report: {error}"));
+        let (exit, mut unwritten) = (Exit::from(comparison.outcome()), comparison.finish(&mut out));
+        let mut is_whole = true;
+        for (format, file) in reports.files {
+            let failed = unwritten.extract_if(.., |(own, _)| *own == format).next();
+            is_whole &= file.conclude(failed.map_or(Ok(()), |(_, error)| Err(error)));
         }
         Ok(match (exit, stopped) {
             (Exit::Undecided, Some((_, exit))) => exit,
-            (Exit::Passed, _) if !unwritten.is_empty() => Exit::Undecided,
-            _ => exit,
+            _ => exit.unless_lost(is_whole),
         })
     }
 }

@@ -205,11 +205,7 @@ impl Call {
         for (at, part) in parts.iter().enumerate() {
             let Some(folder) = &self.save else { break };
             let path = folder.join(format!("part-{}", at + 1));
-            let written = std::fs::create_dir_all(folder)
-                .and_then(|()| std::fs::File::create_new(&path)?.write_all(&part.content));
-            written.map_err(|error| {
-                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-            })?;
+            soapstone_store::write_new([(path.clone(), &part.content)])?;
             say(&format!("saved the attachment {} as {}", part.id, path.display()));
         }
         Ok(())
@@ -240,10 +236,10 @@ impl Call {
 
 /// Prints an answer. A terminal gets nothing in it that it would act on.
 fn print(text: &str, limits: Limits) -> std::io::Result<()> {
-    let mut out = std::io::stdout().lock();
+    let mut out = crate::output::plain();
     let text =
         Tree::parse(text, limits.depth).map_or_else(|_| text.to_owned(), |tree| indented(&tree));
-    match out.is_terminal() {
+    match std::io::stdout().is_terminal() {
         true => text.lines().try_for_each(|line| writeln!(out, "{}", printable(line))),
         false => out.write_all(text.as_bytes()),
     }

@@ -43,7 +43,7 @@ impl Check {
         let options = Options { unchecked, ..args.options(Default::default()) };
         let loaded = soapstone_project::load(&args.location(), &args.reader(), &options)
             .and_then(crate::derive::checked);
-        let mut out = std::io::stdout();
+        let mut out = crate::output::plain();
         if self.json {
             let (json, exit) = match &loaded {
                 Ok(project) => (self.listing(project)?, Exit::Passed),

@@ -1,6 +1,6 @@
 //! `soapstone completions`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use clap::{Arg, Args, Command, ValueHint};
 use clap_complete::Shell;
@@ -19,7 +19,7 @@ impl Completions {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut hinted(all), "soapstone", &mut script);
-        io::stdout().write_all(&script)?;
+        crate::output::plain().write_all(&script)?;
         Ok(Exit::Passed)
     }
 }

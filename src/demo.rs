@@ -1,6 +1,5 @@
 //! `soapstone demo`.
 
-use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,7 +9,7 @@ use clap::builder::ArgPredicate;
 use soapstone_bank::{Bank, FAULTS, Fault, Ports, Releases};
 use soapstone_project::Options;
 use soapstone_source::{Location, Memory, did_you_mean};
-use soapstone_store::Store;
+use soapstone_store::{Store, Unwritten, write_new};
 
 use crate::exit::{Done, Exit, Trouble};
 use crate::run::SessionArgs;
@@ -138,7 +137,8 @@ impl Demo {
             )?;
         }
         writeln!(out, "\nOpen the report in a browser: {}", page.display())?;
-        Ok(if blamed.is_some() { Exit::Passed } else { exit })
+        let has_page = page.metadata().is_ok_and(|found| !found.is_file() || found.len() > 0);
+        Ok(if blamed.is_some() { Exit::Passed.unless_lost(has_page) } else { exit })
     }
 
     fn fault(&self) -> Result<Option<&'static Fault>, Trouble> {
@@ -167,14 +167,7 @@ fn port(text: &str) -> Result<(String, u16), String> {
 }
 
 /// Writes the files that are not there yet. One that is may hold a user's changes.
-fn write_project(folder: &Path, files: &[(&str, String)]) -> std::io::Result<()> {
-    for (path, text) in files
-        .iter()
-        .map(|(name, text)| (folder.join(name), text))
-        .filter(|(path, _)| !path.exists())
-    {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        File::create_new(path)?.write_all(text.as_bytes())?;
-    }
-    Ok(())
+fn write_project(folder: &Path, files: &[(&str, String)]) -> Result<(), Unwritten> {
+    let files = files.iter().map(|(name, text)| (folder.join(name), text));
+    write_new(files.filter(|(path, _)| !path.exists()))
 }

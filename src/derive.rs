@@ -22,7 +22,7 @@ pub(crate) fn derive(project: &Project, seed: u64) -> Result<Files, Trouble> {
     let reader = Reader { offline: true, guard: None };
     let derived = soapstone_behaviour::derive(project, &reader, seed)?;
     say(&derived.warnings.to_string());
-    let mut out = anstream::stdout();
+    let mut out = crate::output::styled();
     if !derived.coverage.is_empty() {
         let (samples, scenarios) = (derived.samples, derived.scenarios);
         writeln!(

@@ -1,7 +1,7 @@
 //! `soapstone describe`.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -27,7 +27,7 @@ pub(crate) struct Describe {
 
 impl Describe {
     pub(crate) fn execute(self) -> Done {
-        let (contract, mut out) = (self.contract.load()?, BufWriter::new(std::io::stdout()));
+        let (contract, mut out) = (self.contract.load()?, BufWriter::new(crate::output::plain()));
         for port in contract.downgraded() {
             let name = &port.name;
             say(&format!(
@@ -69,11 +69,7 @@ pub(crate) fn save(folder: &Path, files: &[(String, String)]) -> Result<(), Trou
             Err(error) => return Err(cannot(&path, &error)),
         }
     }
-    fs::create_dir_all(folder).map_err(|error| cannot(folder, &error))?;
-    new.iter().try_for_each(|(path, text)| {
-        let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-        written.map_err(|error| cannot(path, &error))
-    })
+    Ok(soapstone_store::write_new(new)?)
 }
 
 fn soap(operation: &Operation) -> Option<String> {

@@ -102,18 +102,15 @@ impl Compare {
         });
         let scenarios = scenarios.transpose()?;
         let breaks = diff.changes.iter().any(|change| counted.verdict(change) != Verdict::Safe);
-        let mut out = io::BufWriter::new(io::stdout().lock());
+        let mut out = io::BufWriter::new(crate::output::plain());
         let written = match self.json {
             true => writeln!(out, "{:#}", as_json(&diff, counted, breaks, scenarios)),
             false => lines(&diff, counted, scenarios)
                 .iter()
                 .try_for_each(|line| writeln!(out, "{}", printable(line))),
         };
-        // A reader that stops early must not turn a breaking change into another exit code.
-        match written.and_then(|()| out.flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(if breaks { Exit::Failed } else { Exit::Passed }),
-        }
+        written.and_then(|()| out.flush())?;
+        Ok(if breaks { Exit::Failed } else { Exit::Passed })
     }
 }
 

@@ -7,6 +7,7 @@ use std::thread;
 
 use clap::Args;
 use soapstone_protocol::Event;
+use soapstone_store::Unwritten;
 use tokio::sync::oneshot;
 
 use crate::exit::{Trouble, say};
@@ -31,18 +32,20 @@ impl EventArgs {
     pub(crate) fn human(&self) -> Box<dyn Write> {
         match self.takes_stdout() {
             true => Box::new(anstream::stderr()),
-            false => Box::new(anstream::stdout()),
+            false => Box::new(crate::output::styled()),
         }
     }
 
     pub(crate) fn open(&self, reports: &mut ReportFiles) -> Result<EventLines, Trouble> {
         let out: Box<dyn Write + Send> = match &self.events {
             None => return Ok(EventLines(None)),
-            Some(_) if self.takes_stdout() => Box::new(io::stdout()),
-            Some(path) => Box::new(reports.create(path)?),
+            Some(_) if self.takes_stdout() => Box::new(crate::output::strict()),
+            Some(path) => Box::new(reports.stream(path)?),
         };
         let ((lines, queue), (done, written)) = (mpsc::channel(), oneshot::channel());
-        thread::Builder::new().spawn(move || done.send(write_lines(queue, BufWriter::new(out))))?;
+        let path = self.events.clone().unwrap_or_default();
+        let write = move || write_lines(queue, BufWriter::new(out)).map_err(Unwritten::at(&path));
+        thread::Builder::new().spawn(move || done.send(write()))?;
         Ok(EventLines(Some((lines, written))))
     }
 
@@ -61,7 +64,7 @@ impl EventArgs {
 }
 
 /// A thread of its own writes the lines, so that a slow reader never holds up the wires.
-pub(crate) struct EventLines(Option<(Sender<String>, oneshot::Receiver<io::Result<()>>)>);
+pub(crate) struct EventLines(Option<(Sender<String>, oneshot::Receiver<Result<(), Unwritten>>)>);
 
 impl EventLines {
     pub(crate) fn write(&self, event: &Event) {
@@ -77,12 +80,12 @@ impl EventLines {
     pub(crate) async fn close(self) -> bool {
         let Some((lines, written)) = self.0 else { return true };
         drop(lines);
-        match written.await.map_err(io::Error::other).flatten() {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                say(&format!("error: cannot write the events: {error}"));
+        match written.await {
+            Ok(Err(Unwritten { path, cause })) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                say(&format!("error: cannot write the events to {}: {cause}", path.display()));
                 false
             }
-            _ => true,
+            written => written.is_ok(),
         }
     }
 }

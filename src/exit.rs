@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use soapstone_protocol::ServiceError;
 use soapstone_report::{Outcome, printable};
 use soapstone_source::{Problem, Problems};
-use soapstone_store::StoreError;
+use soapstone_store::{StoreError, Unwritten};
 
 pub(crate) const HELP: &str = "\
 Exit codes:
@@ -37,10 +37,19 @@ pub(crate) enum Trouble {
     #[error("error: {0}")]
     Store(#[from] StoreError),
     #[error("error: {0}")]
+    Unwritten(#[from] Unwritten),
+    #[error("error: {0}")]
     Service(#[from] ServiceError),
 }
 
 pub(crate) type Done = Result<Exit, Trouble>;
+
+impl Exit {
+    /// Nothing passes unless all that was asked for has been written.
+    pub(crate) fn unless_lost(self, is_whole: bool) -> Self {
+        if self == Self::Passed && !is_whole { Self::Undecided } else { self }
+    }
+}
 
 impl From<Outcome> for Exit {
     fn from(outcome: Outcome) -> Self {
@@ -75,7 +84,8 @@ impl Trouble {
             Self::Service(error) if error.trouble == soapstone_protocol::Trouble::Input => {
                 Exit::BadInput
             }
-            Self::Io(_) | Self::Store(_) | Self::Service(_) => Exit::Undecided,
+            Self::Unwritten(error) if error.is_wrong_path() => Exit::BadInput,
+            Self::Io(_) | Self::Store(_) | Self::Unwritten(_) | Self::Service(_) => Exit::Undecided,
         }
     }
 }

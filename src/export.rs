@@ -1,8 +1,8 @@
 //! `soapstone export`.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
 
 use clap::Args;
 use soapstone_project::{Export as Models, SUITE};
@@ -47,21 +47,12 @@ impl Export {
                 )));
             }
         }
-        for (path, bytes) in new {
-            create(&path, bytes).map_err(|error| {
-                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-            })?;
-        }
-        let (mut out, suite) = (io::stdout(), self.out.join(SUITE));
+        soapstone_store::write_new(new)?;
+        let (mut out, suite) = (crate::output::plain(), self.out.join(SUITE));
         writeln!(out, "{}: written (samples: {samples}, files: {})", suite.display(), files.len())?;
         for name in secrets {
             writeln!(out, "`{name}` is secret and was not written, so run with -D {name}=...")?;
         }
         Ok(if left_out.is_empty() { Exit::Passed } else { Exit::Undecided })
     }
-}
-
-fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::create_new(path)?.write_all(bytes)
 }

@@ -216,7 +216,8 @@ fn generate(
     files: &mut Files,
     met: &mut BTreeSet<String>,
 ) -> Result<bool, Trouble> {
-    let (offered, mut out, mut is_complete) = (Offered::all(project), anstream::stdout(), true);
+    let (offered, mut out, mut is_complete) =
+        (Offered::all(project), crate::output::styled(), true);
     let names = files.keys().map(|name| name.trim_start_matches("generated/"));
     let names = names.chain(switches.iter().filter_map(|switch| switch.file.as_deref()));
     let (mut taken, mut said): (BTreeSet<String>, _) =

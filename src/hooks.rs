@@ -114,7 +114,7 @@ impl Action {
             }
             Self::Status => {
                 let (lines, is_installed) = hooks.status()?;
-                io::stdout().write_all(lines.as_bytes())?;
+                crate::output::plain().write_all(lines.as_bytes())?;
                 return Ok(if is_installed { Exit::Passed } else { Exit::Failed });
             }
             Self::Uninstall => hooks.uninstall().map(|were_there| {

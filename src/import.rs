@@ -10,6 +10,7 @@ use soapstone_report::printable;
 use soapstone_source::{Document, Documents, Limits, Location};
 
 use crate::exit::{Done, Exit, Trouble};
+use crate::shared::ReportFiles;
 use crate::written::write;
 
 #[derive(Args)]
@@ -75,17 +76,19 @@ impl Import {
             let mut folder = std::fs::DirBuilder::new();
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-            folder.recursive(true).create(out.join("secrets"))?;
-            is_whole &= write(&out.join("secrets"), &secrets)?;
+            let own = out.join("secrets");
+            folder.recursive(true).create(&own).map_err(soapstone_store::Unwritten::at(&own))?;
+            is_whole &= write(&own, &secrets)?;
         }
         if let Some(path) = json {
-            std::fs::write(&path, format!("{:#}\n", serde_json::json!(report))).map_err(
-                |error| Trouble::Usage(format!("cannot write {}: {error}", path.display())),
-            )?;
+            let file = ReportFiles::beside(&[location]).create(&path)?;
+            is_whole &= file.fill(|out| writeln!(out, "{:#}", serde_json::json!(report)));
         }
         let mut lines = summary(&report, keep_secrets);
         lines.push(format!("The project is {}", out.join("soapstone.yaml").display()));
-        lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(line)))?;
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(crate::output::plain(), "{}", printable(line)))?;
         Ok(if is_whole && report.is_complete() { Exit::Passed } else { Exit::Undecided })
     }
 }

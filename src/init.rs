@@ -1,8 +1,7 @@
 //! `soapstone init`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -78,7 +77,7 @@ impl Init {
                 "no operation has a valid request, so nothing was written".into(),
             ));
         }
-        let is_whole = crate::written::write(&self.out, &files)?;
+        let mut is_whole = crate::written::write(&self.out, &files)?;
         for earlier in Switch::all(&self.out)
             .iter()
             .filter(|one| switches.iter().all(|own| own.call != one.call))
@@ -87,7 +86,7 @@ impl Init {
             say(&format!("warning: `{}` is still switched on by generated/{file}", earlier.call));
         }
         if let Some(path) = &self.envelopes {
-            envelopes(&load(&files)?, path)?;
+            is_whole &= envelopes(&load(&files)?, path)?;
         }
         let access = self.contract.access.load()?;
         if access.authorization.is_some()
@@ -104,7 +103,7 @@ impl Init {
         }
         let folder = Some(format!(" {}", self.out.display())).filter(|folder| folder != " .");
         writeln!(
-            io::stdout(),
+            crate::output::plain(),
             "{}",
             printable(&format!(
                 "Wrote {home}. Run it with: soapstone run{}",
@@ -188,12 +187,13 @@ fn ask() -> io::Result<Vec<String>> {
     Ok(line.split([',', ' ']).map(|name| name.trim().to_owned()).collect())
 }
 
-fn envelopes(project: &Project, path: &Path) -> Result<(), Trouble> {
-    let file = File::create(path);
-    let mut out =
-        BufWriter::new(file.map_err(|error| {
-            Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-        })?);
+/// Gives whether they were written.
+fn envelopes(project: &Project, path: &Path) -> Result<bool, Trouble> {
+    let file = crate::shared::ReportFiles::beside(&project.files).create(path)?;
+    Ok(file.fill(|out| write_envelopes(project, out)))
+}
+
+fn write_envelopes(project: &Project, out: &mut dyn Write) -> io::Result<()> {
     for &sample in &project.samples {
         let scenario = &project.scenarios[sample.scenario];
         for call in scenario.calls() {
@@ -206,10 +206,10 @@ fn envelopes(project: &Project, path: &Path) -> Result<(), Trouble> {
                 "binding": request.operation.binding.local,
                 "valid": request.validate,
                 "about": about.map(|column| table.cell(sample.row, column)),
-                "envelope": String::from_utf8_lossy(&packet.map_err(Trouble::Usage)?.body),
+                "envelope": String::from_utf8_lossy(&packet.map_err(io::Error::other)?.body),
             });
             writeln!(out, "{line}")?;
         }
     }
-    Ok(out.flush()?)
+    Ok(())
 }

@@ -1,6 +1,5 @@
 //! `soapstone load`.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::pin::pin;
@@ -23,6 +22,7 @@ use crate::dict::DictArgs;
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::keys::KeyArgs;
 use crate::remote::{SpreadArgs, follow};
+use crate::report_file::ReportFile;
 use crate::run::SelectionArgs;
 use crate::shared::{ProjectArgs, ReportFiles};
 use crate::signals::Signals;
@@ -78,7 +78,7 @@ pub(crate) struct Load {
     spread: SpreadArgs,
 }
 
-type Output = Option<(PathBuf, File)>;
+type Output = Option<ReportFile>;
 
 impl Load {
     pub(crate) async fn execute(mut self) -> Done {
@@ -90,8 +90,7 @@ impl Load {
             Some(server) => self.execute_at(server, input, inputs).await?,
             None => self.execute_here(&input, inputs).await?,
         };
-        let exit = Exit::from(outcome);
-        Ok(if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit })
+        Ok(Exit::from(outcome).unless_lost(is_whole))
     }
 
     /// Also gives whether each report could be written.
@@ -110,7 +109,8 @@ impl Load {
             claims = self.claim(&project) => claims?,
             () = &mut interrupt => return Ok((Outcome::Undecided, true)),
         };
-        let (mut out, mut gauge) = (anstream::stdout(), Gauge::new(io::stderr().is_terminal()));
+        let (mut out, mut gauge) =
+            (crate::output::styled(), Gauge::new(io::stderr().is_terminal()));
         let report = load.run(interrupt, &mut |beat| gauge.show(&beat, &mut out)).await?;
         drop(gauge);
 
@@ -137,7 +137,8 @@ impl Load {
         let input = RunInput { load, command, ..RunInput::default() };
         let interrupt = self.spread.invoke(&client, parcel, input, interrupt).await?;
 
-        let (mut out, mut gauge) = (anstream::stdout(), Gauge::new(io::stderr().is_terminal()));
+        let (mut out, mut gauge) =
+            (crate::output::styled(), Gauge::new(io::stderr().is_terminal()));
         let (mut progress, mut has_reports) = (Progress::new(false), false);
         let mut watch = |event: &Event| {
             has_reports |= matches!(event, Event::Loaded { .. });
@@ -193,9 +194,8 @@ impl Load {
         let results = std::env::var_os("SOAPSTONE_RESULTS").filter(|path| !path.is_empty());
         let results = results.map(PathBuf::from).filter(|path| Some(path) != self.json.as_ref());
         let mut files = ReportFiles::beside(inputs);
-        let mut create = |path: &Option<PathBuf>| {
-            path.as_ref().map(|path| Ok((path.clone(), files.create(path)?))).transpose()
-        };
+        let mut create =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| files.create(path)).transpose();
         let [json, results, junit]: [Result<_, Trouble>; 3] =
             [&self.json, &results, &self.junit].map(&mut create);
         Ok(([json?, results?], junit?))
@@ -231,8 +231,6 @@ impl Load {
 }
 
 /// Gives whether it was written, if it is wanted.
-fn save(file: Output, write: impl FnOnce(&mut File) -> io::Result<()>) -> bool {
-    file.is_none_or(|(path, mut file)| {
-        write(&mut file).inspect_err(|error| say(&format!("{}: {error}", path.display()))).is_ok()
-    })
+fn save(file: Output, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> bool {
+    file.is_none_or(|file| file.fill(write))
 }

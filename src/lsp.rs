@@ -22,11 +22,12 @@ pub(crate) struct Lsp {
 impl Lsp {
     pub(crate) fn execute(self) -> Done {
         if self.schema {
-            writeln!(io::stdout(), "{:#}", json_schema())?;
+            writeln!(crate::output::plain(), "{:#}", json_schema())?;
             return Ok(Exit::Passed);
         }
         let options = Options { process: process_variables(), ..Options::default() };
-        let is_orderly = soapstone_lsp::serve(io::stdin().lock(), io::stdout(), options)?;
+        let is_orderly =
+            soapstone_lsp::serve(io::stdin().lock(), crate::output::strict(), options)?;
         // The protocol asks for 1 if no `shutdown` came first.
         Ok(if is_orderly { Exit::Passed } else { Exit::Failed })
     }

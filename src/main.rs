@@ -36,10 +36,12 @@ mod matrix_simulate;
 mod matrix_worker;
 mod mock;
 mod nats;
+mod output;
 mod record;
 mod remote;
 mod render;
 mod report;
+mod report_file;
 mod run;
 mod sample;
 mod schedule;
@@ -188,11 +190,24 @@ fn on_runtime(command: impl Future<Output = Done> + 'static) -> Done {
     done.unwrap_or(Ok(Exit::Undecided))
 }
 
+fn start() -> Done {
+    #[cfg(unix)]
+    signals::outlive_file_limit().ok();
+    match Command::try_parse() {
+        Ok(command) => command.execute(),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            output::note(help.print());
+            Ok(Exit::Passed)
+        }
+    }
+}
+
 fn main() -> ExitCode {
     // Even reading the command line is left to it, since Windows gives this thread only 1 MiB.
-    let thread = std::thread::Builder::new().stack_size(STACK).spawn(|| Command::parse().execute());
+    let thread = std::thread::Builder::new().stack_size(STACK).spawn(start);
     let done = thread
         .map_err(Trouble::from)
         .and_then(|thread| thread.join().unwrap_or(Ok(Exit::Undecided)));
-    ExitCode::from(done.unwrap_or_else(Trouble::report) as u8)
+    ExitCode::from(output::close(done.unwrap_or_else(Trouble::report)) as u8)
 }

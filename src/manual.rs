@@ -1,6 +1,5 @@
 //! `soapstone manual`.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -26,15 +25,13 @@ impl Manual {
         all.build();
         let Some(folder) = self.out else {
             let command = self.command.iter().try_fold(&all, |above, name| find(above, name))?;
-            io::stdout().write_all(&page(command)?)?;
+            crate::output::plain().write_all(&page(command)?)?;
             return Ok(Exit::Passed);
         };
         let mut waiting = vec![&all];
         while let Some(command) = waiting.pop() {
             let (path, page) = (folder.join(format!("{}.1", title(command))), page(command)?);
-            fs::create_dir_all(&folder).and_then(|()| fs::write(&path, page)).map_err(|error| {
-                Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-            })?;
+            soapstone_store::write_whole(&path, &page)?;
             waiting.extend(shown(command));
         }
         Ok(Exit::Passed)

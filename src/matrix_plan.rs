@@ -36,7 +36,7 @@ pub(crate) struct MatrixPlan {
 
 impl MatrixPlan {
     pub(crate) fn execute(self) -> Done {
-        let mut out = BufWriter::new(io::stdout().lock());
+        let mut out = BufWriter::new(crate::output::plain());
         let exit = self.write(&mut out)?;
         out.flush()?;
         Ok(exit)

@@ -1,6 +1,5 @@
 //! `soapstone matrix report`.
 
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,7 +7,7 @@ use soapstone_matrix::{Coordinator, Findings, Order};
 use soapstone_report::matrix;
 use soapstone_source::Location;
 
-use crate::exit::{Done, Exit, Trouble, say};
+use crate::exit::{Done, Exit, Trouble};
 use crate::matrix::MatrixFile;
 use crate::matrix_run::recorded;
 use crate::shared::ReportFiles;
@@ -50,17 +49,12 @@ impl MatrixReports {
 
 /// Prints the findings and writes their reports. One that fails does not stop the others.
 pub(crate) fn show(findings: &Findings, files: ReportFiles) -> Done {
-    let mut exit = Exit::from(matrix::outcome(findings));
-    for (format, path, file) in files.files {
-        let mut out = BufWriter::new(file);
-        if let Err(error) = matrix::write(format, findings, &mut out).and_then(|()| out.flush()) {
-            say(&format!("error: cannot write {}: {error}", path.display()));
-            exit = if exit == Exit::Passed { Exit::Undecided } else { exit };
-        }
+    let mut is_whole = true;
+    for (format, file) in files.files {
+        is_whole &= file.fill(|out| matrix::write(format, findings, out));
     }
-    // Whoever closed the pipe has read all that they wanted.
-    matrix::write_terminal(findings, &mut anstream::stdout()).ok();
-    Ok(exit)
+    matrix::write_terminal(findings, &mut crate::output::styled())?;
+    Ok(Exit::from(matrix::outcome(findings)).unless_lost(is_whole))
 }
 
 impl MatrixReport {

@@ -99,7 +99,7 @@ pub(crate) fn recorded(
     state: Option<&Path>,
 ) -> Result<Vec<Record>, Trouble> {
     let state = state_of(file, state);
-    let entries = Ledger::read(&Ledger::folder(&state, file))?;
+    let entries = Ledger::read(&Ledger::folder(&state, file), say)?;
     let Some(latest) = entries.last() else { return Ok(Vec::new()) };
     let inputs = inputs(&Disk::new(file, [state])?, model, latest.image.clone(), false)?;
     Ok(entries
@@ -136,7 +136,7 @@ impl MatrixRun {
         let (state, reports) =
             (state_of(&file, self.state.as_deref()), self.reports.create(&file)?);
         let own = [&self.key.key_file, &self.door.keys, &self.door.tls_key].into_iter().flatten();
-        let written = reports.files.iter().map(|(_, path, _)| path);
+        let written = reports.files.iter().flat_map(|(_, file)| [&file.path, &file.earlier]);
         let disk = Disk::new(&file, own.chain(written).chain([&state]).cloned())?;
         let is_here = self.server.is_none() && self.door.listen.is_none();
         let inputs = inputs(&disk, &model, image, is_here)?;
@@ -163,17 +163,13 @@ impl MatrixRun {
         let needs_copies = is_listening || inputs.image.is_some();
         let sources = needs_copies.then(|| disk.sources(&model, &inputs)).transpose();
         let (root, sources) = sources.map_err(Trouble::Usage)?.unwrap_or_default();
-        let store = Store::create(state).map_err(|error| {
-            Trouble::Usage(format!(
-                "{error}\n  help: name a folder that can be written with --state"
-            ))
-        })?;
+        let store = crate::shared::created(state)?;
         let (folder, key) = (Ledger::folder(state, &disk.file), disk.location().key());
         let _turn = turn(&store, key.rsplit('/').next().unwrap_or(&key)).await?;
         let host = self.door.host(&folder.join("listener"))?;
 
         let mut entries =
-            Ledger::read(&folder).map_err(|error| Trouble::Usage(error.to_string()))?;
+            Ledger::read(&folder, say).map_err(|error| Trouble::Usage(error.to_string()))?;
         let again: Option<Again> =
             self.again.as_deref().map(str::parse).transpose().map_err(Trouble::Usage)?;
         let earlier = again.unwrap_or_default().sift(&mut entries, &model, &inputs);

@@ -51,13 +51,14 @@ impl MatrixRun {
         if let Some(cause) = end.cause {
             return Err(ServiceError::of(cause).into());
         }
-        for (format, _, mut file) in reports.files {
-            file.write_all(&client.report_named(format.name()).await?)?;
+        let mut is_whole = true;
+        for (format, file) in reports.files {
+            let report = client.report_named(format.name()).await.map_err(std::io::Error::other);
+            is_whole &= file.fill(|out| out.write_all(&report?));
         }
-        // A closed pipe must not hide the result.
-        anstream::stdout().write_all(&client.report_named("text").await?).ok();
+        crate::output::styled().write_all(&client.report_named("text").await?)?;
         Ok(match &*end.result {
-            "passed" => Exit::Passed,
+            "passed" => Exit::Passed.unless_lost(is_whole),
             "failed" => Exit::Failed,
             _ => Exit::Undecided,
         })

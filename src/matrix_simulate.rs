@@ -100,8 +100,8 @@ impl MatrixSimulate {
         let all =
             Simulations { source: &source, replay: &replay, cache: self.cache, trials: &trials };
         match self.json {
-            true => all.write_json(&mut anstream::stdout())?,
-            false => all.write_terminal(&mut anstream::stdout())?,
+            true => all.write_json(&mut crate::output::styled())?,
+            false => all.write_terminal(&mut crate::output::styled())?,
         }
         Ok(Exit::Passed)
     }

@@ -117,7 +117,8 @@ impl Mock {
             1 => format!("mocking {name} with 1 stub at {url}\n"),
             _ => format!("mocking {name} with {stubs} stubs at {url}\n"),
         };
-        std::io::stdout().write_all(mock.served.iter().map(line).collect::<String>().as_bytes())?;
+        crate::output::plain()
+            .write_all(mock.served.iter().map(line).collect::<String>().as_bytes())?;
         signals.next().await;
         mock.stop().await;
         Ok(Exit::Passed)

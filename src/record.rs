@@ -11,6 +11,7 @@ use soapstone_contract::Contract;
 use soapstone_project::{Options, Project};
 use soapstone_record::{Ending, INCLUDE, Settings, Tap, new_project};
 use soapstone_source::{Documents, Limits, Location, Memory, Problems};
+use soapstone_store::Draft;
 
 use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::{ProjectArgs, size};
@@ -54,14 +55,10 @@ impl Record {
         let (requests, memory) = (self.requests.map(|most| most as usize), self.memory);
         let settings = Settings { requests, memory, is_passive: self.passive };
         // A folder that cannot be written must be known before the traffic, not after it.
-        let place = Path::new(".").join(folder);
-        let trial = fs::create_dir_all(&place).and_then(|()| tempfile::tempfile_in(&place));
-        trial.map_err(|error| {
-            Trouble::Usage(format!("cannot write in {}: {error}", place.display()))
-        })?;
+        Draft::new(&file)?.holding(b"\n").map(drop)?;
         let mut signals = Signals::listen()?;
         let tap = Tap::start(project, &self.listen, settings).map_err(Trouble::Usage)?;
-        let mut out = std::io::stdout();
+        let mut out = crate::output::plain();
         tap.addresses.iter().try_for_each(|(wire, url)| writeln!(out, "{url}  {wire}"))?;
         writeln!(out, "Recording. Ctrl-C ends it and writes the scenarios.")?;
         let ending = tokio::select! {
@@ -89,7 +86,15 @@ impl Record {
             return Ok(Exit::Undecided);
         };
         files.insert(name(number), text.into_bytes());
-        let is_whole = crate::written::write(folder, &files)? && ending == Ending::Enough;
+        let written = crate::written::write(folder, &files).inspect_err(|_| {
+            // The traffic cannot be had again.
+            say(&format!(
+                "note: the recording follows on standard output; save it as {}",
+                name(number)
+            ));
+            out.write_all(&files[&name(number)]).ok();
+        });
+        let is_whole = written? && ending == Ending::Enough;
         let written = folder.join(name(number));
         let counts = format!(
             "requests: {}, scenarios: {}, samples: {}",

@@ -1,5 +1,6 @@
 //! `soapstone report`.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -9,7 +10,7 @@ use soapstone_reporter::ReporterService;
 use soapstone_source::Location;
 use soapstone_store::Store;
 
-use crate::exit::{Done, Exit, Trouble};
+use crate::exit::{Done, Exit, Trouble, say};
 use crate::shared::{ProjectPath, ReportArgs, kept_run};
 
 #[derive(Args)]
@@ -33,8 +34,15 @@ impl Report {
     pub(crate) async fn execute(self) -> Done {
         let store = Store::at(self.path.state(self.state.as_deref()));
         let session = kept_run(&store, self.session)?;
-        let (run, mut out) = (store.run(session), anstream::stdout());
-        let (summary, blobs) = (Summary::of(run.events()?)?, |blob: &_| run.text(blob).ok());
+        let (run, mut out) = (store.run(session), crate::output::styled());
+        let (summary, has_all) = (Summary::of(run.events()?)?, Cell::new(true));
+        let blobs = |blob: &_| {
+            let text = run.text(blob).inspect_err(|error| {
+                has_all.set(false);
+                say(&format!("error: a message cannot be shown: {error}"));
+            });
+            text.ok()
+        };
         match &self.show {
             None => write_summary(&summary, &blobs, &mut out)?,
             Some(id) => {
@@ -59,6 +67,10 @@ impl Report {
                     &run,
                 )
                 .await;
-        Ok(if written && is_saved { summary.outcome().into() } else { Exit::Undecided })
+        Ok(if written && is_saved && has_all.get() {
+            summary.outcome().into()
+        } else {
+            Exit::Undecided
+        })
     }
 }

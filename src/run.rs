@@ -287,9 +287,9 @@ impl SessionArgs {
         };
         let journalled = runner.run_then(&task, interrupt, &mut watch, sequel).await;
         let report = async |format| runner.report(task.session, format).await;
-        let closed = view.close(journalled, &store, &store.run(task.session), report).await;
-        recorder.map(Recorder::save).transpose()?;
-        Ok(closed)
+        let (summary, exit) =
+            view.close(journalled, &store, &store.run(task.session), report).await;
+        Ok((summary, exit.unless_lost(recorder.is_none_or(Recorder::save))))
     }
 }
 
@@ -348,6 +348,6 @@ impl View {
             Exit::from(summary.outcome()),
         );
         let is_whole = self.events.close().await && is_whole;
-        (summary, if exit == Exit::Passed && !is_whole { Exit::Undecided } else { exit })
+        (summary, exit.unless_lost(is_whole))
     }
 }

@@ -43,7 +43,7 @@ impl Sample {
         let message =
             message.ok_or_else(|| operation.place.error("a one-way operation has no response"))?;
         let (text, flaws) = self.envelope(&contract, message, messages.version)?;
-        std::io::stdout().write_all(text.as_bytes())?;
+        crate::output::plain().write_all(text.as_bytes())?;
         Ok(conclude(&flaws))
     }
 

@@ -66,7 +66,7 @@ impl Schedule {
             Trouble::Usage(format!("cannot read {}: {cause}", self.context.display()))
         })?;
         let (mut dialogue, mut out) =
-            (Dialogue::open(context, self.strategy.strategy())?, io::stdout().lock());
+            (Dialogue::open(context, self.strategy.strategy())?, crate::output::strict());
         for line in io::stdin().lock().split(b'\n') {
             out.write_all((dialogue.answer(&line?) + "\n").as_bytes())?;
         }

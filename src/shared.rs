@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,13 +15,14 @@ use soapstone_report::Summary;
 use soapstone_scheduler::{check_image_path, save_image};
 use soapstone_soap::Version;
 use soapstone_source::{Accessed, Limits, Location, Problems};
-use soapstone_store::{Run, Store};
+use soapstone_store::{Run, Store, Unwritten};
 use soapstone_template::{HOST, USER};
 use soapstone_transport::Reader;
 
 use crate::access::AccessArgs;
 use crate::blocks::Configured;
 use crate::exit::{Trouble, say};
+use crate::report_file::{ReportFile, emptied};
 
 #[derive(Args)]
 pub(crate) struct ContractArgs {
@@ -122,11 +124,7 @@ impl ProjectPath {
     }
 
     pub(crate) fn store(&self, state: Option<&Path>) -> Result<Store, Trouble> {
-        Store::create(self.state(state)).map_err(|error| {
-            Trouble::Usage(format!(
-                "{error}\n  help: name a folder that can be written with --state"
-            ))
-        })
+        created(&self.state(state))
     }
 }
 
@@ -236,15 +234,14 @@ pub(crate) struct ReportArgs {
 
 /// The report files, made before a run so that a path which cannot be written is known at once.
 pub(crate) struct ReportFiles {
-    pub(crate) files: Vec<(Format, PathBuf, File)>,
+    pub(crate) files: Vec<(Format, ReportFile)>,
     image: Option<PathBuf>,
     /// The files that may not be written over.
     taken: Vec<PathBuf>,
 }
 
 impl ReportArgs {
-    /// Empties the files, so that an earlier run's report is never taken for this one's. `inputs`
-    /// are files that may not be written over.
+    /// `inputs` are files that may not be written over.
     pub(crate) fn create(&self, inputs: &[Location]) -> Result<ReportFiles, Trouble> {
         self.image.as_deref().map(check_image_path).transpose()?;
         let reports = ReportFiles { image: self.image.clone(), ..ReportFiles::beside(inputs) };
@@ -258,7 +255,7 @@ impl ReportFiles {
         for (format, path) in Format::ALL.into_iter().zip(paths) {
             let Some(path) = path else { continue };
             let file = self.create(path)?;
-            self.files.push((format, path.clone(), file));
+            self.files.push((format, file));
         }
         Ok(self)
     }
@@ -268,17 +265,27 @@ impl ReportFiles {
         Self { files: Vec::new(), image: None, taken: taken.collect() }
     }
 
-    pub(crate) fn create(&mut self, path: &Path) -> Result<File, Trouble> {
+    pub(crate) fn create(&mut self, path: &Path) -> Result<ReportFile, Trouble> {
+        self.take(path, ReportFile::create)
+    }
+
+    /// For what is read while it grows, and is worth having in part.
+    pub(crate) fn stream(&mut self, path: &Path) -> Result<File, Trouble> {
+        self.take(path, emptied)
+    }
+
+    fn take<T>(
+        &mut self,
+        path: &Path,
+        open: fn(&Path) -> Result<T, Unwritten>,
+    ) -> Result<T, Trouble> {
         if path.is_file() && self.taken.contains(&fs::canonicalize(path)?) {
             return Err(Trouble::Usage(format!(
                 "{} is one of the project's files, or another report",
                 path.display()
             )));
         }
-        let created =
-            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-        let file = created
-            .map_err(|error| Trouble::Usage(format!("cannot write {}: {error}", path.display())))?;
+        let file = open(path)?;
         self.taken.extend(fs::canonicalize(path));
         Ok(file)
     }
@@ -304,14 +311,9 @@ impl ReportFiles {
         run: &Run,
     ) -> bool {
         let mut all = true;
-        for (format, path, mut file) in self.files {
-            let report = report(format).await.map_err(Trouble::from);
-            if let Err(trouble) =
-                report.and_then(|report| Ok(io::copy(&mut run.open(&report)?, &mut file)?))
-            {
-                say(&format!("{}: {trouble}", path.display()));
-                all = false;
-            }
+        for (format, file) in self.files {
+            let report = report(format).await.and_then(|report| Ok(run.open(&report)?));
+            all &= file.fill(|out| io::copy(&mut report.map_err(io::Error::other)?, out).map(drop));
         }
         all
     }
@@ -322,4 +324,15 @@ pub(crate) fn kept_run(store: &Store, wanted: Option<Uuid>) -> Result<Uuid, Trou
     let found =
         store.sessions().into_iter().rfind(|&kept| wanted.is_none_or(|wanted| wanted == kept));
     found.ok_or_else(|| Trouble::Usage(format!("{} holds no such run", store.root().display())))
+}
+
+/// The store in a folder of state. One that cannot be made where there is room is a wrong folder.
+pub(crate) fn created(state: &Path) -> Result<Store, Trouble> {
+    let usable = |store: Store| store.claim("trial").map(|_| store);
+    Store::create(state).and_then(usable).map_err(|error| match Store::at(state).has_room() {
+        true => Trouble::Usage(format!(
+            "{error}\n  help: name a folder that can be written with --state"
+        )),
+        false => error.into(),
+    })
 }

@@ -10,6 +10,16 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ct
 
 use crate::exit::{Exit, say};
 
+/// Makes a write past `ulimit -f` an error like a full disk. Its signal would end the process on the
+/// spot, with state left behind. The handler stays when its runtime has gone.
+#[cfg(unix)]
+pub(crate) fn outlive_file_limit() -> io::Result<()> {
+    const SIGXFSZ: i32 = 25;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _inside = runtime.enter();
+    signal(SignalKind::from_raw(SIGXFSZ)).map(drop)
+}
+
 pub(crate) struct Signals(Vec<Signal>);
 
 #[cfg(windows)]

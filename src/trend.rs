@@ -1,7 +1,7 @@
 //! `soapstone trend`.
 
 use std::fs;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -124,18 +124,22 @@ impl Trend {
         Ok((recordings, documents.into_iter().map(|document| document.location).collect()))
     }
 
-    fn write(&self, trends: &[Benchmark], inputs: &[Location]) -> Result<(), Trouble> {
-        let mut files = ReportFiles::beside(inputs);
+    /// Gives whether all were written.
+    fn write(&self, trends: &[Benchmark], inputs: &[Location]) -> Result<bool, Trouble> {
+        let (mut files, mut is_whole) = (ReportFiles::beside(inputs), true);
         if let Some(path) = &self.json {
-            let mut out = BufWriter::new(files.create(path)?);
-            soapstone_trend::write_json(trends, &mut out).and_then(|()| out.flush())?;
+            is_whole &= files.create(path)?.fill(|out| soapstone_trend::write_json(trends, out));
         }
         if let Some(path) = &self.html {
             let content = soapstone_trend::html(trends, self.last.map(|last| last as usize));
-            let body = markup!("<main class='sheet'>{}</main>", content);
-            html::write_page(&soapstone_trend::headline(trends), body, &mut files.create(path)?)?;
+            let (title, body) = (
+                soapstone_trend::headline(trends),
+                markup!("<main class='sheet'>{}</main>", content),
+            );
+            is_whole &= files.create(path)?.fill(|out| html::write_page(&title, body, out));
         }
-        Ok(soapstone_trend::write_terminal(trends, &mut BufWriter::new(anstream::stdout()))?)
+        soapstone_trend::write_terminal(trends, &mut BufWriter::new(crate::output::styled()))?;
+        Ok(is_whole)
     }
 
     pub(crate) async fn execute(self) -> Done {
@@ -146,7 +150,7 @@ impl Trend {
         if trends.is_empty() {
             return Err(Trouble::Usage("there are no results with a figure above zero".into()));
         }
-        self.write(&trends, &inputs)?;
+        let is_whole = self.write(&trends, &inputs)?;
         if let Some(server) = &self.server {
             Client::new(server, self.key.read()?).publish(&recordings).await?;
         }
@@ -154,7 +158,7 @@ impl Trend {
             return Ok(Exit::Undecided);
         }
         let stands = trends.iter().any(|trend| trend.standing().next().is_some());
-        Ok(if stands { Exit::Failed } else { Exit::Passed })
+        Ok(if stands { Exit::Failed } else { Exit::Passed.unless_lost(is_whole) })
     }
 }
 

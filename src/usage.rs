@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::rc::Rc;
 
 use soapstone_diff::{Direction, Usage};
@@ -11,13 +9,15 @@ use soapstone_engine::{Seen, Watcher};
 use soapstone_project::Project;
 use soapstone_teams::Coverage;
 
+use crate::report_file::ReportFile;
+
 pub(crate) struct Recorder {
     coverage: Rc<RefCell<Coverage>>,
-    file: File,
+    file: ReportFile,
 }
 
 impl Recorder {
-    pub(crate) fn new(file: File) -> Self {
+    pub(crate) fn new(file: ReportFile) -> Self {
         Self { coverage: Rc::default(), file }
     }
 
@@ -43,10 +43,11 @@ impl Recorder {
         })
     }
 
-    pub(crate) fn save(self) -> io::Result<()> {
-        let mut out = BufWriter::new(self.file);
-        serde_json::to_writer(&mut out, &*self.coverage.borrow())?;
-        writeln!(out)?;
-        out.flush()
+    /// Gives whether it was written.
+    pub(crate) fn save(self) -> bool {
+        self.file.fill(|out| {
+            serde_json::to_writer(&mut *out, &*self.coverage.borrow())?;
+            writeln!(out)
+        })
     }
 }

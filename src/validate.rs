@@ -94,6 +94,6 @@ impl Validate {
 }
 
 fn print(lines: &[String], exit: Exit) -> Done {
-    lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(line)))?;
+    lines.iter().try_for_each(|line| writeln!(crate::output::plain(), "{}", printable(line)))?;
     Ok(exit)
 }

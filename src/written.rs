@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use soapstone_author::Files;
 use soapstone_source::stays_inside;
-use soapstone_store::locator_of;
+use soapstone_store::{Draft, Unwritten, locator_of};
 
 use crate::exit::{Trouble, say};
 
@@ -17,12 +17,6 @@ const LEDGER: &str = ".soapstone-written";
 /// Git may have changed the line ends.
 fn hash(bytes: &[u8]) -> String {
     locator_of(&bytes.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<u8>>()).0
-}
-
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let partial = path.with_extension(format!("{}.partial", std::process::id()));
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::File::create_new(&partial)?.write_all(bytes).and_then(|()| fs::rename(&partial, path))
 }
 
 fn ledger(folder: &Path) -> BTreeMap<String, String> {
@@ -46,11 +40,10 @@ pub(crate) fn may_replace(folder: &Path, name: &str, bytes: &[u8]) -> bool {
 
 /// A file that is there is replaced only if it is as it was last written. Otherwise it stays, and the
 /// new one is put beside it with `.new` after its name. Gives whether all took their own names.
+/// If the disk has no room for all, none is written.
 pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
     let (mut ledger, mut is_whole) = (ledger(folder), true);
-    let unwritable = |path: &Path, error: io::Error| {
-        Trouble::Usage(format!("cannot write {}: {error}", path.display()))
-    };
+    let mut drafts = Vec::new();
     if let Some(name) =
         files.keys().find(|name| name.contains(char::is_control) || !stays_inside(name))
     {
@@ -59,9 +52,10 @@ pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
     for (name, bytes) in files {
         let mut names =
             std::iter::successors(Some(name.clone()), |name| Some(format!("{name}.new"))).take(16);
-        let free = names
-            .find(|name| is_ours(&folder.join(name), bytes, ledger.get(name)))
-            .ok_or_else(|| unwritable(&folder.join(name), io::ErrorKind::AlreadyExists.into()))?;
+        let free =
+            names.find(|name| is_ours(&folder.join(name), bytes, ledger.get(name))).ok_or_else(
+                || Unwritten::at(&folder.join(name))(io::ErrorKind::AlreadyExists.into()),
+            )?;
         if free != *name {
             say(&format!(
                 "warning: {} has your edits and stays as it is; the new one is {free}",
@@ -69,12 +63,11 @@ pub(crate) fn write(folder: &Path, files: &Files) -> Result<bool, Trouble> {
             ));
             is_whole = false;
         }
-        replace(&folder.join(&free), bytes)
-            .map_err(|error| unwritable(&folder.join(&free), error))?;
+        drafts.push(Draft::new(&folder.join(&free))?.holding(bytes)?);
         ledger.insert(free, hash(bytes));
     }
     let text: String = ledger.iter().map(|(name, hash)| format!("{hash} {name}\n")).collect();
-    replace(&folder.join(LEDGER), text.as_bytes())
-        .map_err(|error| unwritable(&folder.join(LEDGER), error))?;
+    drafts.push(Draft::new(&folder.join(LEDGER))?.holding(text.as_bytes())?);
+    drafts.into_iter().try_for_each(Draft::place)?;
     Ok(is_whole)
 }

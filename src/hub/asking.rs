@@ -259,7 +259,7 @@ impl Notices {
                 })?;
                 query.after = Some(notice.number);
             }
-            if self.follow {
+            if self.follow && !crate::output::is_lost() {
                 (client, query.wait) = (client.patient(Duration::MAX), Some(60));
             } else if notices.is_empty() {
                 return Ok(Exit::Passed);

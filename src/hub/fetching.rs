@@ -78,7 +78,7 @@ impl OfPiece {
     pub(super) async fn coverage(self) -> Done {
         let query = PieceQuery { piece: self.piece, wait: None };
         let Content { content } = self.connection.client()?.call("getCoverage", &query).await?;
-        std::io::stdout().write_all(&[decode(&content)?, b"\n".into()].concat())?;
+        crate::output::plain().write_all(&[decode(&content)?, b"\n".into()].concat())?;
         Ok(Exit::Passed)
     }
 }

@@ -104,7 +104,7 @@ impl Output {
         if !self.json {
             return show(&lines.join("\n"));
         }
-        writeln!(std::io::stdout(), "{:#}", serde_json::json!(answer))?;
+        writeln!(crate::output::plain(), "{:#}", serde_json::json!(answer))?;
         Ok(Exit::Passed)
     }
 }
@@ -112,7 +112,7 @@ impl Output {
 /// Much of it is other teams' text, which must not drive the terminal.
 fn show(text: &str) -> Done {
     let text: String = text.lines().map(|line| printable(line) + "\n").collect();
-    std::io::stdout().write_all(text.as_bytes())?;
+    crate::output::plain().write_all(text.as_bytes())?;
     Ok(Exit::Passed)
 }
 

@@ -49,7 +49,7 @@ impl Simulate {
         }
         let simulated =
             simulate(&history, self.seed).map_err(|refusal| Trouble::Usage(refusal.to_string()))?;
-        let mut out = io::stdout().lock();
+        let mut out = crate::output::plain();
         match self.json {
             true => writeln!(
                 out,
