@@ -47,6 +47,12 @@ impl Process {
         self
     }
 
+    /// Even where the tests are run on NATS.
+    pub(crate) fn on_its_own_store(&mut self) -> &mut Self {
+        self.uses_nats = false;
+        self
+    }
+
     pub(crate) fn on_every_address(&mut self) -> &mut Self {
         if self.uses_nats {
             self.variable("SOAPSTONE_URL", &self.url());
@@ -104,6 +110,19 @@ impl Process {
 
     pub(crate) fn signal(&self, signal: &str) {
         super::signal(self.child.as_ref().unwrap(), signal);
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn id(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
+    /// Waits for it to end by itself, and gives the exit code.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn ending(&mut self) -> Option<i32> {
+        let child = std::cell::RefCell::new(self.child.as_mut().unwrap());
+        eventually(|| child.borrow_mut().try_wait().unwrap().is_some());
+        self.child.take().unwrap().wait().unwrap().code()
     }
 
     /// Sends SIGTERM, and gives the exit code.
