@@ -202,6 +202,7 @@ fn notices_are_signed_with_the_webhooks_latest_secret() {
     assert!(hook.requests().iter().all(|notice| notice.body == hook.requests()[0].body));
 }
 
+#[cfg(unix)]
 #[test]
 fn an_agent_keeps_its_work_across_a_restart_of_the_hub_and_gives_it_back_when_it_stops() {
     let mut teams = Teams::started(&["a"], &[]);

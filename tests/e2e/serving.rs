@@ -255,6 +255,7 @@ fn ctrl_c_aborts_the_task_and_a_task_that_is_invoked_twice_runs_once() {
     assert!(status == 400 && answer.to_string().contains("with other input"), "{answer}");
 }
 
+#[cfg(unix)]
 #[test]
 fn ctrl_c_does_not_wait_for_a_server_that_is_gone() {
     let (lab, shop, _) = held();

@@ -101,6 +101,7 @@ fn a_mock_sends_slow_clients_away_and_keeps_an_idle_one() {
     assert_eq!(told(idle).matches("HTTP/1.1 200").count(), 2);
 }
 
+#[cfg(unix)]
 #[test]
 fn half_a_request_is_neither_forwarded_nor_recorded() {
     let (mut lab, shop) = Lab::of(|_| total(1));
@@ -113,6 +114,7 @@ fn half_a_request_is_neither_forwarded_nor_recorded() {
     assert_eq!(shop.calls(), "ask a");
 }
 
+#[cfg(unix)]
 #[test]
 fn half_a_request_on_a_wire_is_charged_to_no_sample() {
     let mut lab = Lab::new();
