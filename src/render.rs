@@ -12,7 +12,7 @@ use crate::dict::{Configurations, DictArgs, FILES, Manner, within};
 use crate::exit::{Done, Exit, say};
 use crate::shared::assignment;
 use crate::signals::Signals;
-use crate::staging::Staging;
+use crate::staging::{Refusal, Staging};
 
 const LARGEST: usize = 1 << 30;
 /// The extensions that only say that a file is a template.
@@ -92,7 +92,7 @@ impl Render {
             if !self.list && (is_batch || self.out.is_some()) {
                 return self.write(all, is_batch, &dictionary, &render).await;
             }
-            let mut out = io::BufWriter::new(io::stdout());
+            let mut out = io::BufWriter::new(crate::output::plain());
             for one in all {
                 match self.list {
                     true => writeln!(out, "{}", printable(&one?.name))?,
@@ -121,11 +121,15 @@ impl Render {
             let (name, staged) = match one {
                 Err(problem) => (None, Err(problem.into())),
                 Ok(mut one) => {
-                    let staged = render(&mut one).and_then(|bytes| {
-                        let place = if is_batch { one.place() } else { &whole };
-                        let added = staging.add(&one.name, &bytes, one.has_given_secret);
-                        Ok(added.map_err(|cause| place.error(cause))?)
-                    });
+                    let place = if is_batch { one.place() } else { &whole }.clone();
+                    let staged = match render(&mut one)
+                        .map(|bytes| staging.add(&one.name, &bytes, one.has_given_secret))
+                    {
+                        Ok(Ok(())) => Ok(()),
+                        Ok(Err(Refusal::Name(cause))) => Err(place.error(cause).into()),
+                        Ok(Err(Refusal::Disk(error))) => return Err(error.into()),
+                        Err(problems) => Err(problems),
+                    };
                     (Some(one.name).filter(|_| is_batch), staged)
                 }
             };
@@ -158,7 +162,7 @@ impl Render {
         } else {
             String::new()
         };
-        writeln!(io::stdout(), "Wrote {written} {files} to {}{rest}.", out.display())?;
+        writeln!(crate::output::plain(), "Wrote {written} {files} to {}{rest}.", out.display())?;
         Ok(if left_out > 0 { Exit::Undecided } else { Exit::Passed })
     }
 }

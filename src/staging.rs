@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use soapstone_source::{Location, stays_inside};
+use soapstone_store::Unwritten;
 use tempfile::TempDir;
 
 use crate::exit::Trouble;
@@ -20,8 +21,18 @@ pub(crate) struct Staging {
     options: [fs::OpenOptions; 2],
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> String {
-    format!("cannot write {}: {error}", path.display())
+/// Why a file is not staged.
+pub(crate) enum Refusal {
+    /// The cause, in words.
+    Name(String),
+    /// No other file would fare better.
+    Disk(Unwritten),
+}
+
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(cause: T) -> Self {
+        Self::Name(cause.into())
+    }
 }
 
 impl Staging {
@@ -50,11 +61,10 @@ impl Staging {
             let inputs = inputs.filter_map(|path: PathBuf| fs::canonicalize(path).ok()).collect();
             Ok(Self { out, scratch, inputs, options })
         };
-        start().map_err(|error| Trouble::Usage(unwritable(out, &error)))
+        start().map_err(|error| Unwritten::at(out)(error).into())
     }
 
-    /// The error is the cause, in words.
-    pub(crate) fn add(&mut self, name: &str, bytes: &[u8], is_secret: bool) -> Result<(), String> {
+    pub(crate) fn add(&mut self, name: &str, bytes: &[u8], is_secret: bool) -> Result<(), Refusal> {
         if !stays_inside(name) || name.contains(|c: char| c.is_control() || c == ':') {
             return Err("this is no name for a file inside --out".into());
         }
@@ -63,10 +73,12 @@ impl Staging {
             target.push(part);
             match (target.symlink_metadata(), parts.peek()) {
                 (Ok(found), Some(_)) if !found.is_dir() => {
-                    return Err(format!("{} is a link or a file, not a folder", target.display()));
+                    return Err(
+                        format!("{} is a link or a file, not a folder", target.display()).into()
+                    );
                 }
                 (Ok(found), None) if found.is_dir() => {
-                    return Err(format!("{} is a folder", target.display()));
+                    return Err(format!("{} is a folder", target.display()).into());
                 }
                 _ => {}
             }
@@ -75,7 +87,8 @@ impl Staging {
             return Err(format!(
                 "{} is the template or a dictionary, and is not written over",
                 target.display()
-            ));
+            )
+            .into());
         }
         let staged = self.scratch.path().join("new").join(name);
         let folder = staged.parent().filter(|_| name.contains('/'));
@@ -87,7 +100,10 @@ impl Staging {
             }
             Err(error) => Err(error),
         }
-        .map_err(|error| unwritable(&target, &error))
+        .map_err(|error| match Unwritten::at(&target)(error) {
+            error if error.is_wrong_path() => error.to_string().into(),
+            error => Refusal::Disk(error),
+        })
     }
 
     /// If one cannot be moved, those before it are moved back.
@@ -99,7 +115,7 @@ impl Staging {
         made.and_then(|()| self.merge(self.scratch.path().join("new"), out, &mut moves)).map_err(
             |error| {
                 moves.iter().rev().for_each(|(from, to)| drop(fs::rename(to, from)));
-                Trouble::Usage(unwritable(&self.out, &error))
+                Unwritten::at(&self.out)(error).into()
             },
         )
     }
