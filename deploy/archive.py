@@ -32,6 +32,7 @@ NOTICE = re.compile(r"(?i)(licen[cs]e|copying|copyright|notice|unlicense)(?!.*\.
 PREFACE = """\
 Soapstone is built from these libraries, and from Rust's standard library (MIT OR Apache-2.0).
 The source of each is on crates.io. The licences and notices that they carry follow the list.
+One that carries none is the work of the authors in its line, under the licence named there.
 """
 
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::mocking::Mock;
+#[cfg(unix)]
 use crate::recording::record_all;
 use crate::serving::THREE;
 use crate::support::services::together;

@@ -181,10 +181,11 @@ impl Ledger {
         let mut bytes = Vec::new();
         write_line(entry, &mut bytes)?;
         let appended = self.results.metadata().and_then(|before| {
-            // Half a line would spoil the next.
-            (&self.results)
-                .write_all(&bytes)
-                .inspect_err(|_| drop(self.results.set_len(before.len())))
+            // Half a line would spoil the next. Windows cuts no file through a handle that appends.
+            (&self.results).write_all(&bytes).inspect_err(|_| {
+                let file = File::options().write(true).open(self.folder.join(RESULTS));
+                file.and_then(|file| file.set_len(before.len())).ok();
+            })
         });
         appended.map_err(about(&self.folder.join(RESULTS)))
     }
