@@ -1,6 +1,6 @@
 //! The executable, as users run it, against real HTTP servers on loopback.
-// Some helpers serve only the tests that need `sh` or signals.
-#![cfg_attr(not(unix), allow(dead_code, unused_imports))]
+// Some helpers serve only the tests that need `sh`, signals or Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod access;
 mod backends;
