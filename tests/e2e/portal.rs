@@ -346,6 +346,6 @@ fn tasks_are_seen_while_they_wait_and_can_be_run_again_after_a_restart() {
     let third = browser.start(&format!("{second}/again"), &json!({}));
     assert!(browser.ended(&third).contains("Compare with previous"));
     let report = browser.get(&format!("{third}/report?format=json"));
-    assert!(report.header("content-disposition").starts_with("attachment; filename=\"soapstone-"));
+    assert!(report.header("content-disposition").starts_with("attachment; filename=\"shop-"));
     assert_eq!(answer(&report)["counts"]["fail"], 1);
 }
