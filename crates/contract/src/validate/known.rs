@@ -1,7 +1,7 @@
 //! [`Known`]: the shapes that the validator has accepted, so that only their values are checked again.
 //!
 //! In XML Schema 1.0 an element's children and attributes are right or wrong by their names and its
-//! own declaration and type. Each type therefore has a tree of the rows of children that were seen
+//! own declaration and type. Each type therefore has a graph of the rows of children that were seen
 //! to be valid. This never rejects: whatever it does not know goes to the validator.
 
 use std::collections::HashMap;
@@ -10,6 +10,8 @@ use soapstone_soap::{Attribute, Element, Name, Node, ns};
 use xsd_schema::types::value::XmlValueKind;
 use xsd_schema::validation::{ContentType, SchemaInfo, validate_simple_type};
 use xsd_schema::{ElementKey, SchemaSet, TypeKey, XmlTypeCode};
+
+use super::rows::Rows;
 
 /// How many steps and lists of attributes are kept, and the longest message that is learnt from.
 const MOST_KEPT: usize = 50_000;
@@ -55,6 +57,7 @@ struct Shape {
     has_default: bool,
     attributes: Vec<Vec<(Name, TypeKey)>>,
     step: usize,
+    rows: Option<Rows>,
 }
 
 #[derive(Default)]
@@ -201,7 +204,7 @@ impl Known {
         if is_plain {
             let step = self.roots.get(&root).copied().unwrap_or_else(|| self.new_step());
             self.roots.insert(root, step);
-            self.add(set, step, element, &mut lesson.iter(), true);
+            self.add(set, step, element, &mut lesson.iter(), None);
         }
     }
 
@@ -239,15 +242,16 @@ impl Known {
         self.steps.len() - 1
     }
 
-    /// Gives the step after the element, unless there is no room for it.
+    /// Gives the step after the element, unless there is no room for it. `parent` is a shape.
     fn add<'l>(
         &mut self,
         set: &SchemaSet,
         step: usize,
         element: Element<'_>,
         lesson: &mut impl Iterator<Item = &'l Said>,
-        is_root: bool,
+        parent: Option<usize>,
     ) -> Option<usize> {
+        let is_root = parent.is_none();
         let (said, instance) = (lesson.next()?, parts(element, is_root).0);
         let mut list = Vec::new();
         for one in element.attributes().iter().filter(|one| is_validated(one, is_root)) {
@@ -256,7 +260,8 @@ impl Known {
         }
         let key = (said.element, said.kind?, said.is_nil);
         if !self.numbers.contains_key(&key) {
-            let shape = Shape { step: self.new_step(), ..said.shape(set)? };
+            let step = self.new_step();
+            let shape = Shape { step, rows: Rows::of(set, key.1, step), ..said.shape(set)? };
             self.numbers.insert(key, self.shapes.len());
             self.shapes.push(shape);
         }
@@ -267,12 +272,16 @@ impl Known {
             self.kept += 1;
         }
         let (first, mut children) = (self.shapes[shape].step, element.children());
-        let last = children.try_fold(first, |step, one| self.add(set, step, one, lesson, false))?;
+        let last =
+            children.try_fold(first, |step, one| self.add(set, step, one, lesson, Some(shape)))?;
         self.steps[last].may_end = true;
         if let Some(child) = self.child(step, element, instance) {
             return Some(child.step);
         }
-        let next = (self.steps[step].next.len() < WIDEST).then(|| self.new_step())?;
+        (self.steps[step].next.len() < WIDEST).then_some(())?;
+        let (new, rows) = (self.steps.len(), parent.and_then(|at| self.shapes[at].rows.as_mut()));
+        let known = rows.and_then(|rows| rows.after(set, step, (element, said.element?), new));
+        let next = known.filter(|&known| known != new).unwrap_or_else(|| self.new_step());
         let instance = instance.map(|text| text.map(Box::from));
         self.steps[step].next.push(Child { name: element.name(), instance, shape, step: next });
         Some(next)
@@ -289,6 +298,7 @@ impl Said {
             has_default: default.is_some(),
             attributes: Vec::new(),
             step: 0,
+            rows: None,
         })
     }
 }
@@ -300,6 +310,8 @@ mod tests {
     use soapstone_source::{Limits, Location, Memory};
 
     use crate::Contract;
+    use crate::schema::Kind;
+    use crate::validate::compiled::with_validator;
 
     const SCHEMA: &str = r#"<x:schema xmlns:x="http://www.w3.org/2001/XMLSchema">
       <x:complexType name="A"><x:sequence><x:element name="n" type="x:byte" minOccurs="0" maxOccurs="2"/></x:sequence>
@@ -337,21 +349,111 @@ mod tests {
         format!("<r xmlns:i='http://www.w3.org/2001/XMLSchema-instance'>{children}</r>")
     }
 
-    #[test]
-    fn what_was_learnt_changes_no_finding() {
-        let documents = Memory::from_iter([("s.xsd".to_owned(), SCHEMA.as_bytes().to_vec())]);
-        let load =
-            || Contract::load(&Location::parse("s.xsd"), &documents, Limits::default()).unwrap();
-        let (taught, mut rng, mut valid) = (load(), Rng::with_seed(5), 0);
-        for _ in 0..3000 {
-            let text = message(&mut rng);
+    fn load(schema: &str) -> Contract {
+        let documents = Memory::from_iter([("s.xsd".to_owned(), schema.as_bytes().to_vec())]);
+        Contract::load(&Location::parse("s.xsd"), &documents, Limits::default()).unwrap()
+    }
+
+    /// Gives how many were valid. One that is taken for valid must be so to a validator that is new.
+    fn check(schema: &str, messages: impl Iterator<Item = String>) -> usize {
+        let (taught, mut checked, mut valid) = (load(schema), std::collections::HashSet::new(), 0);
+        for text in messages {
             let tree = Tree::parse(&text, 10).unwrap();
-            let found = taught.validate_any(tree.root(), None).unwrap();
-            if found.is_empty() {
-                assert_eq!(load().validate_any(tree.root(), None).unwrap(), [], "{text}");
+            if taught.validate_any(tree.root(), None).unwrap().is_empty() {
+                if checked.insert(text.clone()) {
+                    assert_eq!(load(schema).validate_any(tree.root(), None).unwrap(), [], "{text}");
+                }
                 valid += 1;
             }
         }
+        valid
+    }
+
+    #[test]
+    fn what_was_learnt_changes_no_finding() {
+        let mut rng = Rng::with_seed(5);
+        let valid = check(SCHEMA, (0..3000).map(|_| message(&mut rng)));
         assert!(valid > 200, "{valid}");
+    }
+
+    fn with_content(model: &str) -> String {
+        format!(
+            r#"<schema xmlns="http://www.w3.org/2001/XMLSchema" xmlns:t="urn:t" targetNamespace="urn:t" elementFormDefault="qualified">
+              <element name="h" type="string"/><element name="s" type="string" substitutionGroup="t:h"/>
+              <element name="g" type="string"/>
+              <element name="r"><complexType>{}</complexType></element></schema>"#,
+            model.replace("<e ", "<element type='string' ")
+        )
+    }
+
+    fn row(names: impl Iterator<Item = char>) -> String {
+        format!("<r xmlns='urn:t'>{}</r>", String::from_iter(names.map(|it| format!("<{it}/>"))))
+    }
+
+    #[test]
+    fn rows_are_joined_only_where_the_same_may_follow() {
+        let mut rng = Rng::with_seed(7);
+        for (names, longest, model) in [
+            (
+                "abc",
+                6,
+                "<sequence><e name='a' minOccurs='0'/><e name='b' minOccurs='2' maxOccurs='3'/><e name='a' minOccurs='0'/><e name='c' minOccurs='0'/></sequence>",
+            ),
+            (
+                "abc",
+                5,
+                "<choice><sequence><e name='a'/><e name='c'/></sequence><sequence><e name='b' maxOccurs='unbounded'/><e name='c'/><e name='a'/></sequence></choice>",
+            ),
+            (
+                "aaaaaaaaaaab",
+                22,
+                "<sequence><e name='b' minOccurs='0'/><e name='a' minOccurs='3' maxOccurs='18'/><e name='b' minOccurs='0'/></sequence>",
+            ),
+            (
+                "ahs",
+                5,
+                "<sequence><element ref='t:h' maxOccurs='2'/><e name='a'/><element ref='t:s' minOccurs='0'/></sequence>",
+            ),
+            (
+                "agh",
+                5,
+                "<sequence><e name='a' maxOccurs='2'/><element ref='t:h'/><any minOccurs='0' maxOccurs='2'/></sequence>",
+            ),
+            (
+                "abc",
+                4,
+                "<all><e name='a'/><e name='b' minOccurs='0'/><e name='c' minOccurs='0'/></all>",
+            ),
+        ] {
+            let message = |_| {
+                let length = rng.usize(..=longest);
+                row((0..length).map(|_| char::from(names.as_bytes()[rng.usize(..names.len())])))
+            };
+            let valid = check(&with_content(model), (0..1500).map(message));
+            assert!(valid > 20, "{valid}: {model}");
+        }
+    }
+
+    #[test]
+    fn optional_children_are_soon_known_in_any_combination() {
+        let optional = ('a'..='t').map(|name| format!("<e name='{name}' minOccurs='0'/>"));
+        let contract =
+            load(&with_content(&format!("<sequence>{}</sequence>", String::from_iter(optional))));
+        let site = contract.schemas.find(Kind::Element, "urn:t", "r").unwrap();
+        let (declaration, mut rng) = (contract.schemas.at(site).declaration(), Rng::with_seed(9));
+        let was_known = |_: &usize| {
+            let text = row(('a'..='t').filter(|_| rng.bool()));
+            let (tree, mut is_known) = (Tree::parse(&text, 10).unwrap(), false);
+            with_validator(&contract.schemas, &declaration, tree.root(), |compiled| {
+                compiled.with_dependent(|set, (_, known)| {
+                    is_known = known.borrow().accepts(set, None, tree.root())
+                })
+            })
+            .unwrap();
+            assert_eq!(contract.validate_any(tree.root(), None).unwrap(), []);
+            is_known
+        };
+        let known = (0..500).filter(was_known).count();
+        assert!(known > 350, "{known}");
     }
 }

@@ -3,6 +3,7 @@
 mod compiled;
 mod encoded;
 mod known;
+mod rows;
 mod walk;
 
 use soapstone_soap::{Element, Envelope, Fault, Name, ns};
