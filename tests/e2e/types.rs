@@ -258,3 +258,22 @@ fn names_compare_by_namespace_with_the_prefixes_of_the_whole_envelope() {
         .exits(code);
     }
 }
+
+#[test]
+fn a_dollar_or_a_caret_inside_a_pattern_is_a_character() {
+    let lab = Lab::new();
+    for (pattern, valid, invalid) in
+        [("$[0-9]+", "$5", "5"), ("a^b", "a^b", "ab"), ("($|€)5", "$5", "5"), ("^a$|^b$", "b", "c")]
+    {
+        let kind = format!("<restriction base='string'><pattern value='{pattern}'/></restriction>");
+        let element = format!("<element name='r'><simpleType>{kind}</simpleType></element>");
+        lab.write(
+            "p.xsd",
+            format!("<schema xmlns='http://www.w3.org/2001/XMLSchema'>{element}</schema>"),
+        );
+        for (value, code) in [(valid, 0), (invalid, 1)] {
+            lab.write("p.xml", format!("<r>{value}</r>"));
+            lab.soapstone(&["validate", "p.xsd", "p.xml"]).exits(code);
+        }
+    }
+}

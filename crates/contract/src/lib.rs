@@ -29,7 +29,7 @@ pub use operation::{
 pub use publish::{file_name, readdress};
 pub use schema::{
     Bound, Constraint, Declaration, Family, Member, Particle, Probe, Process, Rule, Simple, Term,
-    Type, Variety, Wildcard,
+    Type, Variety, Wildcard, without_exponent,
 };
 pub use terms::{Actions, Assertions, Terms};
 pub use validate::{MOST_VIOLATIONS, Violation};

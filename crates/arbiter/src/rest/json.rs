@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use soapstone_contract::{Simple, Slot};
+use soapstone_contract::{Simple, Slot, without_exponent};
 use soapstone_soap::Name;
 use soapstone_source::Place;
 use soapstone_source::cell::{EMPTY, NIL, OMITTED};
@@ -173,12 +173,8 @@ impl Member {
                             .is_none_or(|own| !form.write(&own).starts_with('"'))
                         && actual.is_some_and(|actual| !actual.get().starts_with(['"', 't', 'f']));
                     let number = is_number.then(Simple::number);
-                    let plain = text
-                        .contains(['e', 'E'])
-                        .then(|| text.parse::<f64>().ok())
-                        .flatten()
-                        .filter(|_| is_number || *form == Form::Bare)
-                        .map(|number| number.to_string());
+                    let plain =
+                        without_exponent(&text).filter(|_| is_number || *form == Form::Bare);
                     differ.value(
                         (matcher, number.as_ref().unwrap_or(kind), &self.place),
                         Some(plain.as_deref().unwrap_or(&text)),

@@ -138,6 +138,13 @@ pub(crate) fn decimal(text: &str) -> Option<BigDecimal> {
     (text.len() < 10_000 && is_decimal(text)).then(|| text.trim().parse().ok())?
 }
 
+/// A number that has an exponent, written without one and with every digit.
+pub fn without_exponent(text: &str) -> Option<String> {
+    let exponent: i16 = text.split_once(['e', 'E'])?.1.parse().ok()?;
+    let number = (text.len() < 10_000 && exponent.unsigned_abs() < 1000).then(|| text.parse());
+    number?.ok().map(|number: BigDecimal| number.normalized().to_plain_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::builtin::Builtin;

@@ -20,6 +20,7 @@ pub(crate) mod well_known;
 mod wildcard;
 
 pub use builtin::Family;
+pub use compare::without_exponent;
 pub use constraints::Constraint;
 pub(crate) use index::{Definition, Kind, Schemas, Site, Unit};
 pub use model::{Declaration, Member, Particle, Term, Type};

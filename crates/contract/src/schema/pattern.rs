@@ -3,9 +3,33 @@
 use regex::{Regex, RegexBuilder};
 use xsd_schema::regex_convert::{ConvertOptions, convert_xml_pattern};
 
-/// `None` if it is not valid. As in the validator, `^` and `$` at the ends are the anchors that
-/// their authors take them for.
+/// Escapes each `^` and `$` that is a plain character, as XML Schema says that all are. Those at
+/// the ends of a branch stay the anchors that their authors take them for.
+pub(super) fn with_anchors(pattern: &str) -> String {
+    let (mut out, mut chars, mut depth) = (String::new(), pattern.chars().peekable(), 0_usize);
+    let mut is_first = true;
+    while let Some(c) = chars.next() {
+        let is_last = matches!(chars.peek(), None | Some(')' | '|'));
+        let is_plain = match c {
+            '^' => !is_first || is_last,
+            '$' => is_first || !is_last,
+            _ => false,
+        };
+        out.extend((is_plain && depth == 0).then_some('\\').into_iter().chain([c]));
+        match c {
+            '\\' => out.extend(chars.next()),
+            '[' => depth += 1,
+            ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_first = matches!(c, '(' | '|') || c == ':' && out.ends_with("(?:");
+    }
+    out
+}
+
+/// `None` if it is not valid.
 pub(super) fn compile(pattern: &str) -> Option<Regex> {
+    let pattern = with_anchors(pattern);
     let (mut out, mut chars, mut depth) = (String::new(), pattern.chars().peekable(), 0_usize);
     while let Some(c) = chars.next() {
         let next = chars.peek().copied();
@@ -31,8 +55,6 @@ pub(super) fn compile(pattern: &str) -> Option<Regex> {
             }
             ('-', 1..) if out.ends_with(['-', '[']) || next == Some(']') => out.push_str(r"\-"),
             ('&' | '~', 1..) => out.extend(['\\', c]),
-            ('^', 0) if !out.ends_with(['(', '|']) => out.push_str(r"\^"),
-            ('$', 0) if !matches!(next, None | Some(')' | '|')) => out.push_str(r"\$"),
             _ => out.push(c),
         }
     }
@@ -52,6 +74,7 @@ mod tests {
             ("([^0-9-[x]])", "y", "x"),
             (r"(\w+)", "é+", "a_b"),
             (r"($\d+)", "$5", "5"),
+            (r"(($|€)\d^[$^])", "$5^$", "5$"),
             (r"(^[+-][a&&b~]$)", "-&", "-c"),
             (r"([+--]\i\c)", ",éñ", ",1a"),
         ] {

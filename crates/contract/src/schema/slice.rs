@@ -86,6 +86,9 @@ fn write(
         element.attributes().into_iter().filter(|a| a.namespace.is_empty() && a.local != "id")
     {
         let mut value = found.value.to_owned();
+        if (element.local(), found.local) == ("pattern", "value") {
+            value = super::pattern::with_anchors(&value);
+        }
         if found.local == "name" {
             value += &suffix(definition);
         }
