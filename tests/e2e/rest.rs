@@ -180,9 +180,12 @@ fn a_soap_service_that_calls_a_rest_one_is_judged_on_the_wire() {
 
 #[test]
 fn what_has_no_type_is_still_false_exact_and_not_a_number_by_accident() {
-    let (lab, _orders) = alone("", json(r#"{"ok": false, "a": 0.1, "b": 0.2, "account": 7}"#));
+    let (lab, _orders) = alone(
+        "",
+        json(r#"{"ok": false, "a": 0.1, "b": 0.2, "account": 7, "big": 1.2345678901234567891E5}"#),
+    );
     lab.steps(
-        "{call: GET /x, assert: ['a + b = 0.3', 'sum((a, b)) = 0.3'], response: {account: 7.0}}",
+        "{call: GET /x, assert: ['a + b = 0.3', 'sum((a, b)) = 0.3'], response: {account: 7.0, big: 123456.78901234567891}}",
     );
     lab.run().passes();
     for oracle in ["assert: [ok]", "response: {account: '007'}"] {
@@ -292,4 +295,13 @@ fn headers_are_held_to_the_contract() {
         .run()
         .exits(code);
     }
+}
+
+#[test]
+fn the_query_of_an_endpoint_goes_with_each_request() {
+    let (mut lab, server) = (Lab::new(), Server::start(|_| json("{}")));
+    lab.declare("orders", &format!("endpoint: 'http://127.0.0.1:{}/api?v=2'", server.port));
+    lab.steps("{call: GET /a}, {call: 'GET /b?c=1'}").run().passes();
+    let lines = Vec::from_iter(server.requests().into_iter().map(|request| request.line));
+    assert_eq!(lines, ["GET /api/a?v=2", "GET /api/b?c=1&v=2"]);
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use expect_test::expect;
 
+use crate::support::services::together;
 use crate::support::{Lab, fault, shop, total};
 
 #[test]
@@ -160,4 +161,13 @@ fn a_sample_does_not_pass_without_a_step_that_lacks_a_capture() {
         lab.steps(&format!("{first}, {step}")).run().exits(3).says("was not captured");
     }
     lab.scenarios(&format!("s: {{steps: [{first}], finally: [{second}]}}")).run().passes();
+}
+
+#[test]
+fn a_variable_reaches_a_server_with_its_white_space() {
+    let (mut lab, shop) = Lab::of(|_| total(1));
+    lab.settings = "vars: {id: a}".into();
+    let gateway = together(lab.steps("{call: ask, request: {id: '${id}'}}"), &[]);
+    gateway.run(&lab, &["-D", "id= a\tb\r\n "]).passes();
+    assert_eq!(shop.requests()[0].field("id"), " a&#9;b&#13;&#10; ");
 }

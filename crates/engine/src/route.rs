@@ -27,10 +27,14 @@ pub fn retargeted(endpoint: &Uri, target: &str) -> Uri {
 pub fn address(component: &Component, packet: &Packet, target: Option<&str>) -> (Method, Uri) {
     let endpoint = component.endpoint.clone().unwrap_or_default();
     match (&packet.line, target.and_then(|target| target.split_once('?'))) {
-        (Some((method, own)), _) => (
-            method.clone(),
-            retargeted(&endpoint, &format!("{}{own}", endpoint.path().trim_end_matches('/'))),
-        ),
+        (Some((method, own)), _) => {
+            let mut whole = format!("{}{own}", endpoint.path().trim_end_matches('/'));
+            // A relayed request has its caller's own query.
+            if let Some(query) = endpoint.query().filter(|_| target.is_none()) {
+                whole.extend([if own.contains('?') { "&" } else { "?" }, query]);
+            }
+            (method.clone(), retargeted(&endpoint, &whole))
+        }
         (None, Some((_, query))) => {
             (Method::POST, retargeted(&endpoint, &format!("{}?{query}", endpoint.path())))
         }

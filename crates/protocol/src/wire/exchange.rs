@@ -15,7 +15,9 @@ use crate::{Outcome, ServiceError, Trouble};
 /// One element, without an XML declaration.
 pub fn to_xml(message: &impl YaSerialize) -> Outcome<String> {
     let config = yaserde::ser::Config { write_document_declaration: false, ..Default::default() };
-    yaserde::ser::to_string_with_config(message, &config).map_err(ServiceError::of)
+    let xml = yaserde::ser::to_string_with_config(message, &config).map_err(ServiceError::of)?;
+    // The writer leaves a tab in an attribute as it is, where a reader takes it for a space.
+    Ok(if xml.contains('\t') { xml.replace('\t', "&#9;") } else { xml })
 }
 
 /// The element must have been validated, since yaserde passes over what it does not know.
