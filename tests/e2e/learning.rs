@@ -147,9 +147,11 @@ fn no_pass_is_carried_over_to_another_build_path_or_expectation() {
     let (mut lab, shop) = (Lab::new(), Server::start(|_| total(1)));
     let endpoint = format!("endpoint: 'http://127.0.0.1:{}/${{path}}'", shop.port);
     lab.component("shop", &format!("{endpoint}, build: '${{build}}'"));
-    lab.settings = "vars: {path: a, build: 1, sum: 1}".into();
-    lab.steps("{call: ask, request: {id: a}, response: {total: '${sum}'}}").run().passes();
-    for (words, sent) in [("", 1), ("-Dbuild=2", 2), ("-Dbuild=2 -Dpath=b", 3)] {
+    lab.settings = "vars: {path: a, build: 1, sum: 1, password: first}".into();
+    lab.steps("{call: ask, request: {id: '${password}'}, response: {total: '${sum}'}}")
+        .run()
+        .passes();
+    for (words, sent) in [("-Dpassword=second", 1), ("-Dbuild=2", 2), ("-Dbuild=2 -Dpath=b", 3)] {
         lab.run_with(&Vec::from_iter(["--resume"].into_iter().chain(words.split_whitespace())))
             .passes();
         assert_eq!(shop.requests().len(), sent, "{words}");

@@ -3,6 +3,7 @@
 //! A [`Project`] that loads has no mistake left that could be found without running it.
 
 mod check;
+mod constants;
 mod coverage;
 pub mod grammar;
 mod keeper;

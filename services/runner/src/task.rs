@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use soapstone_project::{Component, Coverage, Project};
+use soapstone_project::{Component, Coverage, Project, Scenario};
 use soapstone_protocol::wire::{Head, ProjectSource, RunInput, Strategy};
 use soapstone_protocol::{
     Architecture, ComponentOutline, Event, Outcome, Plan, SampleResult, ScenarioOutline,
@@ -55,6 +55,7 @@ fn digest(project: &Project, environment: Option<&str>) -> String {
         project.outline(),
         project.digests(),
         (environment, &project.configuration),
+        project.scenarios.iter().map(Scenario::constants).collect::<Vec<_>>(),
         project.components.iter().map(origin).collect::<Vec<_>>(),
     ))
 }
@@ -72,7 +73,7 @@ pub fn check_resumable(earlier: &Run, project: &Project, environment: Option<&st
         Some(Event::Started { digest: then, .. }) if then == digest(project, environment) => {
             return Ok(());
         }
-        _ => "a sample has been edited since, or it had another environment or endpoint",
+        _ => "a sample or a variable has changed since, or it had another environment or endpoint",
     };
     Err(ServiceError::input(format!("that run cannot be resumed: {difference}")))
 }

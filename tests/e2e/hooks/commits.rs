@@ -226,7 +226,7 @@ fn a_revert_and_a_cherry_pick_are_tested_once_git_has_made_them() {
     let lab = Lab::new();
     let work = Repository::new(&lab, "work");
     work.note("correctness").note("performance").commit("one", "one").passes();
-    work.commit("broken", "Compile-Test: no").passes();
+    work.sh("echo broken > file; git commit --no-verify -am break");
     work.commit("mended", "mend").passes();
     work.sh("git tag mended");
     work.log();
