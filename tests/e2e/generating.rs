@@ -33,7 +33,7 @@ fn only_named_operations_are_switched_on_and_edits_are_kept() {
     assert!(server.requests().is_empty());
 
     fs::remove_file(lab.path("generated/shop.order.yaml")).unwrap();
-    lab.run_with(&[]).passes().says("30 passed");
+    lab.run_with(&[]).exits(3).says("30 passed");
     assert!(server.requests().iter().all(|request| request.operation() == "ask"));
     lab.write("generated/shop.ask.yaml", format!("{first}# mine\n"));
     lab.soapstone(&["generate", "--seed", "8"]).exits(3).says("has your edits");
@@ -149,7 +149,7 @@ fn exploring_saves_what_fails_and_reports_it() {
         }),
     );
     init(&lab, &server, &["--operations", "ask", "--samples", "2"]).exits(0);
-    lab.run_with(&[]).passes();
+    lab.run_with(&[]).exits(3).says("2 passed");
     let done = lab.run_with(&["--explore", "4s", "--seed", "1", "--junit", "report.xml"]);
     done.exits(1).says("Saved generated/explored-");
     let found = items(&done.json["samples"]).iter().find(|one| one["verdict"] == "fail").unwrap();
@@ -181,7 +181,11 @@ fn an_operation_that_refuses_everything_is_named_and_real_values_get_past_that()
         }),
     );
     init(&lab, &server, &["--operations", "ask"]).exits(0);
-    lab.run_with(&[]).exits(0).says("warning: shop.ask refused").says("--value");
+    lab.run_with(&[])
+        .exits(3)
+        .says("so the run cannot pass")
+        .says("warning: shop.ask refused")
+        .says("--value");
     for (value, cause) in [
         ("password=hunter22", "is secret"),
         ("count=many", "does not fit ask/count"),

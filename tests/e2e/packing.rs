@@ -243,9 +243,10 @@ fn the_actions_of_ws_addressing_are_those_of_the_contract() {
         let request = addressed(ask("a"), "<a:Action>urn:my:ask</a:Action>");
         (sender.send(send(wire, &request).text()), total(1)).1
     });
-    for (answer, action) in
-        [("response: {total: 1}", "urn:my:askResponse"), ("fault: SoldOut", "urn:my:soldOut")]
-    {
+    for (answer, action) in [
+        ("response: {total: 1}", "urn:my:askResponse"),
+        ("fault: {name: SoldOut, detail: {until: 2030-01-01}}", "urn:my:soldOut"),
+    ] {
         let calls = format!("calls: [{{call: back.ask, {answer}}}]");
         lab.steps(&format!("{{call: front.ask, request: {{id: a}}, {calls}}}")).run().passes();
         assert_eq!(between(&answers.recv().unwrap(), "Action"), action);

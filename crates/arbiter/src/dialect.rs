@@ -123,7 +123,9 @@ impl Spec {
             (Direction::Request, _) => "request".into(),
             (_, None) => "response".into(),
             (_, Some(fault)) => {
-                let (entry, mut all) = (fault.entry.as_ref()?, self.messages.faults.iter());
+                let written = || Some(&fault.detail.as_ref()?.fields.first()?.name);
+                let (entry, mut all) =
+                    (fault.entry.as_ref().or_else(written)?, self.messages.faults.iter());
                 format!("fault {}", all.find(|own| own.element.as_ref() == Some(entry))?.name)
             }
         };

@@ -191,6 +191,12 @@ pub fn write_summary(summary: &Summary, blobs: Blobs<'_>, out: &mut dyn Write) -
         writeln!(out)?;
         warnings.iter().try_for_each(|(_, one)| writeln!(out, "warning: {}", printable(one)))?;
         writeln!(out, "  help: {}", crate::refusals::HELP)?;
+        if summary.refusals.shut_us_out() {
+            writeln!(
+                out,
+                "Most operations of a component accepted nothing, so the run cannot pass."
+            )?;
+        }
     }
     let (counts, took) = (summary.counts, Duration::from_micros(summary.micros));
     let style = style(match summary.outcome() {
