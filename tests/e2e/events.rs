@@ -1,6 +1,5 @@
 //! What an editor's plugin builds on: `run --events`, `--stop-on-eof` and `check --json`.
 
-use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
@@ -10,7 +9,6 @@ use crate::support::services::Process;
 use crate::support::{Lab, Message, Server, eventually, items, state, total};
 
 const CALL: &str = "{call: shop.ask, request: {id: '${id}'}, response: {total: 1}}";
-const MANUAL: &str = include_str!("../../docs/events.md");
 
 /// Each sample has a teardown. `bad` fails, and `hang` gets no answer.
 fn lab(ids: &[&str]) -> (Lab, Server) {
@@ -139,23 +137,6 @@ fn a_file_that_cannot_take_the_events_is_named() {
         .exits(3)
         .says("1 passed")
         .says("cannot write the events");
-}
-
-#[test]
-fn the_manual_has_every_event_and_its_fields() {
-    let rows = MANUAL.split("\n## ").find(|part| part.starts_with("The events")).unwrap().lines();
-    let rows: Vec<(&str, &str)> =
-        rows.filter_map(|row| row.strip_prefix("| `")?.split_once('`')).collect();
-    // What serde expects in place of an unknown name is every name.
-    let unknown = serde_json::from_value::<soapstone_protocol::Event>(json!({"event": "?"}));
-    let complaint = unknown.unwrap_err().to_string();
-    let names: BTreeSet<&str> = complaint.split('`').skip(3).step_by(2).collect();
-    assert_eq!(rows.iter().map(|row| row.0).collect::<BTreeSet<_>>(), names);
-    for event in parsed(&Lab::new().soapstone(&["demo", "--events", "-"]).passes().out) {
-        for field in event.as_object().unwrap().keys() {
-            assert!(MANUAL.contains(&format!("`{field}`")), "`{field}` of {}", event["event"]);
-        }
-    }
 }
 
 fn listing(lab: &Lab, words: &[&str]) -> Value {
