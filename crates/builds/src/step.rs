@@ -12,6 +12,7 @@ use humantime::format_duration;
 use serde_json::Value;
 use soapstone_matrix::{Built, Outcome, Stage};
 use soapstone_source::excerpt;
+use soapstone_store::Store;
 
 use crate::backend::{Bench, Kept, empty};
 use crate::process::{Cancel, Process};
@@ -143,6 +144,12 @@ impl Attempt<'_> {
         }
         match finding {
             Ok(()) => (Built { outcome: Outcome::Passed, stage: None, ..built }, kept),
+            // Many programs have other words for it, or none.
+            Err(Setback::Failed(cause)) if !Store::at(&self.site.home).has_room() => {
+                let message =
+                    format!("the disk of {} is full, and {cause}", self.site.home.display());
+                (Built { message, ..built }, None)
+            }
             Err(Setback::Failed(message)) => {
                 (Built { outcome: Outcome::Failed, message, ..built }, None)
             }

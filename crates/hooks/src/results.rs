@@ -34,6 +34,11 @@ pub fn read_results(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     let results = Repository::exactly(folder)
         .ok_or_else(|| Error::Input(format!("{} is not a Git repository", folder.display())))?;
     let patterns = [format!("refs/heads/{BRANCHES}*"), format!("refs/remotes/*/{BRANCHES}*")];
+    // Listing the branches would pass over one that is damaged.
+    let globs = patterns.iter().map(|pattern| format!("--glob={pattern}"));
+    results.git("rev-list --max-count=0").args(globs).run().map_err(|error| {
+        error.reworded(|said| format!("{} is damaged: {said}", folder.display()))
+    })?;
     let mut files = BTreeMap::new();
     for reference in results.references(&patterns)? {
         let branch = &reference[reference.find(BRANCHES).unwrap_or(0)..];

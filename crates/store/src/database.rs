@@ -136,6 +136,14 @@ fn copy(path: &Path, to: &Path) -> Option<()> {
     })
 }
 
+/// Removes the files that sled makes again from its log. The tally shows whether that was enough.
+fn remove_derived(path: &Path) -> io::Result<()> {
+    let files = fs::read_dir(path).into_iter().flatten().flatten().map(|file| file.path());
+    files
+        .filter(|file| file.file_stem().is_some_and(|stem| stem == "conf" || stem == "snap"))
+        .try_for_each(|file| remove(&file))
+}
+
 fn start(config: &sled::Config) -> sled::Result<sled::Db> {
     // The last owner's threads may hold sled's own lock for a moment after it has let go of ours.
     for _ in 0..200 {
@@ -167,6 +175,12 @@ impl Database {
             Err(Unopened::Damaged(cause)) if worth != Worth::Records => {
                 Self::set_aside(path, &cause, warn)?;
                 attempt()
+            }
+            Err(Unopened::Damaged(cause)) if is_copied || !witness.exists() => {
+                remove_derived(path).map_err(at(path))?;
+                let mended =
+                    format!("{} was damaged, and is read again from its log", path.display());
+                attempt().inspect(|_| warn(&mended)).map_err(|_| Unopened::Damaged(cause))
             }
             opened => opened,
         };
@@ -455,6 +469,17 @@ mod tests {
             }
             assert!(fs::read(damaged_name(&path).join("db")).unwrap() == bytes);
             assert_eq!(open(&path, Worth::Work).unwrap().scan("").count(), 0);
+        }
+    }
+
+    #[test]
+    fn damage_to_what_is_made_from_the_log_is_mended() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("records");
+        filled(&path);
+        for name in ["conf", "snap.FFFFFFFFFFFFFFFF"] {
+            fs::write(path.join(name), [7; 50]).unwrap();
+            assert_eq!(open(&path, Worth::Records).unwrap().scan("").count(), 20);
         }
     }
 

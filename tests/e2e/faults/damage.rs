@@ -153,3 +153,18 @@ fn the_other_services_set_a_damaged_store_aside() {
     has_everything(&lab, server("services").start(&lab));
     assert_eq!(lab.read("services.log").matches("is set aside").count(), 2);
 }
+
+#[test]
+fn a_damaged_branch_of_results_is_not_passed_over() {
+    let lab = Lab::new();
+    let git = "git -c user.name=dev -c user.email=dev@example.test -c commit.gpgsign=false";
+    sh(&lab, &format!("git init -q; {git} commit -qm First --allow-empty")).passes();
+    let measure = "git config soapstone.host $host; soapstone hooks measure";
+    sh(
+        &lab,
+        &format!("git config soapstone.performance true; for host in a b; do {measure}; done"),
+    )
+    .passes();
+    lab.write(".git/soapstone/results.git/refs/heads/soapstone-results/b", "");
+    sh(&lab, "soapstone trend").exits(3).says("results.git is damaged").says("soapstone-results/b");
+}

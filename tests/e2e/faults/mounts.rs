@@ -102,3 +102,15 @@ fn the_services_refuse_what_they_cannot_store_and_go_on_once_there_is_room() {
     assert_eq!(states, [r#""done""#, r#""failed""#]);
     assert_eq!(hub("versions lib --json").passes().out.matches("\"published\"").count(), 1);
 }
+
+#[test]
+#[ignore = "needs root, to mount a file system"]
+fn a_build_that_fills_the_disk_is_no_incompatibility() {
+    let lab = Lab::new();
+    let _disk = Disk::new(&lab);
+    let build = r#"cat /dev/zero > "$prefix/large" 2> /dev/null"#;
+    lab.write("matrix.yaml", format!("components: {{a: {{versions: [x], build: '{build}'}}}}"));
+    sh(&lab, "soapstone matrix run matrix.yaml --state disk/state").exits(3);
+    let again = sh(&lab, "soapstone matrix report matrix.yaml --state disk/state");
+    assert_ne!(again.code, 1, "{}", again.out);
+}
