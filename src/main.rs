@@ -60,15 +60,13 @@ use std::pin::Pin;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use soapstone_source::Limits;
 use tokio::runtime::LocalOptions;
 
 use exit::{Done, Exit, Trouble};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Parsing and judging recurse as deep as a document nests. Only what is used of this is mapped.
-const STACK: usize = 64 << 20;
 
 /// Tests architectures of SOAP services, and names the one at fault.
 #[derive(Parser)]
@@ -181,7 +179,7 @@ impl Command {
 fn on_runtime(command: impl Future<Output = Done> + 'static) -> Done {
     let judges = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.enable_all().max_blocking_threads(judges).thread_stack_size(STACK);
+    builder.enable_all().max_blocking_threads(judges).thread_stack_size(Limits::STACK);
     let runtime = builder.build_local(LocalOptions::default())?;
     let command: Pin<Box<dyn Future<Output = Done>>> = Box::pin(command);
     let done = runtime.block_on(runtime.spawn_local(command));
@@ -205,7 +203,7 @@ fn start() -> Done {
 
 fn main() -> ExitCode {
     // Even reading the command line is left to it, since Windows gives this thread only 1 MiB.
-    let thread = std::thread::Builder::new().stack_size(STACK).spawn(start);
+    let thread = std::thread::Builder::new().stack_size(Limits::STACK).spawn(start);
     let done = thread
         .map_err(Trouble::from)
         .and_then(|thread| thread.join().unwrap_or(Ok(Exit::Undecided)));

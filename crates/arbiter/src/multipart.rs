@@ -46,12 +46,12 @@ fn quoted_printable(text: &[u8]) -> Vec<u8> {
 }
 
 fn part(bytes: Bytes) -> Result<Part, String> {
-    let start = bytes
-        .windows(2)
-        .position(|end| end == b"\n\n" || end == b"\n\r")
-        .map_or(0, |at| (at + 3).min(bytes.len()));
+    let blank = bytes.windows(2).position(|end| end == b"\n\n" || end == b"\n\r");
+    let has_none = bytes.starts_with(b"\n") || bytes.starts_with(b"\r\n");
+    let start = if has_none { 2 } else { blank.map_or(bytes.len(), |at| at + 3) };
+    // A part with no content need have no empty line after its headers (RFC 2046, 5.1.1).
+    let mut head = [&bytes[..start.min(bytes.len())], b"\r\n"].concat();
     // A folded header goes on in the next line.
-    let mut head = bytes[..start.max(bytes.len().min(2))].to_vec();
     let folds: Vec<usize> = (1..head.len())
         .filter(|&at| head[at - 1] == b'\n' && matches!(head[at], b' ' | b'\t'))
         .collect();
@@ -74,7 +74,7 @@ fn part(bytes: Bytes) -> Result<Part, String> {
             .map(|header| String::from_utf8_lossy(header.value).into_owned())
     };
     let (content, id) = (
-        bytes.slice(length..),
+        bytes.slice(length.min(bytes.len())..),
         header("content-id").or(header("content-location")).unwrap_or_default(),
     );
     let content =

@@ -112,7 +112,10 @@ impl Spec {
         let only_body =
             self.header.is_none() && self.http_headers.is_empty() && self.status.is_none();
         let has_body = self.body.is_some() || self.fault.is_some();
+        // The header that is kept may need the entities of a DTD, which is not.
+        let has_dtd = opened.text[..opened.envelope.root.range().start].contains("<!DOCTYPE");
         let sound = opened.envelope.version == version
+            && !has_dtd
             && !opened.is_protected
             && opened.parts.is_empty()
             && self.rest.is_none();

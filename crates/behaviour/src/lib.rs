@@ -21,14 +21,11 @@ use std::fmt;
 
 use soapstone_author::Files;
 use soapstone_project::Project;
-use soapstone_source::{Documents, Problems};
+use soapstone_source::{Documents, Limits, Problems};
 
 use chart::{Aim, Chart};
 use search::Search;
 use system::System;
-
-/// Scripts may use a part of this, whatever stack the platform gives to a main thread.
-const STACK: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Derived {
@@ -85,7 +82,7 @@ pub fn derive(
         return Ok(Derived::default());
     }
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK);
+        let thread = std::thread::Builder::new().stack_size(Limits::STACK);
         let started = thread.spawn_scoped(scope, || search(project, &charts, seed, warnings));
         let started = started.map_err(|error| project.components[0].place.error(error.to_string()));
         started?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

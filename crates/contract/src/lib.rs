@@ -3,6 +3,7 @@
 //! [`Contract::load`] only indexes the documents. Types are worked out, and validators compiled,
 //! when a message first needs them, so a large contract costs little more than its parsing.
 
+mod contain;
 mod file;
 mod load;
 mod message;

@@ -7,15 +7,13 @@ use std::sync::Arc;
 use soapstone_project::{Options, Project, Projects, Selection, environments};
 use soapstone_protocol::wire::{File, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble};
-use soapstone_source::{Access, Document, Documents, Guard, Location, Problems, matching};
+use soapstone_source::{Access, Document, Documents, Guard, Limits, Location, Problems, matching};
 use soapstone_store::{Run, Store};
 use soapstone_transport::Reader;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::decode;
 
-/// Reading recurses as deep as a document nests.
-const STACK: usize = 64 << 20;
 /// How many projects one process works on at once.
 static WORKERS: Semaphore = Semaphore::const_new(8);
 
@@ -210,7 +208,7 @@ impl Projects for Library {
         work: impl FnOnce() -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
         let (turn, (sender, done)) = (WORKERS.acquire().await, oneshot::channel());
-        let thread = std::thread::Builder::new().stack_size(STACK);
+        let thread = std::thread::Builder::new().stack_size(Limits::STACK);
         thread.spawn(move || drop((sender.send(work()), turn))).map_err(ServiceError::of)?;
         done.await.map_err(|_| ServiceError::of("the work on this project crashed"))?
     }

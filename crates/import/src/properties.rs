@@ -263,11 +263,15 @@ impl<'t> Importer<'t> {
         expanded
     }
 
+    /// Counts a text that is expanded, or that an expansion gives.
+    fn spend(&mut self, text: &str) -> Converted<()> {
+        self.case.expansions += 1 + text.len() / 250;
+        let is_within = self.case.depth <= MOST.1 && self.case.expansions <= MOST.0;
+        is_within.then_some(()).ok_or_else(|| "its properties expand without end".into())
+    }
+
     pub(crate) fn expand(&mut self, text: &str) -> Converted<String> {
-        self.case.expansions += 1 + text.len() / 1000;
-        if self.case.depth > MOST.1 || self.case.expansions > MOST.0 {
-            return Err("its properties expand without end".into());
-        }
+        self.spend(text)?;
         self.case.depth += 1;
         let expanded = self.expand_each(text);
         self.case.depth -= 1;
@@ -282,7 +286,9 @@ impl<'t> Importer<'t> {
                 _ if before.ends_with('$') => (out, rest) = (out + "${", after),
                 None => (out, rest) = (out + "$${", after),
                 Some(end) => {
-                    (out, rest) = (out + &self.expansion(&after[..end])?, &after[end + 1..])
+                    let value = self.expansion(&after[..end])?;
+                    self.spend(&value)?;
+                    (out, rest) = (out + &value, &after[end + 1..])
                 }
             }
         }

@@ -47,6 +47,14 @@ impl Circuit {
         self.0.len() as Node
     }
 
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.0.iter().enumerate().all(|(own, gate)| gate.operands().all(|operand| operand < own))
+    }
+
+    pub(crate) fn has_inputs(&self, nodes: impl IntoIterator<Item = Node>) -> bool {
+        nodes.into_iter().all(|node| self.0.get(node as usize) == Some(&Gate::Input))
+    }
+
     fn push(&mut self, gate: Gate) -> Node {
         self.0.push(gate);
         self.size() - 1

@@ -244,7 +244,53 @@ impl Builder {
     }
 }
 
+impl Class {
+    /// Each link leads from an unobserved token to one whose own links are still to come.
+    fn is_whole(&self, model: &Model) -> bool {
+        let mut has_led = vec![false; self.tokens.len()];
+        (self.scenario as usize) < model.scenarios.len()
+            && !self.tokens.is_empty()
+            && self.tokens.iter().all(|token| (token.kind as usize) < model.kinds.len())
+            && self.links.iter().all(|&(from, to)| {
+                has_led.get_mut(from as usize).map(|led| *led = true).is_some()
+                    && !self.tokens[from as usize].observable
+                    && has_led.get(to as usize) == Some(&false)
+            })
+    }
+}
+
 impl Model {
+    /// Whether its parts agree, as those from a [`Builder`] do.
+    pub(crate) fn is_whole(&self) -> bool {
+        let (mut next, mut chained) = (0, BTreeSet::new());
+        let follows = |sample: &Sample| {
+            let class = self.classes.get(sample.class as usize);
+            class.is_some_and(|class| {
+                next += class.tokens.len();
+                sample.first as usize + class.tokens.len() == next
+            }) && sample.cells as usize <= self.cells.len()
+        };
+        !self.samples.is_empty()
+            && self.samples.iter().all(follows)
+            && self.classes.iter().all(|class| class.is_whole(self))
+            && [&self.ids, &self.names, &self.values].into_iter().all(Strings::is_whole)
+            && [self.ids.len(), self.values.len()] == [self.samples.len(), self.cells.len()]
+            && self.cells.iter().all(|&column| (column as usize) < self.columns.len())
+            && self.priors.iter().flatten().all(|prior| (0.0..=1.0).contains(prior))
+            && self.chains.iter().all(|chain| !chain.is_empty())
+            && self.chains.iter().flatten().all(|&at| at < self.samples.len() && chained.insert(at))
+            && self.has_nothing_unused()
+    }
+
+    fn has_nothing_unused(&self) -> bool {
+        let (mut classes, mut kinds) =
+            (vec![false; self.classes.len()], vec![false; self.kinds.len()]);
+        self.samples.iter().for_each(|sample| classes[sample.class as usize] = true);
+        let tokens = self.classes.iter().flat_map(|class| &class.tokens);
+        tokens.for_each(|token| kinds[token.kind as usize] = true);
+        !classes.contains(&false) && !kinds.contains(&false)
+    }
+
     pub fn samples(&self) -> usize {
         self.samples.len()
     }

@@ -41,6 +41,18 @@ impl Network {
         Self { circuit: circuit.into(), tree: tree.into(), leaves }
     }
 
+    /// Whether it can be evaluated with this model. A stored one may be whole by its checksum, and
+    /// yet come from a build that lays it out otherwise.
+    pub fn fits(&self, model: &Model) -> bool {
+        model.is_whole()
+            && self.circuit.is_ordered()
+            && self.tree.fits(model, &self.circuit)
+            && match &self.leaves {
+                Leaves::Or(leaves) => leaves.fits(model, &self.circuit),
+                Leaves::Causal(triggers) => triggers.fits(model, &self.tree, &self.circuit),
+            }
+    }
+
     pub fn kind(&self) -> NetworkKind {
         match self.leaves {
             Leaves::Or(_) => NetworkKind::Or,

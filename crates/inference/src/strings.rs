@@ -21,6 +21,10 @@ impl Strings {
         self.ends.push(self.text.len());
     }
 
+    pub(crate) fn is_whole(&self) -> bool {
+        self.ends.is_sorted() && self.ends.iter().all(|&end| self.text.is_char_boundary(end))
+    }
+
     pub(crate) fn get(&self, at: usize) -> &str {
         &self.text[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
     }

@@ -49,6 +49,10 @@ pub(crate) struct Tree {
 }
 
 impl Pair {
+    pub(crate) fn nodes(self) -> [Node; 2] {
+        [self.sound, self.faulty]
+    }
+
     pub(crate) fn inputs(circuit: &mut Circuit) -> Self {
         Self { sound: circuit.input(), faulty: circuit.input() }
     }
@@ -124,6 +128,25 @@ impl Tree {
             (!members.is_empty()).then(|| add(&mut elements, name.clone(), None, members));
         }
         Self { elements, upper, views: Vec::new() }
+    }
+
+    /// Whether it has the model's elements, and its nodes are in the upper part of the circuit.
+    pub(crate) fn fits(&self, model: &Model, circuit: &Circuit) -> bool {
+        let (plain, upper) = (Self::of(model, &mut Circuit::default()), self.upper..circuit.size());
+        let is_like = |(own, plain): (&Element, &Element)| {
+            (&own.name, own.group, own.parent, &own.children)
+                == (&plain.name, plain.group, plain.parent, &plain.children)
+                && own.belief.nodes().iter().all(|node| upper.contains(node))
+                && circuit.has_inputs(own.belief.nodes())
+        };
+        let is_inside = |(system, gates): &(Pair, Range<Node>)| {
+            system.nodes().iter().all(|node| gates.contains(node))
+                && upper.contains(&gates.start)
+                && gates.end <= upper.end
+        };
+        [self.elements.len(), self.views.len()] == [plain.elements.len(), 2]
+            && self.elements.iter().zip(&plain.elements).all(is_like)
+            && self.views.iter().all(is_inside)
     }
 
     /// Adds the next view. `pair` makes an element's from those of the elements before it.

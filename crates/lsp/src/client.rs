@@ -7,11 +7,9 @@ use std::{io, thread};
 
 use lsp_server::{Message, Notification};
 use serde_json::Value;
+use soapstone_source::Limits;
 
 use crate::files::locked;
-
-/// Parsing and judging recurse as deep as a document nests. Only what is used of this is mapped.
-const STACK: usize = 64 << 20;
 
 pub(crate) struct Client(pub(crate) Mutex<Box<dyn Write + Send>>);
 
@@ -32,5 +30,5 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().stack_size(STACK).spawn(work).map(drop)
+    thread::Builder::new().stack_size(Limits::STACK).spawn(work).map(drop)
 }

@@ -19,6 +19,7 @@ mod text;
 mod workspace;
 
 use std::io::{self, BufRead, Write};
+use std::ops::Range;
 use std::sync::Mutex;
 
 use lsp_server::Message;
@@ -47,4 +48,9 @@ pub fn serve(
             Err(error) => return Err(error),
         }
     }
+}
+
+/// The bytes of each node that the forgiving reading finds in a text.
+pub fn spans(text: &str) -> Vec<Range<usize>> {
+    syntax::Tree::parse(text).root.descendants().map(|node| node.span.clone()).collect()
 }

@@ -8,6 +8,11 @@ use serde_json::{Map, Value, json};
 
 /// How many references and combinations are followed at one value.
 const MOST_BRANCHES: usize = 256;
+/// How many schemas may speak of one value, each as often as it is referred to. The validator
+/// tries them all.
+const MOST_APPLIED: usize = 10_000;
+/// How many combinations of schemas are searched for names.
+const MOST_PARTS: usize = 5_000;
 
 #[derive(Debug)]
 pub struct Schema {
@@ -98,7 +103,7 @@ impl<'s> Part<'s> {
                 continue;
             }
             let is_object = part.types().next().is_none() || part.types().any(|t| t == "object");
-            if is_object && part.property("\0").is_some() {
+            if is_object && part.property("\0").is_some() || seen.len() > MOST_PARTS {
                 return None;
             }
             names.extend(part.names());
@@ -133,11 +138,34 @@ impl<'s> Part<'s> {
     }
 }
 
+/// How many schemas one stands for at the same value. `depth` counts those that led here.
+fn applied(
+    document: &Value,
+    schema: &Value,
+    known: &mut HashMap<*const Value, usize>,
+    depth: usize,
+) -> usize {
+    if let Some(count) = known.get(&std::ptr::from_ref(schema)) {
+        return *count;
+    } else if depth > MOST_BRANCHES {
+        return usize::MAX;
+    }
+    known.insert(schema, 1);
+    let listed = ["allOf", "oneOf", "anyOf"].into_iter().filter_map(|key| schema[key].as_array());
+    let single = ["not", "if", "then", "else"].into_iter().filter_map(|key| schema.get(key));
+    let inner = listed.flatten().chain(single).chain(target(document, schema));
+    let count =
+        inner.map(|one| applied(document, one, known, depth + 1)).fold(1, usize::saturating_add);
+    known.insert(schema, count);
+    count
+}
+
 /// Copies a schema with all that it refers to, as plain JSON Schema.
 struct Copier<'d> {
     schema: &'d Schema,
     numbers: HashMap<&'d str, usize>,
     pending: Vec<(usize, &'d Value)>,
+    applied: HashMap<*const Value, usize>,
 }
 
 impl<'d> Copier<'d> {
@@ -148,6 +176,12 @@ impl<'d> Copier<'d> {
             other => return Ok(other.clone()),
         };
         let (mut copy, document) = (Map::new(), &*self.schema.document);
+        if node["$ref"].is_string() && applied(document, node, &mut self.applied, 0) > MOST_APPLIED
+        {
+            return Err(format!(
+                "it combines over {MOST_APPLIED} schemas, or over {MOST_BRANCHES} levels of them"
+            ));
+        }
         // Before OpenAPI 3.1, what stands beside a reference says nothing.
         let is_alone = node["$ref"].is_string() && self.schema.is_before_3_1();
         for (key, value) in members.iter().filter(|(key, _)| !is_alone || *key == "$ref") {
@@ -220,8 +254,15 @@ impl Schema {
     }
 
     fn compile(&self) -> Result<Validator, String> {
-        let (mut copier, mut definitions) =
-            (Copier { schema: self, numbers: HashMap::new(), pending: Vec::new() }, Map::new());
+        let (mut copier, mut definitions) = (
+            Copier {
+                schema: self,
+                numbers: HashMap::new(),
+                pending: Vec::new(),
+                applied: HashMap::new(),
+            },
+            Map::new(),
+        );
         let own = copier.copy(&self.own)?;
         while let Some((number, found)) = copier.pending.pop() {
             definitions.insert(number.to_string(), copier.copy(found)?);

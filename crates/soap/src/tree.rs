@@ -5,6 +5,7 @@
 mod entities;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::iter;
 use std::ops::Range;
 
@@ -267,13 +268,9 @@ impl<'t> Element<'t> {
 
     /// Every prefix in scope, innermost first. The empty prefix is the default namespace.
     pub fn scope(self) -> Vec<(&'t str, &'t str)> {
-        let mut scope: Vec<(&str, &str)> = Vec::new();
-        for binding in iter::successors(Some(self), |e| e.parent()).flat_map(Self::declarations) {
-            if scope.iter().all(|(prefix, _)| *prefix != binding.0) {
-                scope.push(binding);
-            }
-        }
-        scope
+        let all = iter::successors(Some(self), |e| e.parent()).flat_map(Self::declarations);
+        let mut seen = BTreeSet::new();
+        all.filter(|(prefix, _)| seen.insert(*prefix)).collect()
     }
 
     /// Resolves a `prefix:local` value to its namespace and local name.

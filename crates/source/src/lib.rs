@@ -123,6 +123,8 @@ pub struct Limits {
 impl Limits {
     /// The most that `depth` may be set to, since parsing and judging recurse.
     pub const DEEPEST: usize = 1000;
+    /// The stack of a thread that parses or judges. Only what is used of it is mapped.
+    pub const STACK: usize = 64 << 20;
 }
 
 impl Default for Limits {

@@ -13,13 +13,13 @@ use soapstone_source::{Place, Problem};
 
 use crate::dictionary::{Block, Entry, Value};
 use crate::function::{CONFIGURATION, is_function, process_variable};
-use crate::scope::{DEEPEST, Token, cycle, tokens, unknown};
+use crate::scope::{DEEPEST, LARGEST, Token, cycle, tokens, unknown};
 use crate::{
     Combinations, Definition, Dictionary, Levels, Moment, Piece, Scope, Text, Values, marker,
 };
 
-/// The most bytes that one value may grow to.
-const LARGEST: usize = 16 << 20;
+/// The most bytes that the values of one configuration may have together, and in one file.
+pub(crate) const MOST_BYTES: usize = 4 * LARGEST;
 /// Stands on each side of the number of a variable that is left for a later pass.
 pub(crate) const KEPT: char = '\u{FDEF}';
 
@@ -79,12 +79,18 @@ pub struct Configuration<'a> {
     moment: Moment,
     scope: Scope,
     known: HashMap<String, Known>,
+    /// The bytes of their values.
+    size: usize,
     /// The variables that are being worked out.
     open: Vec<&'a str>,
     /// The variables that are left for a later pass, by their numbers.
     pub(crate) kept: Vec<String>,
     /// A secret has been among the values that it has given.
     pub has_given_secret: bool,
+}
+
+pub(crate) fn too_large(place: &Place) -> Problem {
+    place.error(format!("the values grow to over {MOST_BYTES} bytes in all"))
 }
 
 fn lists(block: &Block) -> Vec<List<'_>> {
@@ -189,6 +195,7 @@ impl<'a> Batch<'a> {
                 moment: Moment { seed: rng.fork().u64(..), ..self.around.moment },
                 scope: self.scope.with([]),
                 known: HashMap::new(),
+                size: 0,
                 open: Vec::new(),
                 kept: Vec::new(),
                 has_given_secret: false,
@@ -257,6 +264,7 @@ impl<'a> Configuration<'a> {
     }
 
     fn learn(&mut self, name: &str, known: Known) -> Known {
+        self.size += known.text.len();
         self.scope.define(name, Definition::Verbatim(known.text.to_string()));
         self.known.insert(name.into(), known.clone());
         self.has_given_secret |= known.is_secret;
@@ -293,6 +301,9 @@ impl<'a> Configuration<'a> {
                 if self.open.len() > DEEPEST {
                     return Err(place.error(format!("variables nest over {DEEPEST} here")));
                 }
+                if self.size > MOST_BYTES {
+                    return Err(too_large(place));
+                }
                 self.open.push(&entry.name);
                 let known = self.evaluated(entry);
                 self.open.pop();
@@ -328,7 +339,7 @@ impl<'a> Configuration<'a> {
 
     /// Works out all that a text uses. What it gives has no text yet.
     fn compiled(&mut self, text: &str, place: &Place) -> Result<(Text, Known), Problem> {
-        let (mut whole, mut size) = (Known::default(), 0);
+        let mut whole = Known::default();
         for token in tokens(text) {
             let Token::Name(name) = token else { continue };
             if is_function(name) && !self.keeps(name) && self.batch.defined(name).is_none() {
@@ -339,10 +350,6 @@ impl<'a> Configuration<'a> {
             let known = self.value(name, place)?;
             whole.is_secret |= known.is_secret;
             whole.is_pending |= known.is_pending;
-            size += known.text.len();
-        }
-        if size > LARGEST {
-            return Err(place.error(format!("this value grows to over {LARGEST} bytes")));
         }
         Ok((self.scope.compile(text, place)?, whole))
     }

@@ -65,6 +65,8 @@ struct Reader<'a> {
     block: Option<Block>,
     names: HashMap<String, Place>,
     entries: usize,
+    /// The bytes of the files, each as often as it is read.
+    size: usize,
 }
 
 fn is_comment(text: &str) -> bool {
@@ -213,6 +215,10 @@ impl Reader<'_> {
         let document = self.documents.read(&location, LARGEST_FILE);
         let document =
             document.map_err(|cause| from.error(format!("cannot read `{location}`: {cause}")))?;
+        self.size += document.bytes.len();
+        if self.size > LARGEST_FILE {
+            return Err(from.error(format!("with its includes this is over {LARGEST_FILE} bytes")));
+        }
         let (text, folder) = (document.text()?, path.parent().unwrap_or(path).to_owned());
         let mut file = File {
             folder,
@@ -333,6 +339,9 @@ impl Reader<'_> {
 
     /// `text` follows a block's `{`, and may be all of the block.
     fn opened(&mut self, text: &str, place: &Place, file: &mut File) -> Result<(), Problem> {
+        if after("config", text.trim()).is_some() {
+            return Err(place.error("a block cannot start inside another"));
+        }
         let whole = uncommented(text).strip_suffix('}');
         let Some(line) =
             whole.filter(|line| line.matches('{').count() == line.matches('}').count())
@@ -374,6 +383,7 @@ impl Dictionary {
             block: None,
             names: HashMap::new(),
             entries: 0,
+            size: 0,
         };
         for file in files {
             reader.dictionary.shared.place = Place::new(file.name(), 0);

@@ -6,6 +6,9 @@ use std::time::{Duration, SystemTime};
 use chrono::{DateTime, Datelike, Months, TimeDelta, Timelike, Utc};
 use fastrand::Rng;
 
+/// How often a letter may repeat in a format.
+const WIDEST: usize = 100;
+
 /// What functions make their values from.
 #[derive(Debug, Clone, Copy)]
 pub struct Moment {
@@ -203,6 +206,7 @@ fn formatted(time: DateTime<Utc>, format: &str) -> Option<String> {
         }
         let width = 1 + std::iter::from_fn(|| letters.next_if_eq(&letter)).count();
         let number = |value: u32| format!("{value:0width$}");
+        (width <= WIDEST).then_some(())?;
         let word = |code: &str| time.format(code).to_string();
         let text = match (letter, width) {
             ('y', 2) => word("%y"),

@@ -13,6 +13,8 @@ use crate::{Slot, Text, Values};
 /// How many variables one template may expand to, counting those inside other variables.
 const MOST_EXPANSIONS: usize = 10_000;
 pub(crate) const DEEPEST: usize = 100;
+/// The most bytes that variables may add to one value.
+pub(crate) const LARGEST: usize = 16 << 20;
 const PENDING: &str = "it needs a command's output, and `check` runs no command";
 
 #[derive(Debug, Clone)]
@@ -40,6 +42,13 @@ struct Process {
     variables: BTreeMap<String, String>,
     /// What functions have read of them, by how each use is written.
     read: Mutex<BTreeMap<String, String>>,
+}
+
+/// How far one template has been expanded.
+#[derive(Default)]
+struct Growth {
+    variables: usize,
+    bytes: usize,
 }
 
 pub(crate) enum Token<'a> {
@@ -183,7 +192,7 @@ impl Scope {
 
     pub fn compile(&self, template: &str, place: &Place) -> Result<Text, Problem> {
         let mut parts = Vec::new();
-        self.expand(template, place, &mut Vec::new(), &mut 0, &mut parts)?;
+        self.expand(template, place, &mut Vec::new(), &mut Growth::default(), &mut parts)?;
         Ok(Text(parts))
     }
 
@@ -201,7 +210,7 @@ impl Scope {
         template: &'a str,
         place: &Place,
         open: &mut Vec<&'a str>,
-        count: &mut usize,
+        growth: &mut Growth,
         parts: &mut Vec<Part>,
     ) -> Result<(), Problem> {
         for token in tokens(template) {
@@ -217,11 +226,18 @@ impl Scope {
                 Token::Unclosed => return Err(unclosed(place)),
                 Token::Name(name) => name,
             };
-            *count += 1;
+            growth.variables += 1;
+            growth.bytes += match self.get(name) {
+                Some(Definition::Template(text, _) | Definition::Verbatim(text)) => text.len(),
+                _ => 0,
+            };
+            if growth.bytes > LARGEST {
+                return Err(place.error(format!("this value grows to over {LARGEST} bytes")));
+            }
             if open.contains(&name) {
                 return Err(cycle(name, open, place));
             }
-            if *count > MOST_EXPANSIONS || open.len() > DEEPEST {
+            if growth.variables > MOST_EXPANSIONS || open.len() > DEEPEST {
                 return Err(place.error(format!(
                     "this expands to over {MOST_EXPANSIONS} variables, or nests over {DEEPEST}"
                 )));
@@ -236,7 +252,7 @@ impl Scope {
                 }
                 Some(Definition::Template(inner, place)) => {
                     open.push(name);
-                    self.expand(inner, place, open, count, parts)?;
+                    self.expand(inner, place, open, growth, parts)?;
                     open.pop();
                 }
                 None if let Some(found) = function::find(name) => {

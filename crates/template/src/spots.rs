@@ -34,6 +34,18 @@ fn string_length(text: &str) -> usize {
     text.len()
 }
 
+/// The parser counts a scalar's anchor and tag, and any comment after them, as a part of it.
+fn past_properties(text: &str, start: usize) -> usize {
+    let mut rest = &text[start..];
+    while rest.starts_with(['&', '!']) {
+        rest = rest.trim_start_matches(|c: char| !c.is_ascii_whitespace()).trim_ascii_start();
+        while rest.starts_with('#') {
+            rest = rest.trim_start_matches(|c| !matches!(c, '\n' | '\r')).trim_ascii_start();
+        }
+    }
+    text.len() - rest.len()
+}
+
 impl<'a> Spots<'a> {
     pub(crate) fn new(skeleton: &'a str) -> Self {
         Self { skeleton, found: Vec::new(), at: 0 }
@@ -125,7 +137,13 @@ impl<'a> Spots<'a> {
             if !text.contains('x') {
                 continue;
             }
-            let (start, end) = (span.start.index(), span.end.index());
+            let (start, end) = (past_properties(filled, span.start.index()), span.end.index());
+            if start < self.at || end <= start {
+                return Err(ScanError::new(
+                    span.start,
+                    "a blank must follow an anchor or a tag".into(),
+                ));
+            }
             self.between(start);
             match style {
                 ScalarStyle::Plain => self.take(Some(end - start), Style::YamlPlain),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use soapstone_source::{Document, Place, Problem, Problems};
 
-use crate::batch::KEPT;
+use crate::batch::{KEPT, MOST_BYTES, too_large};
 use crate::escape::{Style, Writer};
 use crate::scope::{Token, lines, tokens, unclosed};
 use crate::spots::{HOLE, Spots};
@@ -123,9 +123,12 @@ impl Template {
             Target::Json => spots.json(),
             Target::Yaml if !self.holes.is_empty() => {
                 spots.yaml(&self.as_yaml()).map_err(|error| {
-                    Place::new(self.file.clone(), error.marker().line())
-                        .error(format!("this is not valid YAML: {}", error.info()))
-                        .help("`--escape none` fills it in as plain text")
+                    Place::new(
+                        self.file.clone(),
+                        error.marker().line().min(lines(&self.skeleton).count()),
+                    )
+                    .error(format!("this is not valid YAML: {}", error.info()))
+                    .help("`--escape none` fills it in as plain text")
                 })?
             }
             _ => spots.text(),
@@ -175,9 +178,12 @@ impl Template {
         let fillings =
             values.iter().zip(&self.holes).map(|(value, hole)| (&**value, hole.raw().is_some()));
         let fillings: Vec<_> = fillings.collect();
-        let out = String::with_capacity(
-            self.skeleton.len() + values.iter().map(|value| value.len()).sum::<usize>(),
-        );
+        let size: usize = values.iter().map(|value| value.len()).sum();
+        // A large template may be large by having many variables.
+        if size > MOST_BYTES.max(64 * self.skeleton.len()) {
+            return Err(too_large(&Place::new(self.file.clone(), 0)).into());
+        }
+        let out = String::with_capacity(self.skeleton.len() + size);
         let mut writer = Writer { out, line_end: self.line_end, is_narrow: self.is_narrow };
         for (&(value, is_raw), hole) in fillings.iter().zip(&self.holes) {
             if self.is_narrow && (is_raw || target != Target::Xml) && !self.can_hold(value) {

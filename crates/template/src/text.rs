@@ -48,9 +48,10 @@ pub struct Values {
     stand_in: Option<char>,
 }
 
-/// The values that functions have given, as a list that can grow while it is borrowed.
+/// The values that functions have given, as a tree that can grow while it is borrowed. The bits
+/// of a function's number lead to its value.
 #[derive(Debug, Default)]
-struct Made(OnceLock<Box<(u64, String, Made)>>);
+struct Made(OnceLock<Box<(u64, String, [Made; 2])>>);
 
 impl Values {
     pub fn new(table: Arc<Table>, row: usize) -> Self {
@@ -68,14 +69,15 @@ impl Values {
     }
 
     fn made(&self, function: &Function) -> &str {
-        let (mut list, value) = (&*self.made, || {
+        let (mut tree, mut way, value) = (&*self.made, function.number, || {
             self.stand_in.map(String::from).or_else(|| function.value(self.moment))
         });
         loop {
-            let new = || Box::new((function.number, value().unwrap_or_default(), Made::default()));
-            match &**list.0.get_or_init(new) {
+            let new =
+                || Box::new((function.number, value().unwrap_or_default(), Default::default()));
+            match &**tree.0.get_or_init(new) {
                 (number, value, _) if *number == function.number => return value,
-                (.., next) => list = next,
+                (.., below) => (tree, way) = (&below[way as usize & 1], way >> 1),
             }
         }
     }

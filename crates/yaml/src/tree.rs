@@ -15,6 +15,8 @@ use crate::Section;
 const DEEPEST: usize = 200;
 /// Aliases may stand for this many nodes, or ten times the file's size if that is more.
 const MOST_NODES: usize = 1_000_000;
+/// A long text counts as a node for each so many bytes.
+const BYTES_OF_NODE: usize = 64;
 /// Longer than this is surely a slip, and would overflow a clock.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
@@ -80,7 +82,9 @@ pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml
     let (mut open, mut count, mut document) = (Vec::<Open>::new(), 0, None);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            let line = error.marker().line();
+            // The parser takes the end of the text for the start of another line.
+            let ends = text.matches(['\r', '\n']).count() - text.matches("\r\n").count();
+            let line = error.marker().line().min(ends + 1);
             let at = |back| text.lines().nth(line.saturating_sub(back)).unwrap_or_default();
             let help = advice(at(2), at(1));
             Place::new(file.clone(), line)
@@ -93,6 +97,7 @@ pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml
         let (node, anchor, start, height) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 problems.extend(marker::reserved(&text).map(|cause| place.error(cause)));
+                count += text.len() / BYTES_OF_NODE;
                 let plain = style == ScalarStyle::Plain && tag.is_none();
                 let null = plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 let data = if null { Data::Null } else { Data::Text(text.into()) };

@@ -1,11 +1,12 @@
 //! [`Dialogue`]: the Scheduler alone. Each line of JSON gets one back.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use soapstone_protocol::wire::{SampleVerdict, Strategy};
 use soapstone_protocol::{
-    Outcome, RequestTestSched, SampleVerdicts, ServiceError, Suspect, Update, Verdict,
+    ImageForm, Outcome, RequestTestSched, SampleVerdicts, ServiceError, Suspect, Update, Verdict,
 };
 use soapstone_source::Document;
 
@@ -67,6 +68,11 @@ impl Dialogue {
         };
         let reply = request.map_err(ServiceError::input).and_then(|request| self.reply(request));
         reply.unwrap_or_else(|error| serde_json::json!({"error": error.message}).to_string())
+    }
+
+    /// Writes the session as an image.
+    pub fn export(&self, form: ImageForm, out: impl Write) -> io::Result<()> {
+        self.0.export(form, out)
     }
 
     /// The verdict is that of an interaction, or of a whole sample.

@@ -12,9 +12,19 @@ use soapstone_store::{Store, content_key};
 const SMALL: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
+#[serde(try_from = "(Arc<Model>, Network)")]
 pub(crate) struct Image {
     pub(crate) model: Arc<Model>,
     pub(crate) network: Network,
+}
+
+/// The store takes one that does not fit for damaged, and it is compiled again.
+impl TryFrom<(Arc<Model>, Network)> for Image {
+    type Error = &'static str;
+
+    fn try_from((model, network): (Arc<Model>, Network)) -> Result<Self, Self::Error> {
+        network.fits(&model).then_some(Self { model, network }).ok_or("its parts do not agree")
+    }
 }
 
 /// An image, its id, and whether it was in the store.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use soapstone_soap::Name;
 use soapstone_source::{Place, Problem};
+use xsd_schema::namespace::qname::is_ncname;
 
 use super::{Field, Property, Role, Shape};
 use crate::schema::encoded::Form;
@@ -12,10 +13,15 @@ use crate::{Contract, Family, Prefixes, Process, Simple, Type, Wildcard};
 
 /// Optional content is added until a message has this many elements.
 const FULL: usize = 2_000;
-/// Required content that takes more steps than this has no sample.
-const MOST_STEPS: usize = 1_000_000;
+/// Required content that takes more work than this has no sample. A particle counts as one, and so
+/// do so many bytes of a value. To find no value at all takes a long search.
+const MOST_WORK: usize = 200_000;
+const BYTES_OF_WORK: usize = 32;
+const WORK_OF_SEARCH: usize = 500;
 /// How deep a sample may nest.
 const DEEPEST: usize = 100;
+/// The same with its groups counted too, since a mock makes samples on a thread with a small stack.
+const DEEPEST_PARTICLE: usize = 400;
 
 impl Contract {
     /// Content for a Body or a Header: the least that is valid, or with `full` every optional
@@ -28,6 +34,8 @@ impl Contract {
             full,
             open: Vec::new(),
             steps: 0,
+            work: 0,
+            depth: 0,
             ids: 0,
             optional: 0,
             round: 0,
@@ -48,6 +56,9 @@ struct Sampler<'s> {
     /// The types of the elements around the current one.
     open: Vec<Option<Site>>,
     steps: usize,
+    work: usize,
+    /// How many particles are around the current one.
+    depth: usize,
     ids: usize,
     /// How many of the particles around the current one may be left out.
     optional: usize,
@@ -61,11 +72,18 @@ struct Sampler<'s> {
 
 impl Sampler<'_> {
     fn wants_optional(&self) -> bool {
-        self.full && self.steps < FULL
+        self.full && self.steps < FULL && self.work < MOST_WORK / 2
     }
 
     fn impossible(&self, declaration: &Declaration, cause: &str) -> Problem {
         self.place.error(format!("no valid `{}` can be made: {cause}", declaration.name.local))
+    }
+
+    fn check_name(&self, declaration: &Declaration) -> Result<(), Problem> {
+        let Name { namespace, local } = &declaration.name;
+        let is_reserved = &**local == "xmlns" || &**namespace == "http://www.w3.org/2000/xmlns/";
+        let wrong = || self.impossible(declaration, "XML does not allow such a name");
+        (is_ncname(local) && !is_reserved).then_some(()).ok_or_else(wrong)
     }
 
     fn element(&mut self, declaration: &Declaration) -> Result<Shape<String>, Problem> {
@@ -92,7 +110,8 @@ impl Sampler<'_> {
             if kind.is_abstract {
                 continue;
             }
-            if self.steps > MOST_STEPS || self.open.len() > DEEPEST {
+            self.work += 1;
+            if self.work > MOST_WORK || self.open.len() > DEEPEST {
                 return Err(self.impossible(declaration, "its required content is too large"));
             }
             let mut shape = Shape::empty(
@@ -134,6 +153,7 @@ impl Sampler<'_> {
             let is_needed = self.keys.contains(&&*member.name().local)
                 || self.refers && self.ids == 0 && text.base() == "ID";
             if !member.optional || self.wants_optional() || is_needed {
+                self.check_name(&member.declaration)?;
                 let value = match self.value(shape, &member.declaration, &text, member.optional) {
                     Err(_) if member.optional => continue,
                     value => value?,
@@ -196,9 +216,11 @@ impl Sampler<'_> {
             Arc::make_mut(&mut shape.prefixes).extend(scope.chain(Prefixes::clone(&kind.prefixes)));
         }
         if let Some(fixed) = &declaration.fixed {
+            self.work += 1 + fixed.len() / BYTES_OF_WORK;
             return Ok(fixed.clone());
         }
         let (value, is_valid) = kind.example(&mut self.ids, self.round);
+        self.work += if is_valid { 1 } else { WORK_OF_SEARCH } + value.len() / BYTES_OF_WORK;
         let refers = kind.base().starts_with("IDREF") || kind.base().starts_with("ENTIT");
         match (optional || self.optional > 0) && (refers || !is_valid) {
             true => Err(self.impossible(declaration, "no value meets its facets")),
@@ -226,7 +248,7 @@ impl Sampler<'_> {
             self.optional -= 1;
         }
         let outer = self.round;
-        let made = (0..particle.min.min(MOST_STEPS)).try_for_each(|round| {
+        let made = (0..particle.min).try_for_each(|round| {
             self.round = outer.saturating_mul(particle.min).saturating_add(round);
             self.term(&particle.term, out)
         });
@@ -247,8 +269,22 @@ impl Sampler<'_> {
     }
 
     fn term(&mut self, term: &Term, out: &mut Vec<Shape<String>>) -> Result<(), Problem> {
+        self.work += 1;
+        self.depth += 1;
+        let made = self.content(term, out);
+        self.depth -= 1;
+        made
+    }
+
+    fn content(&mut self, term: &Term, out: &mut Vec<Shape<String>>) -> Result<(), Problem> {
         match term {
-            Term::Element(declaration) => self.element(declaration).map(|shape| out.push(shape)),
+            Term::Element(declaration) => {
+                self.check_name(declaration)?;
+                self.element(declaration).map(|shape| out.push(shape))
+            }
+            _ if self.work > MOST_WORK || self.depth > DEEPEST_PARTICLE => Err(self
+                .place
+                .error("no valid message can be made: its required content is too large")),
             Term::Sequence(parts) => parts.iter().try_for_each(|part| self.particle(part, out)),
             Term::Choice(parts) => self.first_of(parts.iter().cloned(), out),
             Term::Any(wildcard) if wildcard.process == Process::Strict => {
@@ -282,7 +318,7 @@ impl Sampler<'_> {
             Err(self.place.error("the contract requires an element that it does not declare"));
         for branch in branches {
             outcome = self.attempt(out, |sampler, out| sampler.particle(&branch, out));
-            if outcome.is_ok() || self.steps > MOST_STEPS {
+            if outcome.is_ok() || self.work > MOST_WORK {
                 break;
             }
         }

@@ -11,6 +11,7 @@ use xsd_schema::{SchemaSet, TypeKey};
 
 use super::simple::Variety;
 use super::{Family, Simple};
+use crate::contain::contained;
 
 thread_local!(static BUILTINS: SchemaSet = SchemaSet::xsd11());
 
@@ -78,7 +79,7 @@ impl Simple {
                 (set.name_table.add(ns::XSD), set.name_table.add(self.builtin.name));
             let key =
                 TypeKey::Simple(set.get_built_in_simple_type_by_qname(Some(namespace), local)?);
-            Some(validate_simple_type(text, key, set).ok()?.typed_value.value)
+            Some(contained(|| validate_simple_type(text, key, set)).ok()?.ok()?.typed_value.value)
         })
     }
 

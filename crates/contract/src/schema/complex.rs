@@ -11,7 +11,7 @@ use super::{
 };
 
 /// How long a chain of derivations or nested groups may be. A cycle ends here too.
-const DEEPEST: usize = 100;
+pub(super) const DEEPEST: usize = 100;
 /// How many particles one type may have once its groups are expanded.
 const MOST_PARTICLES: usize = 200_000;
 

@@ -13,6 +13,8 @@ use super::{Family, Simple};
 
 /// The longest value that is made up, whatever length a facet asks for.
 const LONGEST: usize = 1 << 16;
+/// How many parts of patterns are followed in the search for one value.
+const MOST_STEPS: usize = 1 << 20;
 
 impl Simple {
     /// Regular expressions that match what its patterns do.
@@ -78,8 +80,15 @@ impl Simple {
             }
             Variety::List(item) => {
                 let count = self.min_length.clamp(1, LONGEST).min(self.max_length);
-                let items = (0..count).map(|_| item.example(ids, round).0);
-                vec![items.collect::<Vec<_>>().join(" ")]
+                // Only ids differ from each other.
+                let (mut items, mut size, before) = (Vec::<String>::new(), 0, *ids);
+                while items.len() < count && size <= 16 * LONGEST {
+                    let same = items.last().filter(|_| *ids == before).cloned();
+                    let next = same.unwrap_or_else(|| item.example(ids, round).0);
+                    size += next.len();
+                    items.push(next);
+                }
+                vec![items.join(" ")]
             }
             Variety::Atomic if self.builtin.name == "ID" => {
                 *ids += 1;
@@ -130,7 +139,8 @@ impl Simple {
         let mut rng = Rng::with_seed(1 + round as u64);
         let parsed = self.expressions().iter().filter_map(|p| regex_syntax::parse(p.as_str()).ok());
         let shapes: Vec<Hir> = parsed.collect();
-        (0..1200 * shapes.len()).map(move |attempt| {
+        let mut steps = MOST_STEPS;
+        (0..1200 * shapes.len()).map_while(move |attempt| {
             let (shape, attempt) = (&shapes[attempt % shapes.len()], attempt / shapes.len());
             // Short values come first, and then those of about the least length.
             let spread = match attempt {
@@ -141,8 +151,7 @@ impl Simple {
                 }
             };
             let mut text = String::new();
-            draw(shape, spread, attempt % 3, &mut rng, &mut text);
-            text
+            draw(shape, (spread, attempt % 3), &mut steps, &mut rng, &mut text).map(|()| text)
         })
     }
 
@@ -269,20 +278,30 @@ impl Simple {
 
 /// Appends a text that the expression matches. A repetition runs up to `spread` times over its least.
 /// With a `taste` of 1 it prefers letters, and with 2 small digits, which suit other facets more often.
-fn draw(shape: &Hir, spread: usize, taste: usize, rng: &mut Rng, out: &mut String) {
+/// `None` once it has no `steps` left.
+fn draw(
+    shape: &Hir,
+    manner: (usize, usize),
+    steps: &mut usize,
+    rng: &mut Rng,
+    out: &mut String,
+) -> Option<()> {
+    let (spread, taste) = manner;
+    *steps = steps.checked_sub(1)?;
     match shape.kind() {
         _ if out.len() > LONGEST => {}
         HirKind::Literal(literal) => out.push_str(&String::from_utf8_lossy(&literal.0)),
         HirKind::Class(Class::Unicode(class)) => {
-            let has = |c: &char| class.ranges().iter().any(|r| (r.start()..=r.end()).contains(c));
+            let has = |c: &char| {
+                class.ranges().iter().take_while(|r| r.start() <= *c).any(|r| *c <= r.end())
+            };
             let readable = |set: fn(&char) -> bool| ('!'..='~').filter(set).filter(has).collect();
             let tastes: [fn(&char) -> bool; 3] =
                 [char::is_ascii_alphanumeric, char::is_ascii_alphabetic, |c| {
                     matches!(c, '0'..='2')
                 }];
-            let pools: [Vec<char>; 3] =
-                [readable(tastes[taste]), readable(tastes[0]), readable(|_| true)];
-            let drawn = pools.into_iter().find_map(|pool| rng.choice(pool));
+            let sets = [tastes[taste], tastes[0], |_| true];
+            let drawn = sets.into_iter().find_map(|set| rng.choice::<Vec<char>>(readable(set)));
             let others = || class.ranges().iter().flat_map(|range| range.start()..=range.end());
             out.extend(
                 drawn
@@ -294,13 +313,16 @@ fn draw(shape: &Hir, spread: usize, taste: usize, rng: &mut Rng, out: &mut Strin
             let least = repetition.min as usize;
             let most = repetition.max.map_or(usize::MAX, |max| max as usize).min(least + spread);
             let count = if rng.bool() { most } else { rng.usize(least..=most) };
-            (0..count).for_each(|_| draw(&repetition.sub, spread, taste, rng, out));
+            (0..count).try_for_each(|_| draw(&repetition.sub, manner, steps, rng, out))?;
         }
-        HirKind::Capture(capture) => draw(&capture.sub, spread, taste, rng, out),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| draw(part, spread, taste, rng, out)),
+        HirKind::Capture(capture) => draw(&capture.sub, manner, steps, rng, out)?,
+        HirKind::Concat(parts) => {
+            parts.iter().try_for_each(|part| draw(part, manner, steps, rng, out))?
+        }
         HirKind::Alternation(parts) => {
-            draw(&parts[rng.usize(..parts.len())], spread, taste, rng, out)
+            draw(&parts[rng.usize(..parts.len())], manner, steps, rng, out)?
         }
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
     }
+    Some(())
 }

@@ -10,6 +10,9 @@ use super::complex::Builder;
 use super::{Definition, Family, TypeRef};
 use crate::Prefixes;
 
+/// How many types a union may come to, with those of the unions and lists in it.
+const MOST_MEMBERS: usize = 1000;
+
 #[derive(Debug, Clone)]
 pub enum Variety {
     Atomic,
@@ -27,6 +30,8 @@ pub struct Bound {
 pub struct Simple {
     pub(super) builtin: &'static Builtin,
     pub variety: Variety,
+    /// How many types its variety comes to, each as often as it is named.
+    pub(super) members: usize,
     /// Runs of white space count as one space.
     pub collapses: bool,
     /// Tabs and the ends of lines count as spaces.
@@ -51,6 +56,7 @@ impl Simple {
         Self {
             builtin,
             variety: Variety::Atomic,
+            members: 0,
             collapses: builtin.family != Family::Text,
             replaces: builtin.name == "normalizedString",
             enumeration: Vec::new(),
@@ -149,7 +155,17 @@ impl<'s> Builder<'s> {
                 Variety::Union(members.map(|kind| self.text_of(&kind)).collect::<Result<_, _>>()?)
             }
         };
-        Ok(Simple { variety, ..Simple::untyped() })
+        let inner = match &variety {
+            Variety::List(item) => std::slice::from_ref(item),
+            Variety::Union(members) => members,
+            Variety::Atomic => &[],
+        };
+        match inner.iter().map(|member| 1 + member.members).sum() {
+            members @ ..=MOST_MEMBERS => Ok(Simple { variety, members, ..Simple::untyped() }),
+            _ => Err(definition
+                .place()
+                .error(format!("this type expands to over {MOST_MEMBERS} others"))),
+        }
     }
 
     fn text_of(&mut self, kind: &TypeRef) -> Result<Arc<Simple>, Problem> {

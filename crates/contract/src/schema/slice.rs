@@ -4,12 +4,18 @@
 //! of a large contract cheap to validate, keeps a broken definition from spoiling the others, and
 //! repairs what real contracts get wrong: missing imports, self-imports and repeated schemas.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use soapstone_soap::{Element, escape_into, ns};
 use soapstone_source::Problem;
 
+use super::complex::DEEPEST;
 use super::{Definition, Kind, Schemas, Site};
+
+/// How many parts one type may have for the validator, which writes out each use of a group, a base
+/// or a union's member, and has no limit of its own.
+const MOST_PARTS: usize = 20_000;
 
 pub(crate) struct Slice {
     pub(crate) members: BTreeSet<Site>,
@@ -28,7 +34,16 @@ impl Slice {
         let mut members = roots.clone();
         let mut pending: Vec<Site> = roots.iter().copied().collect();
         let mut units: BTreeMap<usize, Written<'_>> = BTreeMap::new();
+        let mut sizes = HashMap::new();
         while let Some(site) = pending.pop() {
+            let is_whole = |one: &Definition<'_>| one.site() == site || one.tag().ends_with("Type");
+            for one in schemas.at(site).descendants().filter(is_whole) {
+                if size(one, &mut sizes, 0) > MOST_PARTS {
+                    return Err(one.place().error(format!(
+                        "this definition nests over {DEEPEST} deep, or expands to over {MOST_PARTS} parts"
+                    )));
+                }
+            }
             let (mut text, mut referred) = (String::new(), Vec::new());
             write(schemas.at(site), &mut text, &mut referred)?;
             let unit = units.entry(site.unit).or_default();
@@ -39,6 +54,34 @@ impl Slice {
         let documents = units.into_values().filter_map(|unit| document(schemas, unit)).collect();
         Ok(Self { members, documents })
     }
+}
+
+/// How many parts it comes to, without the types of its elements and attributes. A cycle is for the
+/// validator to name. `depth` counts the references that led here.
+fn size(definition: Definition<'_>, known: &mut HashMap<Site, usize>, depth: usize) -> usize {
+    if matches!(definition.tag(), "element" | "attribute") {
+        return 1;
+    } else if depth > DEEPEST {
+        return usize::MAX;
+    }
+    let mut total = 1_usize;
+    for attribute in ["ref", "base", "itemType", "memberTypes"] {
+        let Some(kind) = Kind::referred(definition.element, attribute) else { continue };
+        for name in definition.attribute(attribute).unwrap_or_default().split_whitespace() {
+            let is_builtin = definition.expand(name).is_ok_and(|name| name.0 == ns::XSD);
+            let Some(Ok(target)) = (!is_builtin).then(|| definition.follow(kind, name)) else {
+                continue;
+            };
+            if let Entry::Vacant(new) = known.entry(target.site()) {
+                new.insert(0);
+                let own = size(target, known, depth + 1);
+                known.insert(target.site(), own);
+            }
+            total = total.saturating_add(known[&target.site()]);
+        }
+    }
+    let parts = definition.children().filter(|child| child.tag() != "enumeration");
+    parts.fold(total, |total, part| total.saturating_add(size(part, known, depth)))
 }
 
 fn document(schemas: &Schemas, written: Written<'_>) -> Option<(String, Vec<Site>)> {

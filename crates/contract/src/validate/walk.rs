@@ -93,12 +93,18 @@ fn id(set: &SchemaSet, namespace: &str) -> Option<NameId> {
 }
 
 impl<'t> Walk<'_, 't> {
-    fn scope(&self, element: Element<'_>) -> NamespaceContextSnapshot {
-        let mut snapshot = NamespaceContextSnapshot::default();
-        for (prefix, namespace) in element.scope() {
+    fn scope(
+        &self,
+        element: Element<'_>,
+        outer: Option<&NamespaceContextSnapshot>,
+    ) -> NamespaceContextSnapshot {
+        let mut snapshot = outer.cloned().unwrap_or_default();
+        for (prefix, namespace) in outer.map_or_else(|| element.scope(), |_| element.declarations())
+        {
             match (id(self.set, prefix), id(self.set, namespace)) {
                 (None, namespace) => snapshot.default_ns = namespace,
                 (Some(prefix), namespace) => {
+                    snapshot.bindings.retain(|(known, _)| *known != prefix);
                     snapshot.bindings.extend(namespace.map(|n| (prefix, n)))
                 }
             }
@@ -118,7 +124,7 @@ impl<'t> Walk<'_, 't> {
         let scope = match outer.filter(|_| element.declarations().is_empty()) {
             Some(outer) => outer,
             None => {
-                own = self.scope(element);
+                own = self.scope(element, outer);
                 &own
             }
         };

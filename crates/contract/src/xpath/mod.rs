@@ -24,6 +24,7 @@ use xsd_schema::xpath::{
 };
 use xsd_schema::{DomNavigator, XPathContext, XmlItem};
 
+use crate::contain::contained;
 use crate::{Contract, Family, Message, Prefixes, Simple};
 use navigator::{Navigator, Typing};
 pub use survey::Survey;
@@ -75,7 +76,7 @@ impl XPath {
             let cause = error.to_string().split(", expected one of").take(1).collect::<String>();
             cause.replace("Unexpected token Eof", "it ends too soon")
         };
-        let parsed = parse(&text).map_err(|error| brief(error.into()))?;
+        let parsed = contained(|| parse(&text))?.map_err(|error| brief(error.into()))?;
         let names = parsed.arena.iter().filter_map(|(_, node)| match node {
             AstNode::PathStep(step) if let NodeTest::Name(name) = &step.test => {
                 name.local_name.clone()
@@ -84,7 +85,7 @@ impl XPath {
         });
         let xpath =
             Self { names: names.collect(), program: Arc::new(Program { text, prefixes, quoted }) };
-        xpath.compiled().map_err(brief)?;
+        contained(|| xpath.compiled())?.map_err(brief)?;
         Ok(xpath)
     }
 
@@ -159,7 +160,8 @@ impl XPath {
         for (slot, text) in (0..).zip(values) {
             scope.set_variable(slot, XPathValue::Item(XmlItem::Atomic(XmlValue::untyped(*text))));
         }
-        let result = eval_node(&compiled.expression.arena, compiled.expression.root, &mut scope);
+        let ParsedXPath { arena, root, .. } = &compiled.expression;
+        let result = contained(|| eval_node(arena, *root, &mut scope))?;
         let (mut items, mut holds) = (Vec::new(), true);
         for item in result.map_err(|error| error.to_string())?.into_vec() {
             let (text, kind) = match &item {

@@ -4,6 +4,7 @@
 //! they do in other tools. Only the operands of comparisons and of arithmetic are given their types.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use xsd_schema::types::sequence::SequenceType;
 use xsd_schema::types::value::XmlValue;
@@ -20,6 +21,9 @@ use crate::Family;
 
 const TYPED: &str = "soapstone-typed";
 const COMPARE: &str = "soapstone-compare";
+const RANGE: &str = "soapstone-range";
+/// How many numbers the ranges of one evaluation may hold. The engine makes each of them at once.
+const MOST_NUMBERS: usize = 1_000_000;
 const RECKONING: &[&str] = &[
     "sum",
     "avg",
@@ -91,6 +95,11 @@ pub(super) fn rewrite(arena: &mut AstArena, quoted: &[bool]) {
                     reckoned.extend([left, right]);
                 }
             }
+            AstNode::Range(range) => {
+                let bounds = vec![range.start, range.end];
+                reckoned.extend(&bounds);
+                *arena.get_mut(id) = call(RANGE, bounds);
+            }
             AstNode::UnaryOp(unary) => reckoned.push(unary.operand),
             AstNode::FunctionCall(function) if RECKONING.contains(&&*function.local_name) => {
                 reckoned.extend(function.args.first());
@@ -148,6 +157,21 @@ pub(super) fn functions<'t>() -> FunctionSet<Navigator<'t>> {
         let found = pairs
             .find_map(|pair| compare(pair, &sign).map(|holds| holds.then_some(())).transpose());
         Ok(XPathValue::Item(XmlItem::Atomic(XmlValue::boolean(found.transpose()?.is_some()))))
+    });
+    let made = AtomicUsize::new(0);
+    set.register(signature(RANGE, 2), move |_, arguments| {
+        let bound = |given| match &values(given)[..] {
+            [] => Ok(None),
+            [only] if let Ok(whole) = only.to_string_value().parse::<i64>() => Ok(Some(whole)),
+            _ => Err(XPathError::internal("each end of a range must be one whole number")),
+        };
+        let bounds = arguments.into_iter().map(bound).collect::<Result<Vec<_>, _>>()?;
+        let [Some(first), Some(last)] = bounds[..] else { return Ok(sequence(Vec::new())) };
+        let number = |number: i64| match made.fetch_add(1, Ordering::Relaxed) {
+            ..MOST_NUMBERS => Ok(XmlValue::integer(number.into())),
+            _ => Err(XPathError::internal(format!("its ranges hold over {MOST_NUMBERS} numbers"))),
+        };
+        (first..=last).map(number).collect::<Result<_, _>>().map(sequence)
     });
     // The engine's own takes quadratic time.
     set.register(signature("distinct-values", 1), move |_, mut arguments| {

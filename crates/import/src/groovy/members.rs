@@ -277,7 +277,9 @@ impl Importer<'_> {
             ("Math", "random", []) | ("Random", "nextDouble", []) => Fraction(0, 1),
             ("Math", "round", [Fraction(least, most)]) => Between(*least, *most),
             ("Math", "abs", [own @ Between(0.., _)]) => own.clone(),
-            ("Math", "abs", [Between(least, most)]) if *least == -most => Between(0, *most),
+            ("Math", "abs", [Between(least, most)]) if Some(*least) == most.checked_neg() => {
+                Between(0, *most)
+            }
             ("Random", "nextInt", []) => Between((-i32::MAX).into(), i32::MAX.into()),
             ("RandomStringUtils", "randomAlphanumeric", [Number(count @ 1..100)]) => {
                 Digits("#".repeat(*count as usize))

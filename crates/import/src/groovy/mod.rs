@@ -67,6 +67,21 @@ pub(crate) enum Value {
     Named(String),
 }
 
+impl Value {
+    /// About how many bytes it has. A line that uses a variable twice can double them.
+    fn size(&self) -> usize {
+        let size = |condition: &Condition| match condition {
+            Condition::Path(_, text) | Condition::Contains(_, text) => 100 + text.len(),
+            _ => 100,
+        };
+        match self {
+            Self::Text(text) | Self::Found(_, text) | Self::Amount(_, text) => text.len(),
+            Self::Test(all) => all.iter().map(size).sum(),
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 struct Frame {
     locals: BTreeMap<String, Value>,
@@ -254,12 +269,15 @@ impl<'t> Importer<'t> {
     }
 
     fn value(&mut self, expression: &Expression, frame: &mut Frame) -> Option<Value> {
-        Some(match expression {
+        let value = match expression {
             Expression::Number(number) => Value::Number(*number),
             Expression::Text(text) => Value::Text(Yaml::verbatim(text)),
             Expression::Joined(parts) => {
-                let part = |part| self.value(part, frame).and_then(|value| self.text(value));
-                Value::Text(parts.iter().map(part).collect::<Option<String>>()?)
+                let join = |whole: String, part| {
+                    let part = self.value(part, frame).and_then(|value| self.text(value))?;
+                    Some(whole + &part).filter(|whole| whole.len() < MOST.1)
+                };
+                Value::Text(parts.iter().try_fold(String::new(), join)?)
             }
             Expression::Name(name) => match (frame.locals.get(name), &**name) {
                 (Some(value), _) => value.clone(),
@@ -319,7 +337,8 @@ impl<'t> Importer<'t> {
                     (of, ..) => self.member(of, name, &arguments)?,
                 }
             }
-        })
+        };
+        (value.size() < MOST.1).then_some(value)
     }
 
     fn assign(

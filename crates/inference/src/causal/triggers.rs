@@ -9,6 +9,7 @@ use soapstone_protocol::Group;
 use crate::Model;
 use crate::circuit::{Circuit, Node};
 use crate::features::{Feature, Features, Role};
+use crate::model::{Class, Sample};
 use crate::tree::{Pair, Tree, View};
 
 /// The shares of defects that every message sets off, one scenario, one value, and a pair of them.
@@ -120,6 +121,43 @@ impl Triggers {
             .into_iter()
             .for_each(|view| triggers.add_view(view, &mut tree, circuit));
         (tree, triggers)
+    }
+
+    /// Whether all its nodes are in the circuit, and all its positions in their lists.
+    pub(crate) fn fits(&self, model: &Model, tree: &Tree, circuit: &Circuit) -> bool {
+        let is_sound = |kind: &Kind| {
+            let inputs = kind.scattered.into_iter().chain(kind.open.nodes()).chain([kind.unfailed]);
+            circuit.has_inputs(inputs.chain(kind.sure.clone()))
+                && kind.any_sure.max(kind.defect).max(kind.unfound) < circuit.size()
+                && kind.unfound >= tree.upper
+        };
+        let is_known = |key: &Trigger| match *key {
+            Trigger::Value(at) => (at as usize) < self.features.len(),
+            Trigger::Pair(one, other) => (one.max(other) as usize) < self.features.len(),
+            Trigger::Always | Trigger::Scenario(_) => true,
+        };
+        let has_places = |(class, at): (&Class, u32)| {
+            let (keys, start) = (self.class_keys(at), self.input_starts[at as usize]);
+            self.keys.get(keys.clone()).is_some()
+                && start.saturating_add(keys.len() * class.tokens.len()) <= self.inputs.len()
+        };
+        let has_own = |(sample, &start): (&Sample, &usize)| {
+            let own = self.own.get(start..).and_then(<[u32]>::split_first);
+            let own = own.and_then(|(&count, rest)| rest.get(..count as usize));
+            let keys = self.class_keys(sample.class).len();
+            own.is_some_and(|own| own.iter().all(|&at| (at as usize) < keys))
+        };
+        let grouped = tree.elements.iter().filter(|element| element.group.is_some()).count();
+        [self.kinds.len(), self.priors.len(), self.own_starts.len()]
+            == [model.kinds.len(), grouped, model.samples()]
+            && [self.key_starts.len(), self.input_starts.len()] == [model.classes.len() + 1; 2]
+            && self.kinds.iter().all(is_sound)
+            && circuit.has_inputs(self.priors.iter().flat_map(|prior| prior.nodes()))
+            && circuit.has_inputs(self.inputs.iter().copied())
+            && self.weights.iter().all(|weight| (0.0..=1.0).contains(weight))
+            && self.keys.iter().all(is_known)
+            && model.classes.iter().zip(0..).all(has_places)
+            && model.samples.iter().zip(&self.own_starts).all(has_own)
     }
 
     /// Also gives how many samples have each of the `keys`.

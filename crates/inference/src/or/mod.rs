@@ -56,6 +56,17 @@ impl Leaves {
         }
         (tree, Self { inputs, kinds })
     }
+
+    pub(crate) fn fits(&self, model: &Model, circuit: &Circuit) -> bool {
+        let is_sound = |(own, found): &(Pair, Pair)| {
+            own.nodes().iter().all(|&node| node < circuit.size())
+                && circuit.has_inputs(found.nodes())
+        };
+        [self.inputs.len(), self.kinds.len()] == [model.interactions(), model.kinds.len()]
+            && circuit
+                .has_inputs(self.inputs.iter().flat_map(|&pass| [pass, pass.saturating_add(1)]))
+            && self.kinds.iter().all(is_sound)
+    }
 }
 
 pub(crate) struct Or {

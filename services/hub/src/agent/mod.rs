@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use soapstone_builds::running::{Cancel, Process, Site, shell};
 use soapstone_protocol::{Outcome, ServiceError, Trouble, Uuid};
-use soapstone_source::excerpt;
+use soapstone_source::{Limits, excerpt};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -32,8 +32,6 @@ pub use home::Home;
 const PAUSE: Duration = Duration::from_millis(250);
 /// How long an agent that is not meant to last waits for a hub that is out of reach.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Parsing a contract recurses as deep as it nests.
-const STACK: usize = 64 << 20;
 
 pub struct Agent {
     client: Client,
@@ -60,7 +58,7 @@ async fn apart<T: Send + 'static>(
     work: impl FnOnce(&Cancel) -> Outcome<T> + Send + 'static,
 ) -> Outcome<T> {
     let (cancel, (sender, done)) = (Cancel::default(), oneshot::channel());
-    let (theirs, thread) = (cancel.clone(), thread::Builder::new().stack_size(STACK));
+    let (theirs, thread) = (cancel.clone(), thread::Builder::new().stack_size(Limits::STACK));
     let thread =
         thread.spawn(move || drop(sender.send(work(&theirs)))).map_err(ServiceError::of)?;
     let _apart = Apart(cancel, Some(thread));
