@@ -2,7 +2,7 @@
 //! each thread that validates has its own.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use soapstone_soap::Element;
@@ -13,7 +13,7 @@ use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process
 use super::known::Known;
 use crate::Contract;
 use crate::schema::encoded::subtype;
-use crate::schema::{Declaration, Kind, Schemas, Site, Slice, TypeRef};
+use crate::schema::{Declaration, Definition, Kind, Schemas, Site, Slice, TypeRef};
 
 /// A contract with no more global names than this is compiled whole from the start.
 const SMALL: usize = 200;
@@ -72,6 +72,15 @@ impl Contract {
         compile(&self.schemas, &self.schemas.all()).map(drop)
     }
 
+    /// The same for only those definitions that may be wrong here though they are right in `old`.
+    pub fn compile_since(&self, old: &Self) -> Result<(), Problem> {
+        let known: HashSet<_> = wordings(&old.schemas).map(|(_, wording)| wording).collect();
+        let doubtful = wordings(&self.schemas).filter(|(site, wording)| {
+            !known.contains(wording) || self.schemas.at(*site).descendants().any(leans)
+        });
+        compile(&self.schemas, &doubtful.map(|(site, _)| site).collect()).map(drop)
+    }
+
     /// The references in its schemas that lead nowhere.
     pub fn dangling(&self) -> Vec<Problem> {
         let mut pending =
@@ -84,6 +93,29 @@ impl Contract {
         }
         found
     }
+}
+
+/// Each global definition, with its text and all around it that gives the text its meaning.
+fn wordings(schemas: &Schemas) -> impl Iterator<Item = (Site, (Arc<str>, &str))> {
+    let mut settings: HashMap<usize, Arc<str>> = HashMap::new();
+    schemas.all().into_iter().map(move |site| {
+        let own = schemas.at(site);
+        let setting = settings.entry(site.unit).or_insert_with(|| {
+            let attributes = own.schema().attributes().into_iter();
+            let attributes = Vec::from_iter(attributes.map(|one| (one.local, one.value)));
+            format!("{:?}", (&own.unit().namespace, own.schema().scope(), attributes)).into()
+        });
+        let text = &schemas.files[own.unit().file].tree().text()[own.element.range()];
+        (site, (setting.clone(), text))
+    })
+}
+
+/// Whether a change elsewhere can make this part of a definition wrong. An element that only names
+/// its type is right with any type.
+fn leans(part: Definition<'_>) -> bool {
+    let has = |names: &[&str]| names.iter().any(|name| part.attribute(name).is_some());
+    has(&["base", "ref", "refer", "xpath", "itemType", "memberTypes", "substitutionGroup"])
+        || has(&["type"]) && (part.tag() != "element" || has(&["default", "fixed"]))
 }
 
 impl Cache {

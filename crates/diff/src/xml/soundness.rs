@@ -16,7 +16,7 @@ fn new_problems([old, new]: [&Contract; 2]) -> Vec<Problem> {
     let mut found = new.dangling();
     found.retain(|one| known.insert(one.message.clone()));
     if known.is_empty() {
-        found.extend(new.compile().err().filter(|_| old.compile().is_ok()));
+        found.extend(new.compile_since(old).err().filter(|_| old.compile().is_ok()));
     }
     found
 }

@@ -464,6 +464,24 @@ fn a_schema_that_is_newly_broken_is_not_safe() {
 }
 
 #[test]
+fn a_change_that_breaks_an_unchanged_definition_is_not_safe() {
+    let simple =
+        |base: &str| format!("<simpleType name='T'><restriction base='{base}'/></simpleType>");
+    for (user, new) in [
+        ("<element name='e' type='t:T' default='x'/>", simple("int")),
+        ("<attribute name='a' type='t:T'/>", "<complexType name='T'/>".into()),
+        (
+            "<simpleType name='S'><restriction base='t:T'><length value='1'/></restriction></simpleType>",
+            simple("int"),
+        ),
+    ] {
+        let [old, new] = [simple("string"), new]
+            .map(|own| wsdl(&format!("<element name='top' type='int'/>{user}{own}")));
+        assert_eq!(verdicts([&old, &new]), "uu", "{user}");
+    }
+}
+
+#[test]
 fn policies_actions_and_transports_are_compared() {
     let plain = wsdl("<element name='top' type='int'/>").replace('"', "'").replace(
         "xmlns:enc=",
