@@ -344,6 +344,23 @@ fn without_calls_they_are_forwarded_unjudged_and_share_the_suspicion() {
 }
 
 #[test]
+fn after_many_unjudged_calls_only_an_obstacle_that_lasts_is_an_excuse() {
+    for (last, code) in [("fine", 1), ("blocked", 3)] {
+        let front = move |wire| {
+            let ids = ["fine", "blocked", "fine"].repeat(20).into_iter().chain([last]);
+            ids.for_each(|id| drop(send(wire, &ask(id))));
+            total(0)
+        };
+        let (lab, back) = pair(front, |request| match &*request.field("id") {
+            "blocked" => Message::new("").status(503),
+            _ => total(9),
+        });
+        lab.steps("{call: front.ask, request: {id: a}, response: {total: 9}}").run().exits(code);
+        assert_eq!(back.requests().len(), 61);
+    }
+}
+
+#[test]
 fn a_failure_after_a_partly_checked_message_shares_a_little_suspicion() {
     let (lab, _) = pair(|wire| relay(&send(wire, &ask("a"))), |_| total(6));
     let done = lab.steps(&step(PASSIVE)).run();

@@ -91,6 +91,9 @@ pub(crate) struct Board {
     scenario: usize,
     pub(crate) clock: Rc<Clock>,
     pub(crate) frames: Vec<Frame>,
+    /// The frames that can bear on a new call, in their order. A step may lead to thousands of calls
+    /// that are not judged, and of those that went well only a provider's last still matters.
+    pub(crate) live: Vec<usize>,
     pub(crate) interactions: Vec<Interaction>,
     pub(crate) messages: Vec<(usize, Direction, Arc<Packet>)>,
     pub(crate) notes: Vec<String>,
@@ -159,6 +162,7 @@ impl Board {
             scenario,
             clock,
             frames: Vec::new(),
+            live: Vec::new(),
             interactions: Vec::new(),
             messages: Vec::new(),
             notes: Vec::new(),
@@ -175,6 +179,27 @@ impl Board {
         &self.project.scenarios[self.scenario]
     }
 
+    /// Gives the frame's position.
+    pub(crate) fn add(&mut self, new: Frame) -> usize {
+        let is_spent = |old: &Frame| {
+            (old.kind, old.provider) == (Kind::Other, new.provider)
+                && !old.open
+                && old.excuse.is_none()
+        };
+        if new.kind == Kind::Other {
+            self.live.retain(|&old| !is_spent(&self.frames[old]));
+        }
+        self.live.push(self.frames.len());
+        self.frames.push(new);
+        self.frames.len() - 1
+    }
+
+    /// Forgets the frames from this one on.
+    pub(crate) fn truncate(&mut self, first: usize) {
+        self.frames.truncate(first);
+        self.live = (0..first).collect();
+    }
+
     /// Opens a frame for a call, and for each unobserved call below it.
     pub(crate) fn open(
         &mut self,
@@ -182,9 +207,8 @@ impl Board {
         kind: Kind,
         parent: Option<(usize, usize)>,
     ) -> usize {
-        let index = self.frames.len();
         let operation = call.request.operation.name.clone();
-        self.frames.push(Frame {
+        let index = self.add(Frame {
             kind,
             call: Some(call.clone()),
             position: parent.map_or(0, |(_, position)| position),

@@ -55,7 +55,7 @@ impl Board {
     /// The frames in which a component's calls are judged: the open ones, or else its last.
     pub(crate) fn serving(&self, component: usize) -> Vec<usize> {
         let own = || {
-            (0..self.frames.len()).filter(move |&frame| self.frames[frame].provider == component)
+            self.live.iter().copied().filter(move |&frame| self.frames[frame].provider == component)
         };
         let open: Vec<usize> = own()
             .filter(|&frame| self.frames[frame].open && !self.frames[frame].prepares())
@@ -69,7 +69,7 @@ impl Board {
 
     /// An open frame in which a component may make any call.
     pub(crate) fn lax(&self, component: usize) -> Option<usize> {
-        (0..self.frames.len()).rfind(|&index| {
+        self.live.iter().copied().rfind(|&index| {
             let frame = &self.frames[index];
             let leads_there = || {
                 self.hidden_behind(frame.provider).iter().any(|(hidden, _)| *hidden == component)

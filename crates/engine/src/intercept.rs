@@ -35,10 +35,12 @@ impl Board {
     fn note_obstacle(&mut self, frame: usize, answer: &Packet) {
         let Frame { parent, provider, .. } = self.frames[frame];
         // A caller that tries again and gets through has nothing to excuse.
-        let earlier = self.frames.iter_mut().filter(|other| {
-            other.kind == Kind::Other && (other.parent, other.provider) == (parent, provider)
-        });
-        earlier.for_each(|other| other.excuse = None);
+        for &earlier in &self.live {
+            let other = &mut self.frames[earlier];
+            if other.kind == Kind::Other && (other.parent, other.provider) == (parent, provider) {
+                other.excuse = None;
+            }
+        }
         self.frames[frame].excuse = answer.obstacle(None);
     }
 }
@@ -141,13 +143,13 @@ impl Run {
         let other = |board: &mut Board, parent: Option<usize>| {
             let position =
                 parent.map_or(0, |parent| board.frames[parent].made.iter().flatten().count());
-            board.frames.push(Frame {
+            let frame = board.add(Frame {
                 position,
                 one_way,
                 ..Frame::other(operation.clone(), Some(from), to, parent)
             });
-            board.keep(board.frames.len() - 1, Direction::Request, packet);
-            board.frames.len() - 1
+            board.keep(frame, Direction::Request, packet);
+            frame
         };
         let refuse = |parent: Option<usize>, finding: Finding| {
             if parent.is_some_and(|parent| !self.board.borrow().frames[parent].waiting) {

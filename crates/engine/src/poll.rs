@@ -93,7 +93,7 @@ impl Run {
                 if board.frames.iter().all(|frame| !frame.open) && board.doubtful.is_empty() {
                     board.note_times(mark.frames);
                     board.messages.truncate(mark.messages);
-                    board.frames.truncate(mark.frames);
+                    board.truncate(mark.frames);
                 }
             });
         }

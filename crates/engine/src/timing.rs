@@ -52,7 +52,8 @@ impl Board {
     /// Takes a message as a sign that its sender has given up on an answer that we hold, if it is
     /// the sender's own answer, or another call to the same provider.
     pub(crate) fn note_impatience(&mut self, sent: usize, direction: Direction) {
-        for index in 0..self.frames.len() {
+        for at in 0..self.live.len() {
+            let index = self.live[at];
             let (frame, message) = (&self.frames[index], &self.frames[sent]);
             let moved_on = match direction {
                 Direction::Response => frame.parent == Some(sent),
