@@ -93,7 +93,9 @@ fn cores_do_no_io_and_services_do_not_know_each_other() {
             assert!(!reaches(&crates, name, other), "{name} depends on {other}");
         }
     }
-    for (name, needs) in crates.iter().filter(|(name, _)| *name != "soapstone") {
+    for (name, needs) in
+        crates.iter().filter(|(name, _)| !["soapstone", "properties"].contains(&name.as_str()))
+    {
         assert!(
             !needs.iter().any(|needed| SERVICES.contains(&&**needed)),
             "{name} depends on a service"

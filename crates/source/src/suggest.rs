@@ -1,8 +1,11 @@
 //! Suggestions for a misspelt name.
 
+/// Comparing two texts takes the product of their lengths, and no one misspells a longer one.
+const LONGEST: usize = 256;
+
 /// The known name that `name` most likely misspells.
 pub fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
+    let name = Some(name).filter(|name| name.len() <= LONGEST)?.to_lowercase();
     let (mut letters, length) = ([0_u32; 128], name.chars().count());
     name.bytes().filter(u8::is_ascii).for_each(|byte| letters[usize::from(byte)] += 1);
     // Each letter that only one of two names has takes an edit, and that is far quicker to count.
@@ -53,6 +56,7 @@ mod tests {
         assert_eq!(did_you_mean("amuont", known), "did you mean `amount`?");
         assert_eq!(did_you_mean("ACCOUNT", known), "did you mean `account`?");
         assert_eq!(did_you_mean("iban", known), "choose from: account, amount");
+        assert_eq!(closest(&"ab".repeat(500_000), [&*"ba".repeat(500_000)]), None);
     }
 
     #[test]

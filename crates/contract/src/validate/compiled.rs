@@ -12,6 +12,7 @@ use xsd_schema::{RegexCompat, SchemaError, SchemaSet, parse_schema_only, process
 
 use super::known::Known;
 use crate::Contract;
+use crate::contain::contained;
 use crate::schema::encoded::subtype;
 use crate::schema::{Declaration, Definition, Kind, Schemas, Site, Slice, TypeRef};
 
@@ -58,11 +59,11 @@ pub(super) fn with_validator(
                 caches.len() - 1
             });
         let compiled = caches[index].covering(schemas, declaration, element)?;
-        run(compiled);
-        if compiled.borrow_owner().name_table.len() > MOST_NAMES {
+        let ran = contained(|| run(compiled));
+        if ran.is_err() || compiled.borrow_owner().name_table.len() > MOST_NAMES {
             caches.swap_remove(index);
         }
-        Ok(())
+        ran.map_err(|cause| whole(schemas).error(cause))
     })
 }
 
@@ -169,6 +170,10 @@ fn needed(schemas: &Schemas, declaration: &Declaration, element: Element<'_>) ->
     needed
 }
 
+fn whole(schemas: &Schemas) -> Place {
+    Place::new(schemas.files[0].name.clone(), 0)
+}
+
 fn compile(
     schemas: &Schemas,
     roots: &BTreeSet<Site>,
@@ -183,7 +188,9 @@ fn compile(
         Ok(set)
     };
     // XML Schema 1.1 allows much that 1.0 forbids and that real contracts do anyway.
-    let set = load(SchemaSet::new()).or_else(|first| load(SchemaSet::xsd11()).map_err(|_| first));
+    let set =
+        || load(SchemaSet::new()).or_else(|first| load(SchemaSet::xsd11()).map_err(|_| first));
+    let set = contained(set).map_err(|cause| whole(schemas).error(cause))?;
     let set = set.map_err(|error| {
         let mut cause = error.to_string();
         let site = error.location().and_then(|at| {
@@ -191,10 +198,10 @@ fn compile(
             let index: usize = at.base_uri.rsplit_once("slice-")?.1.parse().ok()?;
             slice.documents.get(index)?.1.get(at.line.checked_sub(2)?)
         });
-        let whole = || Place::new(schemas.files[0].name.clone(), 0);
-        site.map_or_else(whole, |&site| schemas.at(site).place()).error(cause)
+        site.map_or_else(|| whole(schemas), |&site| schemas.at(site).place()).error(cause)
     })?;
     let flags = ValidationFlags::default() & !ValidationFlags::BUILD_PSVI_TYPED_VALUES;
     let known = Known::new(&set, slice.documents.iter().map(|(text, _)| &**text));
-    Ok((slice.members, Compiled::new(set, |set| (SchemaValidator::new(set, flags), known.into()))))
+    let compiled = || Compiled::new(set, |set| (SchemaValidator::new(set, flags), known.into()));
+    Ok((slice.members, contained(compiled).map_err(|cause| whole(schemas).error(cause))?))
 }

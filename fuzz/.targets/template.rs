@@ -1,0 +1,7 @@
+#![no_main]
+
+mod mutator;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    soapstone_properties::template(input);
+});
