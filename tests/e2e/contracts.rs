@@ -44,10 +44,10 @@ fn a_contract_loads_from_a_url_through_redirects_with_its_imports() {
     let url = |target: &str| format!("http://127.0.0.1:{}/{target}", server.port);
     lab.soapstone(&["sample", &url("old?wsdl"), "order", "--full"]).passes().says("holder");
     lab.soapstone(&["describe", &url("gone")]).exits(2).says("HTTP 404").says("with `?wsdl`");
-    assert!(!lab.soapstone(&["describe", &url("gone.xsd")]).exits(2).err.contains("?wsdl"));
-    lab.soapstone(&["describe", "."]).exits(2).says("`.` is a folder");
     lab.soapstone(&["describe", &url("old?wsdl"), "--offline"]).exits(2);
     assert_eq!(server.requests().len(), 5);
+    assert!(!lab.soapstone(&["describe", &url("gone.xsd")]).exits(2).err.contains("?wsdl"));
+    lab.soapstone(&["describe", "."]).exits(2).says("`.` is a folder");
 }
 
 #[test]
