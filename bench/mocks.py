@@ -99,7 +99,8 @@ function request()
 end
 """)
     before = server.cpu()
-    script = ["-s", str(folder / "load.lua")]
+    # A JVM that is warming up may take longer than wrk's usual 2 s.
+    script = ["--timeout", "60s", "-s", str(folder / "load.lua")]
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", *script, server.url]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     requests = re.search(r"(\d+) requests in", said)

@@ -34,8 +34,7 @@ from calls import BALANCE, HERE, free_port, measure, nginx_with, write_answer
 from mocks import Server, load, nginx
 
 ACCOUNT = "${account}"
-# WireMock's best: it keeps no journal, and reuses its connections.
-WIREMOCK = "--no-request-journal --disable-request-logging --disable-connection-reuse false"
+Step = dict[str, object]
 
 
 def url_of(port: int) -> str:
@@ -66,7 +65,17 @@ def proxy(name: str, command: list[str], port: int) -> Iterator[Server]:
             process.terminate()
 
 
-def call(component: str, account: str = ACCOUNT, balance: str = BALANCE) -> dict[str, object]:
+def wiremock(jar: str, folder: Path, target: str, port: int) -> list[str]:
+    """At its best: it keeps no journal, and reuses its connections if its version can."""
+    command = ["java", "-jar", jar, "--no-request-journal", "--disable-request-logging"]
+    usage = subprocess.run([*command, "--help"], capture_output=True, text=True).stdout
+    if "--disable-connection-reuse" in usage:
+        command += ["--disable-connection-reuse", "false"]
+    command += ["--bind-address", "127.0.0.1", "--port", str(port), "--root-dir", str(folder)]
+    return [*command, "--proxy-all", target.rstrip("/")]
+
+
+def call(component: str, account: str = ACCOUNT, balance: str = BALANCE) -> Step:
     return {
         "call": f"{component}.statement",
         "request": {"account": account},
@@ -82,7 +91,7 @@ class Projects:
     jobs: int
 
     def command(
-        self, name: str, front: str, wire: int | None, step: dict[str, object], samples: int
+        self, name: str, front: str, wire: int | None, steps: list[Step], samples: int
     ) -> list[str]:
         """Writes a project in which `front` calls the bank, and gives the command that runs it."""
         folder = self.folder / name
@@ -97,7 +106,7 @@ class Projects:
                 for component, endpoint in endpoints.items()
             },
             "wires": wires if wire else [],
-            "scenarios": {"statement": {"samples": "rows.csv", "steps": [step]}},
+            "scenarios": {"statement": {"samples": "rows.csv", "steps": steps}},
         }
         (folder / "soapstone.yaml").write_text(json.dumps(project))
         return [self.soapstone, "run", str(folder), "--jobs", str(self.jobs)]
@@ -105,7 +114,7 @@ class Projects:
     def check_blame(self, front: str, wire: int) -> None:
         wrong = {"front": call("bank", account="other"), "bank": call("bank", balance="9.99")}
         for guilty, inner in wrong.items():
-            command = self.command(guilty, front, wire, call("front") | {"calls": [inner]}, 1)
+            command = self.command(guilty, front, wire, [call("front") | {"calls": [inner]}], 1)
             measure([*command, "--json", str(self.folder / "wrong.json")], should_pass=False)
             suspects = json.loads((self.folder / "wrong.json").read_text())["suspects"]
             assert suspects[0]["component"] == guilty, suspects
@@ -133,22 +142,20 @@ def main() -> None:
         print("The wire blames the sender of a wrong request, and of a wrong answer.\n")
 
         port = free_port()
-        idle = projects.command("idle", direct.url, port, {"sleep": "1h"}, 1)
+        idle = projects.command("idle", direct.url, port, [{"sleep": "1h"}, call("bank")], 1)
         servers = [direct, stack.enter_context(proxy("Soapstone, passing through", idle, port))]
         for server in servers:
             load(server, folder, 1, connections)
         if arguments.wiremock:
             port = free_port()
-            command = ["java", "-jar", arguments.wiremock, *WIREMOCK.split()]
-            command += ["--bind-address", "127.0.0.1", "--port", str(port)]
-            command += ["--root-dir", str(folder), "--proxy-all", bank.rstrip("/")]
+            command = wiremock(arguments.wiremock, folder, bank, port)
             servers.append(stack.enter_context(proxy("WireMock", command, port)))
             load(servers[-1], folder, arguments.warm_up, connections)
 
         judged = call("front") | {"calls": [call("bank")]}
-        alone = projects.command("alone", direct.url, None, call("front"), samples)
+        alone = projects.command("alone", direct.url, None, [call("front")], samples)
         runs = {
-            f"Soapstone, {name}": projects.command(name, wired, wire, step, samples)
+            f"Soapstone, {name}": projects.command(name, wired, wire, [step], samples)
             for name, step in (("in a sample, not judged", call("front")), ("judging", judged))
         }
         rounds: list[list[float]] = []
