@@ -65,7 +65,11 @@ pub(crate) fn save(folder: &Path, files: &[(String, String)]) -> Result<(), Trou
                     &"it is there with other content; remove it, or name another folder",
                 ));
             }
-            Err(error) if error.kind() == ErrorKind::NotFound => new.push((path, text)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                new.push((path, text))
+            }
             Err(error) => return Err(cannot(&path, &error)),
         }
     }

@@ -251,6 +251,10 @@ impl Database {
             warn(&format!("{} has lost records, and goes on without them", path.display()));
             enter(&tallies, tally).and_then(|()| sled.flush())?;
         }
+        if changes == 0 {
+            // While its log is empty, sled keeps the half of a large value that a full disk has left.
+            sled.flush()?;
+        }
         if flushed != Some(changes) {
             crate::write_whole(&witness_path, &pack(Some(0), &changes.to_be_bytes()))
                 .map_err(|error| error.cause)?;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{sh, stateful};
 use crate::support::services::Process;
-use crate::support::{Lab, eventually, items, state, total};
+use crate::support::{Lab, Message, eventually, items, state, total};
 
 /// A small file system at `disk` in a lab.
 struct Disk<'l>(&'l Lab);
@@ -45,6 +45,7 @@ fn a_full_or_read_only_folder_sends_nothing_and_keeps_the_last_run() {
     let calls = shop.calls();
     disk.fill();
     run().exits(3).says("journal.jsonl: No space left");
+    disk.free();
     sh(&lab, "mount -o remount,ro disk").passes();
     run().exits(2).says("Read-only file system").says("--state");
     let report = lab.soapstone(&["report", "--state", "disk/state", "--json", "report.json"]);
@@ -100,7 +101,10 @@ fn the_services_refuse_what_they_cannot_store_and_go_on_once_there_is_room() {
         Vec::from_iter(items(&tasks["task"]).iter().map(|task| task["state"].to_string()));
     states.sort_unstable();
     assert_eq!(states, [r#""done""#, r#""failed""#]);
-    assert_eq!(hub("versions lib --json").passes().out.matches("\"published\"").count(), 1);
+    let versions =
+        server.send("", Message::new(r#"{"component": "lib"}"#).to("/hub/api/getVersions"));
+    let versions: serde_json::Value = serde_json::from_slice(&versions.body).unwrap();
+    assert_eq!(Vec::from_iter(items(&versions["version"]).iter().map(|it| &it["name"])), ["2"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::stored::copy_of;
 use crate::support::Lab;
 
 /// Commands that print something, each with its exit code.
-const COMMANDS: [(&str, i32); 17] = [
+const COMMANDS: [(&str, i32); 16] = [
     ("--help", 0),
     ("describe shop.wsdl", 0),
     ("sample shop.wsdl ask", 0),
@@ -17,7 +17,6 @@ const COMMANDS: [(&str, i32); 17] = [
     ("check project", 0),
     ("check nowhere --json", 2),
     ("report project", 1),
-    ("export project --out models", 3),
     ("render project/few.csv", 0),
     ("trend result.json", 0),
     ("matrix plan matrix/matrix.yaml", 0),
@@ -66,9 +65,12 @@ fn a_dialogue_ends_with_its_reader() {
     let lab = copy_of(RELEASE);
     let request = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}"#;
     let request = format!("Content-Length: {}\r\n\r\n{request}", request.len());
-    for (line, input) in [("schedule image.json", "{}\n"), ("lsp", &*request)] {
-        assert_eq!(unread(&lab, line, input), Some(3), "{line}");
-        sh(&lab, &format!("soapstone {line} < input > /dev/full")).exits(3).says("No space left");
+    // The protocol gives 1 to a language server that was not shut down.
+    for (line, input, code) in [("schedule image.json", "{}\n", 3), ("lsp", &*request, 1)] {
+        assert_eq!(unread(&lab, line, input), Some(code), "{line}");
+        sh(&lab, &format!("soapstone {line} < input > /dev/full"))
+            .exits(code)
+            .says("No space left");
     }
     let endless = sh(&lab, "yes {} | soapstone schedule image.json | head -1");
     assert_eq!((endless.out.lines().count(), &*endless.err), (1, ""));

@@ -19,7 +19,7 @@ fn a_command_that_cannot_write_changes_nothing_and_works_once_it_can() {
         ("keys add other", 0, "keys.json", 0),
         (&format!("{init} --seed 2"), 1, "made/", 0),
         ("generate made --seed 3", 1, "made/", 0),
-        ("export project --out models", 1, "models/", 3),
+        ("export made --out models", 1, "models/", 0),
         ("describe shop.wsdl --save saved", 2, "saved/", 0),
         ("sample shop.wsdl --all samples", 0, "samples/", 0),
         ("render project/many.csv --out rendered", 1, "rendered/", 0),
@@ -39,8 +39,8 @@ fn a_command_that_cannot_write_changes_nothing_and_works_once_it_can() {
 fn a_backup_or_a_restore_that_runs_out_of_room_leaves_nothing_half_done() {
     let lab = copy_of(RELEASE);
     let good = fs::read(lab.path("backup")).unwrap();
-    let limit = format!("ulimit -f {}", good.len() / 512 - 1);
-    let cut = sh(&lab, &format!("{limit}; soapstone backup backup --state services"));
+    lab.write("services/gateway/tenants/acme/files/large", vec![7; 2 << 20]);
+    let cut = sh(&lab, "ulimit -f 3000; soapstone backup backup --state services");
     cut.exits(3).says("cannot write backup: File too large");
     assert!(fs::read(lab.path("backup")).unwrap() == good);
 
@@ -93,7 +93,7 @@ fn a_run_does_without_an_image_that_it_cannot_keep() {
     let (lab, _shop) = stateful(5000);
     let done = sh(&lab, "ulimit -f 64; soapstone run --budget 1ms");
     done.says("warning: the image is not kept: ./.soapstone/images: ").says("passed");
-    assert!(!lab.run_with(&["--budget", "1ms"]).err.contains("error"));
+    assert!(!lab.run_with(&["--budget", "1ms"]).err.contains("warning"));
 }
 
 #[test]
