@@ -159,10 +159,11 @@ impl Drawer {
         let is_akin = |leaf: &&Leaf| {
             *leaf.name == *name || way >= 8 && is_number(&leaf.kind) == is_number(kind)
         };
-        let known: Vec<String> =
-            self.in_play.iter().filter(is_akin).map(|leaf| leaf.text.clone()).collect();
         let drawn = match way {
-            ..10 => self.pick(&known),
+            ..10 => {
+                let at = self.below(self.in_play.iter().filter(is_akin).count());
+                self.in_play.iter().filter(is_akin).nth(at).map(|leaf| leaf.text.clone())
+            }
             10 => self.pick(&self.listed(name, kind)),
             11 => self.pick(&stock.edges),
             12 | 13 => self.pick(&stock.near),

@@ -41,6 +41,8 @@ pub(crate) struct Machine<'c> {
     pub(crate) sent: Vec<Sent<'c>>,
     internal: VecDeque<Event>,
     external: VecDeque<Event>,
+    /// It has started, and has heard nothing since.
+    is_fresh: bool,
     steps: usize,
     bytes: usize,
 }
@@ -54,10 +56,20 @@ impl Event {
 impl<'c> Machine<'c> {
     pub(crate) fn new(chart: &'c Chart, scripts: Scripts<'c>) -> Self {
         let (internal, external, reached, sent) = Default::default();
-        Self { chart, scripts, state: 0, reached, sent, internal, external, steps: 0, bytes: 0 }
+        let (state, is_fresh, steps, bytes) = Default::default();
+        Self { chart, scripts, state, reached, sent, internal, external, is_fresh, steps, bytes }
     }
 
+    /// Starting is dear, and a case meets only a few of an architecture's machines.
     pub(crate) fn start(&mut self) -> Result<(), Stop> {
+        if !self.is_fresh {
+            self.restart()?;
+            self.is_fresh = true;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) -> Result<(), Stop> {
         (self.internal, self.external, self.reached, self.sent) = Default::default();
         (self.state, self.steps, self.bytes) = (0, 0, 0);
         self.scripts.order("reset", "")?;
@@ -75,7 +87,7 @@ impl<'c> Machine<'c> {
 
     /// Runs until it is at rest, and says whether a transition took the event.
     pub(crate) fn deliver(&mut self, event: &Event) -> Result<bool, Stop> {
-        self.steps = 0;
+        (self.is_fresh, self.steps) = (false, 0);
         let is_taken = self.hear(event, "external")?;
         self.settle().map(|()| is_taken)
     }

@@ -22,6 +22,8 @@ const MOST_GIVEN: usize = 4;
 const PATIENCE: [usize; 2] = [300, 2_500];
 /// A run costs 1, and so do each step and each 500 calls or turns of a loop in a script.
 const BUDGET: usize = 250_000;
+/// Larger machines get this much for each goal, so that the last is searched as well as the first.
+const GOAL_BUDGET: usize = 1_500;
 /// The inputs that are tried for one comparison.
 const MOST_LEAVES: usize = 40;
 
@@ -52,6 +54,7 @@ pub(crate) struct Search<'p> {
     troubles: BTreeMap<Place, Problem>,
     /// The first run that was of use, but held a message that its schema refuses.
     rejected: Option<Problem>,
+    goals: usize,
     work: usize,
     stale: usize,
 }
@@ -100,6 +103,7 @@ impl<'p> Search<'p> {
     pub(crate) fn new(system: System<'p>) -> Self {
         let (kept, glimpsed, used, entries, promising, troubles) = Default::default();
         Self {
+            goals: system.machines.iter().flatten().map(|one| one.chart.goals.len()).sum(),
             system,
             kept,
             glimpsed,
@@ -115,13 +119,12 @@ impl<'p> Search<'p> {
 
     pub(crate) fn is_spent(&self) -> bool {
         let machines = self.system.machines.iter().flatten();
-        self.work + 20 * machines.map(|machine| machine.scripts.polls()).sum::<usize>() > BUDGET
+        let polls: usize = machines.map(|machine| machine.scripts.polls()).sum();
+        self.work + 20 * polls > BUDGET.max(GOAL_BUDGET * self.goals)
     }
 
     fn is_covered(&self) -> bool {
-        let goals = self.system.machines.iter().flatten().map(|machine| machine.chart.goals.len());
-        self.kept.keys().filter(|key| matches!(key, (true, Purpose::Goal(_)))).count()
-            == goals.sum::<usize>()
+        self.kept.keys().filter(|key| matches!(key, (true, Purpose::Goal(_)))).count() == self.goals
     }
 
     /// Starts with the operations that no machine calls, and adds the others only if goals remain.
@@ -164,7 +167,7 @@ impl<'p> Search<'p> {
                 self.steer(site, &run)?;
                 continue;
             }
-            if self.stale > PATIENCE[usize::from(!self.is_covered())] {
+            if self.stale > PATIENCE[1] || self.stale > PATIENCE[0] && self.is_covered() {
                 break;
             }
             self.stale += 1;

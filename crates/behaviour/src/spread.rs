@@ -68,10 +68,8 @@ fn widen(search: &mut Search<'_>, mut kept: Vec<Rc<Run>>) -> Result<Vec<Rc<Run>>
     let (first, mut pool) = (kept[0].clone(), kept.clone());
     let wanted = SPREAD.div_ceil(first.path.len());
     for _ in 0..wanted * SURPLUS {
-        let Some(parent) = search.system.drawer.pick(&pool).filter(|_| pool.len() < wanted * 10)
-        else {
-            break;
-        };
+        let has_room = pool.len() < wanted * 10 && !search.is_spent();
+        let Some(parent) = search.system.drawer.pick(&pool).filter(|_| has_room) else { break };
         let mut case = parent.case.clone();
         // Another choice of optional fields is another shape of scenario, so it is rare.
         if search.system.drawer.below(10) == 0
