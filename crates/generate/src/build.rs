@@ -113,6 +113,7 @@ pub(crate) struct Builder<'b> {
     contract: &'b Contract,
     known: &'b mut Known,
     plan: &'b Plan,
+    is_wanted: Wanted<'b>,
     points: Vec<Point>,
     path: Vec<String>,
     open: Vec<Arc<Type>>,
@@ -122,6 +123,9 @@ pub(crate) struct Builder<'b> {
     ids: usize,
 }
 
+/// Which points to note. Noting them all takes as long as the building.
+pub(crate) type Wanted<'w> = &'w dyn Fn(&Key) -> bool;
+
 type Built<T = ()> = Result<T, Problem>;
 
 /// The content of a Body or a Header, with `room` levels of optional content.
@@ -130,10 +134,21 @@ pub(crate) fn build(
     known: &mut Known,
     plan: &Plan,
     room: usize,
+    is_wanted: Wanted<'_>,
 ) -> Built<(Item, Vec<Point>)> {
     let (points, path, open) = Default::default();
-    let mut builder =
-        Builder { contract, known, plan, points, path, open, width: 0, steps: 0, ids: 0 };
+    let mut builder = Builder {
+        contract,
+        known,
+        plan,
+        is_wanted,
+        points,
+        path,
+        open,
+        width: 0,
+        steps: 0,
+        ids: 0,
+    };
     let (mut holder, at) =
         (Item::default(), At { owner: 0, kind: content, room, round: 0, is_first: true });
     builder.particle(&content.particle, 0, at, &mut holder.children)?;
@@ -141,9 +156,9 @@ pub(crate) fn build(
 }
 
 impl Builder<'_> {
-    fn note(&mut self, at: At<'_>, key: Key, last: Option<String>, site: impl FnOnce() -> Site) {
-        if at.is_first {
-            let path = self.path.iter().cloned().chain(last).collect();
+    fn note(&mut self, at: At<'_>, key: Key, last: Option<&str>, site: impl FnOnce() -> Site) {
+        if at.is_first && (self.is_wanted)(&key) {
+            let path = self.path.iter().cloned().chain(last.map(String::from)).collect();
             self.points.push(Point { key, path, site: site() });
         }
     }
@@ -184,7 +199,7 @@ impl Builder<'_> {
         let Particle { min, max, term } = particle;
         // A field is known by its name, so a subtype's inherited fields are not varied again.
         let (id, field) = match term {
-            Term::Element(own) => (mix((at.owner, &own.name)), Some(own.name.local.to_string())),
+            Term::Element(own) => (mix((at.owner, &own.name)), Some(&*own.name.local)),
             _ => (group, None),
         };
         let is_extra = *min == 0 && !matches!(term, Term::Any { .. }) && self.wants_optional(at);
@@ -219,18 +234,17 @@ impl Builder<'_> {
         if made.is_err() && (!is_extra || choice.is_some() || self.steps > MOST_STEPS) {
             return made;
         }
-        let size = out[start..].iter().map(Item::size).sum::<usize>() / count.max(1);
+        let end = out.len();
         if choice == Some(&Choice::Twins) {
             out.extend_from_within(start..);
         }
-        let group =
-            field.is_none().then(|| (first_name(particle), matches!(term, Term::Choice(_))));
+        let group = || (first_name(particle), matches!(term, Term::Choice(_)));
         if made.is_ok() && !matches!(term, Term::Any { .. }) {
             self.note(at, (id, Aspect::Count), field, || Site::Count {
                 min: *min,
                 max: *max,
-                size,
-                group,
+                size: out[start..end].iter().map(Item::size).sum::<usize>() / count.max(1),
+                group: field.is_none().then(group),
             });
         }
         Ok(())
@@ -244,16 +258,15 @@ impl Builder<'_> {
                 .place()
                 .error("no valid request can be made: its required content is too large"));
         }
-        let mut outcome = Err(self
-            .contract
-            .place()
-            .error("the contract requires an element that it does not declare"));
+        let mut outcome = None;
         match term {
             Term::Element(declaration) => {
-                self.element(declaration, id, at).map(|item| out.push(item))
+                return self.element(declaration, id, at).map(|item| out.push(item));
             }
-            Term::Sequence(parts) => (0..parts.len())
-                .try_for_each(|index| self.particle(&parts[index], mix((id, index)), at, out)),
+            Term::Sequence(parts) => {
+                let part = |index: usize| self.particle(&parts[index], mix((id, index)), at, out);
+                return (0..parts.len()).try_for_each(part);
+            }
             Term::Choice(parts) => {
                 let names = || parts.iter().map(first_name).collect();
                 if let Some(Choice::Branches(chosen)) = self.plan.get(&(id, Aspect::Branch)) {
@@ -274,10 +287,10 @@ impl Builder<'_> {
                     return Ok(());
                 }
                 for (taken, part) in parts.iter().enumerate() {
-                    outcome = self.attempt(out, |builder, out| {
+                    let made = self.attempt(out, |builder, out| {
                         builder.particle(part, mix((id, taken)), at, out)
                     });
-                    if outcome.is_ok() {
+                    if outcome.insert(made).is_ok() {
                         self.note(at, (id, Aspect::Branch), None, || Site::Branch {
                             names: names(),
                             taken,
@@ -285,21 +298,21 @@ impl Builder<'_> {
                         break;
                     }
                 }
-                outcome
             }
             Term::Any { .. } => {
                 for filler in self.contract.fillers(term) {
                     let at = At { is_first: false, room: 0, ..at };
-                    outcome = self.attempt(out, |builder, out| {
+                    let made = self.attempt(out, |builder, out| {
                         builder.element(&filler, id, at).map(|item| out.push(item))
                     });
-                    if outcome.is_ok() {
+                    if outcome.insert(made).is_ok() {
                         break;
                     }
                 }
-                outcome
             }
         }
+        let cause = "the contract requires an element that it does not declare";
+        outcome.unwrap_or_else(|| Err(self.contract.place().error(cause)))
     }
 
     fn element(&mut self, declaration: &Declaration, id: u64, at: At<'_>) -> Built<Item> {
@@ -315,7 +328,7 @@ impl Builder<'_> {
             _ => self.fill(declaration, declared, id, at),
         }?;
         let has_children = !item.children.is_empty();
-        let name = Some(declaration.name.local.to_string());
+        let name = Some(&*declaration.name.local);
         self.note(at, (id, Aspect::Form), name, || Site::Form {
             declaration: declaration.clone(),
             has_children,
@@ -390,14 +403,14 @@ impl Builder<'_> {
         let is_usual = !member.optional || self.wants_optional(at);
         let choice = self.plan.get(&(id, Aspect::Count));
         let value = match choice.map_or(is_usual, |choice| *choice != Choice::Count(0)) {
-            true => match self.value(&member.declaration, &kind, id, at, Some(name.clone())) {
+            true => match self.value(&member.declaration, &kind, id, at, Some(&name)) {
                 Err(_) if member.optional => return Ok(None),
                 value => Some(value?),
             },
             false => is_usual.then(|| OMITTED.into()),
         };
         let min = usize::from(!member.optional);
-        self.note(at, (id, Aspect::Count), Some(name), || Site::Count {
+        self.note(at, (id, Aspect::Count), Some(&name), || Site::Count {
             min,
             max: 1,
             size: 1,
@@ -412,9 +425,9 @@ impl Builder<'_> {
         kind: &Arc<Simple>,
         id: u64,
         at: At<'_>,
-        last: Option<String>,
+        last: Option<&str>,
     ) -> Built<String> {
-        let path: Vec<&str> = self.path.iter().chain(&last).map(String::as_str).collect();
+        let path: Vec<&str> = self.path.iter().map(String::as_str).chain(last).collect();
         let given = self.known.given.value(&path, kind);
         let plain = match (&declaration.fixed, kind.base()) {
             (Some(fixed), _) => Some(fixed.clone()),

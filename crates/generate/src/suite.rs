@@ -14,7 +14,7 @@ use soapstone_contract::{Operation, Style};
 use soapstone_source::Problem;
 use soapstone_template::Pairs;
 
-use crate::build::{Known, build, mix};
+use crate::build::{Known, Wanted, build, mix};
 use crate::given::Given;
 use crate::item::{Item, Request, content, literal, opened};
 use crate::plan::{Aspect, Choice, Key, Plan, Point, Site};
@@ -99,7 +99,7 @@ impl Generator {
         let mut own = Self { request, known, varier, room: None, can_refuse, usual, seen };
         let (mut size, mut least, mut usual) = (0, None, None);
         for room in 0..=MOST_ROOM {
-            let body = match own.build(&Plan::new(), room) {
+            let body = match own.build(&Plan::new(), room, &|_| false) {
                 Ok((body, _)) if room < 2 || (size + 1..=USUAL_SIZE).contains(&body.size()) => body,
                 Err(problem) if room == 0 && !own.known.unsatisfiable.is_empty() => {
                     return Err(problem);
@@ -160,9 +160,9 @@ impl Generator {
         let Request { contract, messages, .. } = &self.request;
         let body = self.request.write(&self.usual[0].request, false)?;
         [2, 1].into_iter().find_map(|room| {
+            let content = (&**contract, &*messages.input.header);
             let (header, _) =
-                build((contract, &messages.input.header), &mut self.known, &Plan::new(), room)
-                    .ok()?;
+                build(content, &mut self.known, &Plan::new(), room, &|_| false).ok()?;
             let mut map = Some(header.map())
                 .filter(|_| header.size() > 1 && (room == 1 || header.size() < 20))?;
             let envelope = messages.version.wrap(&self.request.write(&map, true)?, &body);
@@ -171,12 +171,18 @@ impl Generator {
         })
     }
 
-    fn build(&mut self, plan: &Plan, room: usize) -> Result<(Item, Vec<Point>), Problem> {
+    fn build(
+        &mut self,
+        plan: &Plan,
+        room: usize,
+        is_wanted: Wanted<'_>,
+    ) -> Result<(Item, Vec<Point>), Problem> {
         build(
             (&self.request.contract, &self.request.messages.input.body),
             &mut self.known,
             plan,
             room,
+            is_wanted,
         )
     }
 
@@ -215,7 +221,8 @@ impl Generator {
         let mut search =
             Search { cases: self.usual.iter().take(most).cloned().collect(), ..Search::default() };
         let Some(room) = self.room else { return search.cases };
-        let points = self.build(&Plan::new(), room).map(|built| built.1).unwrap_or_default();
+        let points =
+            self.build(&Plan::new(), room, &|_| true).map(|built| built.1).unwrap_or_default();
         search.add(points, Plan::new(), 0, &mut self.varier.rng);
         self.singles(&mut search, (room, is_lenient), 0, most / 2);
         let until = search.cases.len() + most * 3 / 10;
@@ -266,7 +273,7 @@ impl Generator {
             let (is_usual, mut plan) = (plan.is_empty(), Plan::clone(plan));
             plan.insert(point.key, variation.choice.clone());
             let built = self
-                .build(&plan, room)
+                .build(&plan, room, &|key| side == 0 && !search.keys.contains(key))
                 .ok()
                 .filter(|_| !is_lenient || variation.kind != Kind::Strict);
             let last = Some((&*point, &variation.choice));
@@ -305,12 +312,14 @@ impl Generator {
         cases: &mut Vec<Case>,
     ) -> Vec<(usize, usize)> {
         let level = |&(factor, level): &(usize, usize)| &factors[factor][level - 1];
-        let plan = row
+        let plan: Plan = row
             .iter()
             .map(level)
             .map(|(key, variation)| (*key, variation.choice.clone()))
             .collect();
-        let Ok((body, points)) = self.build(&plan, room) else { return Vec::new() };
+        let Ok((body, points)) = self.build(&plan, room, &|key| plan.contains_key(key)) else {
+            return Vec::new();
+        };
         let met: Vec<_> = row
             .iter()
             .copied()
@@ -327,7 +336,7 @@ impl Generator {
         let room = self.room?;
         let case = (0..20).find_map(|_| {
             let (mut plan, mut abouts) = (Plan::new(), Vec::new());
-            let (mut body, mut points) = self.build(&plan, room).ok()?;
+            let (mut body, mut points) = self.build(&plan, room, &|_| true).ok()?;
             let (changes, is_invalid) =
                 (self.varier.rng.usize(1..=6), self.varier.rng.u8(..8) == 0);
             for change in (0..changes).rev() {
@@ -350,7 +359,7 @@ impl Generator {
                 }
                 let point = points.swap_remove(at);
                 plan.insert(point.key, variation.choice.clone());
-                (body, points) = self.build(&plan, room).ok()?;
+                (body, points) = self.build(&plan, room, &|_| true).ok()?;
                 if side == 1 {
                     return self.case(
                         &body,
