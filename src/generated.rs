@@ -88,8 +88,9 @@ impl<'p> Offered<'p> {
     pub(crate) fn all(project: &'p Project) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
         for component in project.components.iter().filter(|component| !component.is_virtual()) {
-            let operations = &component.operations;
-            for operation in operations.iter().filter(|one| one.messages.is_ok()) {
+            let named = Operation::by_name(&component.operations);
+            for operation in component.operations.iter().filter(|one| one.messages.is_ok()) {
+                let operations = &named[&operation.name];
                 let input = operation.input_name.as_deref().unwrap_or_default();
                 let mut names =
                     [operation.name.to_string(), format!("{}:{input}", operation.name)].into_iter();

@@ -1,5 +1,6 @@
 //! [`Operation`]: what a binding offers, and how one is picked by its name or by a request.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use soapstone_soap::{Envelope, Name, Version};
@@ -178,6 +179,13 @@ impl Contract {
 }
 
 impl Operation {
+    /// Those of each name, in their order. Whoever looks for many need only look among these.
+    pub fn by_name(all: &[Arc<Self>]) -> BTreeMap<Arc<str>, Vec<Arc<Self>>> {
+        let mut named = BTreeMap::<_, Vec<_>>::new();
+        all.iter().for_each(|one| named.entry(one.name.clone()).or_default().push(one.clone()));
+        named
+    }
+
     /// Picks an operation by its name, or by `name:input` where the name is overloaded.
     pub fn find(among: &[Arc<Self>], name: &str, place: &Place) -> Result<Arc<Self>, Problem> {
         let (plain, input) = name.split_once(':').map_or((name, None), |(a, b)| (a, Some(b)));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use soapstone_contract::Shape;
 use soapstone_openapi::Api;
-use soapstone_project::{Call, Component, Project, Scenario};
+use soapstone_project::{Call, Component, Project, Scenario, Wire};
 
 use crate::graph::ANY_NAME;
 use crate::usage::below;
@@ -89,22 +89,19 @@ fn usage(call: &Call) -> Usage {
     usage
 }
 
-/// Whether calls can lead from one component to another.
-fn leads(project: &Project, from: usize, to: usize) -> bool {
-    let (mut pending, mut seen) = (vec![from], BTreeSet::new());
-    while let Some(at) = pending.pop() {
-        let wires = project.wires.iter().filter(|wire| {
-            wire.from == at && wire.to != at && !project.components[at].is_virtual()
-        });
-        pending.extend(wires.map(|wire| wire.to).filter(|&next| seen.insert(next)));
-    }
-    seen.contains(&to)
+/// The components that the calls which one makes can lead to.
+fn beyond(project: &Project, from: usize) -> BTreeSet<usize> {
+    let is_used =
+        |wire: &&Wire| wire.from != wire.to && !project.components[wire.from].is_virtual();
+    let wires = || project.wires.iter().filter(is_used);
+    Wire::reach(wires(), wires().filter(|wire| wire.from == from).map(|wire| wire.to))
 }
 
 /// The scenarios that meet a change in the contract of these components, in the project's order.
 pub fn affected(project: &Project, components: &[usize], diff: &Diff) -> Vec<Affected> {
-    let reached =
-        |from: usize| components.iter().copied().filter(|&to| leads(project, from, to)).collect();
+    let reached = |from: usize| {
+        beyond(project, from).into_iter().filter(|to| components.contains(to)).collect()
+    };
     let reached: Vec<Vec<usize>> = (0..project.components.len()).map(reached).collect();
     let one = |group: &[Scenario]| {
         let mut found = Affected {

@@ -273,6 +273,25 @@ impl Project {
     }
 }
 
+impl Wire {
+    /// These components, and all that the wires lead to from them.
+    pub fn reach<'w>(
+        wires: impl IntoIterator<Item = &'w Self>,
+        from: impl IntoIterator<Item = usize>,
+    ) -> BTreeSet<usize> {
+        let mut ends = Vec::from_iter(wires.into_iter().map(|wire| (wire.from, wire.to)));
+        ends.sort_unstable();
+        let (mut pending, mut reach) = (Vec::from_iter(from), BTreeSet::new());
+        while let Some(at) = pending.pop() {
+            if reach.insert(at) {
+                let own = ends[ends.partition_point(|end| end.0 < at)..].iter();
+                pending.extend(own.take_while(|end| end.0 == at).map(|end| end.1));
+            }
+        }
+        reach
+    }
+}
+
 impl Component {
     pub fn routes(&self) -> Option<&Routes> {
         self.dialect.as_ref()?.routes.as_ref()

@@ -114,6 +114,9 @@ fn is_telling(secret: &str) -> bool {
 /// Also masks a secret as a URL spells it, in each of its parts.
 fn masking(mut secrets: Vec<String>) -> impl Fn(String) -> String {
     secrets.retain(|secret| secret.len() >= 4);
+    // Each scenario repeats the project's own. The longest go first, since one may hold another.
+    secrets.sort_unstable_by(|one, next| (next.len(), next).cmp(&(one.len(), one)));
+    secrets.dedup();
     let spelt = |start: &str, secret: &str| {
         let url = Location::parse(&format!("{start}{secret}")).key();
         url.strip_prefix(start).filter(|own| own.len() >= secret.len()).map(String::from)
@@ -196,6 +199,12 @@ impl Project {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_that_holds_another_is_masked_whole() {
+        let mask = masking(["open", "open-sesame", "open"].map(String::from).into());
+        assert_eq!(mask("open-sesame, open".into()), "***, ***");
+    }
 
     #[test]
     fn a_short_word_makes_a_secret_only_where_it_is_a_word() {

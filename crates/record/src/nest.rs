@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use soapstone_author::Yaml;
-use soapstone_project::Project;
+use soapstone_project::{Project, Wire};
 
 use crate::exchange::{Effect, Exchange, label};
 use crate::play::fitted;
@@ -185,11 +185,7 @@ impl Forest<'_> {
         }
         let provider = self.calls[at].arrival.provider;
         if let Some(doubt) = doubt {
-            while let Some(wire) =
-                project.wires.iter().find(|w| reached.contains(&w.from) && !reached.contains(&w.to))
-            {
-                reached.insert(wire.to);
-            }
+            let reached = Wire::reach(&project.wires, reached);
             // A virtual component has no answer for a call that is not listed.
             if reached.iter().any(|&at| project.components[at].is_virtual()) {
                 return Err(format!("{label}: {doubt}"));

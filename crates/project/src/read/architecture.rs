@@ -1,5 +1,6 @@
 //! Reads the components and the wires.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue, Uri};
@@ -20,6 +21,7 @@ pub(super) struct Extras {
     /// The contract's own prefixes, and over them the project's.
     pub(super) prefixes: Arc<Prefixes>,
     dialect: Option<Dialect>,
+    named: BTreeMap<Arc<str>, Vec<Arc<Operation>>>,
     /// A REST service has these, and steps may add to them.
     pub(super) routes: Option<Routes>,
     pub(super) targets: Vec<Target>,
@@ -163,6 +165,7 @@ impl Reader<'_> {
             may_be_virtual: keys.get("virtual").is_some(),
             dialect,
             routes,
+            named: Operation::by_name(&operations),
             targets: Vec::new(),
         });
         self.components.push(Component {
@@ -224,11 +227,15 @@ impl Reader<'_> {
         match self.extras[provider].routes {
             Some(_) if name.contains(" /") => self.route(provider, name, place),
             Some(_) => self.route(provider, &self.scope.constant(name, place)?, place),
-            None => Operation::find(
-                &self.components[provider].operations,
-                &self.scope.constant(name, place)?,
-                place,
-            ),
+            None => {
+                let name = self.scope.constant(name, place)?;
+                let alike = self.extras[provider].named.get(&*name);
+                Operation::find(
+                    alike.unwrap_or(&self.components[provider].operations),
+                    &name,
+                    place,
+                )
+            }
         }
     }
 

@@ -20,7 +20,7 @@ mod variables;
 mod xml;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -377,11 +377,12 @@ impl Reader<'_> {
     fn scenarios(&mut self, keys: Keys<'_>, location: &Location) -> Vec<Scenario> {
         let mut files =
             vec![(location.clone(), keys.map("scenarios", &mut self.problems).to_vec())];
+        let mut seen = HashSet::from([location.clone()]);
         for pattern in
             keys.get("include").map(|entry| entry.value.one_or_many()).unwrap_or_default()
         {
             for file in self.keep(|reader| reader.included(pattern, location)).unwrap_or_default() {
-                if files.iter().all(|(known, _)| *known != file)
+                if seen.insert(file.clone())
                     && let Some(root) = self.yaml(&file, &pattern.place)
                 {
                     files.push((file, self.included_scenarios(&root)));

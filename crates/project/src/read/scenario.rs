@@ -15,7 +15,7 @@ use super::call::Plan;
 use super::setting::plain_name;
 use super::spelling::uses;
 use crate::grammar::scenarios::{RUN, SCENARIO, SET, SLEEP, UNCONVERTED};
-use crate::{Call, Command, Planned, Scenario, Secrets, Step};
+use crate::{Call, Command, Planned, Scenario, Secrets, Step, Wire};
 
 impl Reader<'_> {
     /// Gives `None` for a scenario with a mistake, whose samples are then not checked.
@@ -141,7 +141,8 @@ impl Reader<'_> {
             reach: BTreeSet::new(),
             secrets: Secrets::default(),
         };
-        scenario.reach = self.reach(&scenario);
+        scenario.reach =
+            Wire::reach(&self.wires, scenario.calls().iter().map(|call| call.provider));
         scenario.secrets = self.secrets(&scenario, &wanted);
         let mut table = table.filter(|_| !plan.incomplete)?;
         // What a suite holds is XML's own spelling, not a spreadsheet's.
@@ -161,18 +162,6 @@ impl Reader<'_> {
         let mut secrets = Secrets { texts: texts.chain(self.secrets.iter().cloned()).collect() };
         secrets.add_uses(&scenario.calls());
         secrets
-    }
-
-    /// The components that a scenario calls, and all that a wire leads to from them.
-    fn reach(&self, scenario: &Scenario) -> BTreeSet<usize> {
-        let mut reach: BTreeSet<usize> =
-            scenario.calls().iter().map(|call| call.provider).collect();
-        while let Some(wire) =
-            self.wires.iter().find(|w| reach.contains(&w.from) && !reach.contains(&w.to))
-        {
-            reach.insert(wire.to);
-        }
-        reach
     }
 
     fn given(&mut self, entry: &Entry) -> Vec<Arc<Call>> {
