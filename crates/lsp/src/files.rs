@@ -166,11 +166,17 @@ impl Reads {
 
 type Cell<V> = Arc<Mutex<Option<(Reads, V)>>>;
 
-pub(crate) struct Memo<K, V>(Mutex<HashMap<K, (Instant, Cell<V>)>>);
+pub(crate) struct Memo<K, V>(Mutex<Cells<K, V>>);
+
+struct Cells<K, V> {
+    /// Each with when it was last asked for.
+    all: HashMap<K, (Instant, Cell<V>)>,
+    swept: Instant,
+}
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(Mutex::new(Cells { all: HashMap::new(), swept: Instant::now() }))
     }
 }
 
@@ -184,8 +190,9 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         make: impl FnOnce(&Reading<'_>) -> V,
     ) -> V {
         let cell = {
-            let mut all = locked(&self.0);
-            if !all.contains_key(&key) {
+            let Cells { all, swept } = &mut *locked(&self.0);
+            if swept.elapsed() > KEPT_FOR && !all.contains_key(&key) {
+                *swept = Instant::now();
                 all.retain(|_, (used, _)| used.elapsed() < KEPT_FOR);
             }
             let (used, cell) = all.entry(key).or_insert_with(|| (Instant::now(), Cell::default()));

@@ -48,7 +48,10 @@ impl Asked<'_> {
         children: Vec<Value>,
     ) -> Option<Value> {
         let [whole, own] = [whole, own].map(|span| self.source.extent(span));
-        let symbol = json!({"name": name, "kind": kind as u8, "range": whole, "selectionRange": own, "children": children});
+        let mut symbol =
+            json!({"name": name, "kind": kind as u8, "range": whole, "selectionRange": own});
+        // The macro would copy them, once for each level.
+        symbol["children"] = children.into();
         (!name.trim().is_empty()).then_some(symbol)
     }
 
