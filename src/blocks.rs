@@ -1,12 +1,15 @@
 //! A project with a dictionary: once for each configuration in `run` and `check`, or with one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde_json::json;
-use soapstone_project::{Offered, Options, Selection};
+use soapstone_contract::Contract;
+use soapstone_project::{Keeper, Offered, Options, Selection};
 use soapstone_report::{Comparison, Summary, printable};
-use soapstone_source::{Location, Problem, Problems};
+use soapstone_source::{Documents, Limits, Location, Problem, Problems};
 use soapstone_template::{CONFIGURATION, Configuration, Dictionary};
 
 use crate::dict::{Configurations, DictArgs, Manner, within};
@@ -36,6 +39,30 @@ struct Checked {
     project: String,
     /// The project's and the dictionary's.
     files: Vec<Location>,
+}
+
+/// The contracts that are files, by their place and the limits on their size and depth, so that each
+/// is compiled once for all configurations. On the network, another login may be shown another.
+#[derive(Default)]
+struct Contracts(RefCell<HashMap<(Location, usize, usize), Arc<Contract>>>);
+
+impl Keeper for Contracts {
+    fn contract(
+        &self,
+        location: &Location,
+        documents: &dyn Documents,
+        limits: Limits,
+    ) -> Result<Arc<Contract>, Problems> {
+        let wanted = (location.clone(), limits.contract, limits.depth);
+        if let Some(known) = self.0.borrow().get(&wanted) {
+            return Ok(known.clone());
+        }
+        let contract = Arc::new(Contract::load(location, documents, limits)?);
+        if let Location::File(_) = location {
+            self.0.borrow_mut().insert(wanted, contract.clone());
+        }
+        Ok(contract)
+    }
 }
 
 impl Configured {
@@ -82,6 +109,7 @@ impl ProjectArgs {
                 (Checked { is_batch, ..Checked::default() }, BTreeSet::new());
             let (mut found, mut files) =
                 (BTreeMap::<Problem, Vec<String>>::new(), std::collections::HashSet::new());
+            let contracts = Contracts::default();
             for one in all {
                 let (one, mut problems) = (one?, Problems::default());
                 if !names.insert(one.name.clone()) {
@@ -89,10 +117,11 @@ impl ProjectArgs {
                 }
                 let mut one = Configured::of(one, &used, &mut problems);
                 if problems.errors() == 0 {
-                    let loaded = soapstone_project::load(
+                    let loaded = soapstone_project::load_with(
                         &self.location(),
                         &self.reader(),
                         &one.apply(options.clone()),
+                        &contracts,
                     );
                     match if is_run { loaded } else { loaded.and_then(crate::derive::checked) } {
                         Err(own) => problems = own,

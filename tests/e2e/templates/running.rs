@@ -137,6 +137,32 @@ fn check_runs_no_command_and_still_finds_mistakes() {
     assert!(!lab.path("ran").exists());
 }
 
+#[test]
+fn each_configuration_is_checked_against_its_own_contract() {
+    let lab = Lab::new();
+    let contract = |kind: &str| {
+        format!(
+            "<definitions xmlns='http://schemas.xmlsoap.org/wsdl/' xmlns:t='urn:t' targetNamespace='urn:t'
+               xmlns:s='http://schemas.xmlsoap.org/wsdl/soap/' xmlns:x='http://www.w3.org/2001/XMLSchema'>
+             <message name='m'><part name='id' type='x:{kind}'/></message>
+             <portType name='p'><operation name='ask'><input message='t:m'/></operation></portType>
+             <binding name='b' type='t:p'><s:binding style='rpc'/><operation name='ask'/></binding></definitions>"
+        )
+    };
+    lab.write("string.wsdl", contract("string"));
+    lab.write("int.wsdl", contract("int"));
+    lab.write(
+        "d",
+        "config (a) { kind=string }\nconfig (b) { kind=int }\nconfig (c) { kind=string }",
+    );
+    lab.write(
+        "own.yaml",
+        "components: {shop: {wsdl: '${kind}.wsdl', endpoint: 'http://127.0.0.1:9/'}}\n\
+         scenarios: {s: {steps: [{call: ask, request: {id: many}}]}}",
+    );
+    lab.soapstone(&["check", "own.yaml", "--dict", "d"]).exits(2).says("many").says("(in `b`)");
+}
+
 #[cfg(unix)]
 #[test]
 fn secrets_are_masked_here_and_on_a_server_which_gets_only_values() {
