@@ -20,11 +20,12 @@ from dialogue import Json, parser, table
 
 
 class Editor:
-    def __init__(self, requests: IO[bytes], answers: IO[bytes], file: Path) -> None:
+    def __init__(self, requests: IO[bytes], answers: IO[bytes], file: Path, text: str = "") -> None:
         self.requests, self.answers, self.version = requests, answers, 0
         self.document = {"uri": file.as_uri()}
         self.send("initialize", {"capabilities": {}}, id=0)
-        self.send("textDocument/didOpen", {"textDocument": {**self.document, "text": ""}})
+        opened = {**self.document, "text": text, "version": 0}
+        self.send("textDocument/didOpen", {"textDocument": opened})
 
     def send(self, method: str, params: Json, **more: int) -> None:
         body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
@@ -39,24 +40,33 @@ class Editor:
             if is_it(message):
                 return message
 
-    def edit(self, text: str) -> None:
+    def edit(self, text: str, **where: Json) -> None:
         self.version += 1
         document = {**self.document, "version": self.version}
-        change = {"textDocument": document, "contentChanges": [{"text": text}]}
+        change = {"textDocument": document, "contentChanges": [{"text": text, **where}]}
         self.send("textDocument/didChange", change)
+
+    def insert(self, at: Json, text: str) -> None:
+        self.edit(text, range={"start": at, "end": at})
+
+    def ask(self, method: str, params: Json) -> Any:
+        self.send(f"textDocument/{method}", {"textDocument": self.document, **params}, id=1)
+        return self.until(lambda message: message.get("id") == 1)["result"]
+
+    def findings(self) -> Any:
+        """Waits for those of the last edit."""
+        found = self.until(lambda message: message.get("params", {}).get("version") == self.version)
+        return found["params"]["diagnostics"]
 
     def complete(self, text: str) -> Any:
         """At the end of the text."""
         self.edit(text)
         end = {"line": text.count("\n"), "character": len(text.rsplit("\n", 1)[1])}
-        params = {"textDocument": self.document, "position": end}
-        self.send("textDocument/completion", params, id=self.version)
-        return self.until(lambda message: message.get("id") == self.version)["result"]
+        return self.ask("completion", {"position": end})
 
     def diagnose(self, text: str) -> Any:
         self.edit(text)
-        found = self.until(lambda message: message.get("params", {}).get("version") == self.version)
-        return found["params"]["diagnostics"]
+        return self.findings()
 
 
 def timed(ask: Callable[[str], Any], texts: list[str]) -> tuple[str, list[Any]]:
