@@ -207,7 +207,9 @@ fn an_operation_that_refuses_everything_is_named_and_real_values_get_past_that()
     let output = explore.envs(secrets).output().unwrap();
     assert!(!String::from_utf8_lossy(&output.stderr).contains("refused"), "{output:?}");
     let saved = lab.read(&format!("generated/{}", generated(&lab)[0]));
-    assert!(saved.contains("password: \"${login}\"") && saved.contains("id: \"${id}\""), "{saved}");
+    // What four seconds find depends on the machine, and may be a map or XML.
+    let has_id = saved.contains("id: \"${id}\"") || saved.contains("id>${id}</");
+    assert!(saved.contains("password: \"${login}\"") && has_id, "{saved}");
 }
 
 #[test]
