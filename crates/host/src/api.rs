@@ -9,7 +9,8 @@ use soapstone_source::did_you_mean;
 use utoipa::ToSchema;
 use yaserde::{YaDeserialize, YaSerialize};
 
-use crate::{Call, Caller, Content, Request, extract};
+use crate::letter::SMALL;
+use crate::{Call, Caller, Content, Request, blocking, extract};
 
 /// Gives a service's type `dispatch` for SOAP and `in_json`, and writes `operations`, which begins
 /// its [`OpenApi`]. Each method takes its input and the [`Call`].
@@ -20,7 +21,7 @@ macro_rules! operations {
             pub(crate) async fn dispatch(self: std::rc::Rc<Self>, call: $crate::Call) -> soapstone_protocol::Outcome<String> {
                 match &*call.content.operation {
                     $($name => {
-                        let input: $input = $crate::api::from_element($service, &call.content.xml)?;
+                        let input: $input = $crate::api::from_element($service, &call.content.xml).await?;
                         let output: $output = Box::pin(self.$method(input, &call)).await?;
                         $crate::api::element($service, concat!($name, "Response"), &output)
                     })*
@@ -68,8 +69,15 @@ pub fn element(service: &str, name: &str, message: &impl YaSerialize) -> Outcome
 }
 
 /// Reads a valid top element. Several share one type, which therefore has no name of its own.
-pub fn from_element<T: YaDeserialize>(service: &str, xml: &str) -> Outcome<T> {
-    from_xml(&xml.replacen(&namespace(service), "", 1))
+pub async fn from_element<T: YaDeserialize + Send + 'static>(
+    service: &str,
+    xml: &str,
+) -> Outcome<T> {
+    let xml = xml.replacen(&namespace(service), "", 1);
+    match xml.len() <= SMALL {
+        true => from_xml(&xml),
+        false => blocking(move || from_xml(&xml)).await,
+    }
 }
 
 /// A request that does not come in SOAP is held to the same schema.

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use soapstone_protocol::wire::{Head, ProjectSource};
 use soapstone_protocol::{Locator, Outcome, ServiceError, Trouble, Uuid};
+use soapstone_soap::Tree;
 use soapstone_store::{Backend, locator_of};
 
 use crate::reply::{Request, Response, json, whole};
-use crate::{Caller, Station};
+use crate::{Call, Caller, Station};
 
 pub fn encode(bytes: &[u8]) -> String {
     BASE64_STANDARD.encode(bytes)
@@ -138,6 +139,16 @@ impl Station {
             self.share(&backend, &id, size).await?;
         }
         Ok(id)
+    }
+
+    /// Stores the file of an `uploadFile` in SOAP. yaserde would take most of the time to read it.
+    pub async fn upload_sent(&self, Call { caller, content, .. }: Call) -> Outcome<Locator> {
+        let reading = blocking(move || {
+            let tree = Tree::parse(&content.xml, 8).map_err(ServiceError::input)?;
+            let file = tree.root().children().find(|child| child.local() == "content");
+            decode(&file.map(|file| file.text()).unwrap_or_default())
+        });
+        self.upload(&caller, reading.await?.into(), None).await
     }
 
     /// A blob of a task.

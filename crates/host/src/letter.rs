@@ -17,7 +17,7 @@ pub const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
 const SECURITY: &str =
     "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
 /// A larger message is opened on another thread.
-const SMALL: usize = 64 << 10;
+pub(crate) const SMALL: usize = 64 << 10;
 
 /// The valid top element of a message.
 #[derive(Debug, Clone, Default)]

@@ -79,6 +79,14 @@ pub struct Store {
 #[derive(Debug)]
 pub struct Claim {
     _file: File,
+    /// A service's claims are all made on one thread, so their files can go without a race.
+    own: Option<PathBuf>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.own.as_ref().map(fs::remove_file);
+    }
 }
 
 impl Store {
@@ -126,7 +134,7 @@ impl Store {
     pub fn claim(&self, name: &str) -> Stored<Option<Claim>> {
         let (file, path) = self.lock_file(name)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Claim { _file: file })),
+            Ok(()) => Ok(Some(Claim { _file: file, own: self.database.as_ref().map(|_| path) })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(at::<io::Error>(&path)(error)),
         }
@@ -147,6 +155,17 @@ mod tests {
         assert!(root.join(".gitignore").exists() && !folder.path().join(".gitignore").exists());
         #[cfg(unix)]
         assert_eq!(std::os::unix::fs::MetadataExt::mode(&root.metadata().unwrap()) & 0o777, 0o700);
+    }
+
+    #[test]
+    fn a_services_claim_leaves_no_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::own(folder.path()).unwrap();
+        let files = || fs::read_dir(&store.locks).unwrap().count();
+        let (before, claim) = (files(), store.tenant("a").unwrap().claim("wire").unwrap());
+        assert!(claim.is_some() && store.claim("wire").unwrap().is_none());
+        drop(claim);
+        assert_eq!(files(), before);
     }
 
     #[test]

@@ -33,6 +33,10 @@ impl Served {
         let may_decline = &*call.content.operation == "invokeTestTask";
         let answer = async {
             self.station.backend.catch_up().await?;
+            if &*call.content.operation == "uploadFile" {
+                let file_id = self.station.upload_sent(call).await?.0;
+                return element("gateway", "uploadFileResponse", &Uploaded { file_id });
+            }
             self.dispatch(call).await
         };
         match answer.await {

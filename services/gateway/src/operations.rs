@@ -36,13 +36,8 @@ impl Served {
     }
 
     pub(crate) async fn upload(&self, input: Content, call: &Call) -> Outcome<Uploaded> {
-        Ok(Uploaded {
-            file_id: self
-                .station
-                .upload(&call.caller, decode(&input.content)?.into(), None)
-                .await?
-                .0,
-        })
+        let content = blocking(move || decode(&input.content)).await?;
+        Ok(Uploaded { file_id: self.station.upload(&call.caller, content.into(), None).await?.0 })
     }
 
     /// Checks a project, and gives it as the other services are to have it, with its name and its

@@ -16,6 +16,7 @@ use soapstone_protocol::wire::{
 };
 use soapstone_protocol::{Event, Outcome, Trouble, Uuid};
 use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::sleep;
 
 use crate::crew::Job;
 use crate::staff::Staff;
@@ -24,6 +25,8 @@ use crate::tenure::Tenure;
 /// The most of a journal that one answer holds, and the most seconds that it is waited for.
 const PIECE: u64 = 1 << 20;
 const LONGEST_WAIT: u64 = 60;
+/// The wait once the task has ended. Its asker has mostly hung up, and would leave a connection behind.
+const LAST_WAIT: Duration = Duration::from_millis(250);
 
 /// A tenant, and one of its tasks.
 type TaskKey = (Arc<str>, Uuid);
@@ -34,6 +37,7 @@ struct Handle {
     aborted: watch::Sender<bool>,
     /// Its journal has grown.
     grown: Notify,
+    has_ended: watch::Sender<bool>,
 }
 
 pub struct Served {
@@ -59,6 +63,7 @@ impl Served {
     async fn run(&self, tenant: Arc<str>, session: Uuid, input: RunIn) -> Outcome<RunOut> {
         let (store, handle) = (self.station.store(&tenant)?, self.handle(&tenant, session));
         handle.aborted.send_modify(|aborted| *aborted |= input.aborted == Some(true));
+        handle.has_ended.send_replace(false);
         let tenure = Tenure::begin(&self.station, &tenant, session, &input).await?;
         let turn = tenure.probation(&self.probation).await;
         let fields = json!({"tenant": tenant, "task": session});
@@ -77,6 +82,7 @@ impl Served {
             tenure.conclude(job.carry_out(input, tenure.doom(), interrupt, &mut watch).await).await
         };
         let ended = tokio::select! { biased; lost = tenure.maintain(turn) => Err(lost), ended = working => ended };
+        handle.has_ended.send_replace(true);
         if let Some(lost) = ended.as_ref().err().filter(|error| error.trouble == Trouble::Stale) {
             self.station.log("warn", &lost.message, fields);
         }
@@ -123,12 +129,15 @@ impl Service for Served {
         );
         let mut lines = run.journal_lines(from, PIECE);
         if let Some(wait) = parameter(request, "wait").filter(|_| lines.is_empty()) {
-            tokio::time::timeout(
-                Duration::from_secs(wait.min(LONGEST_WAIT)),
-                handle.grown.notified(),
-            )
-            .await
-            .ok();
+            let ended = async {
+                drop(handle.has_ended.subscribe().wait_for(|has_ended| *has_ended).await);
+                sleep(LAST_WAIT).await
+            };
+            tokio::select! {
+                () = handle.grown.notified() => {}
+                () = ended => {}
+                () = sleep(Duration::from_secs(wait.min(LONGEST_WAIT))) => {}
+            }
             lines = run.journal_lines(from, PIECE);
         }
         Ok(whole("application/jsonl", lines))

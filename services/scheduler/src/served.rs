@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use soapstone_host::{Call, Host, Library, PerTenant, Service, Station, decode, encode};
+use soapstone_host::{Call, Host, Library, PerTenant, Service, Station, encode};
 use soapstone_protocol::wire::{
     AbortSched, Chance, Exchange, InitSched, Nothing, RequestSched, SampleVerdict, SchedIn,
-    SchedInitOut, SchedOut, Upload, from_xml, numbers_in,
+    SchedInitOut, SchedOut, numbers_in,
 };
 use soapstone_protocol::{
     ImageForm, Outcome, Posteriors, RequestTestSched, SampleVerdicts, Scheduler, ServiceError,
@@ -146,11 +146,7 @@ impl Service for Served {
             }),
             "pollTestSchedOutcome" => station.polled::<RequestSched>(call).await,
             "uploadFile" => {
-                let content = decode(&from_xml::<Upload>(&call.content.xml)?.content)?;
-                let (id, namespace) = (
-                    station.upload(&call.caller, content.into(), None).await?,
-                    InitSched::NAMESPACE,
-                );
+                let (id, namespace) = (station.upload_sent(call).await?, InitSched::NAMESPACE);
                 Ok(format!(
                     r#"<UploadFileOut xmlns="{namespace}"><fileId>{id}</fileId></UploadFileOut>"#
                 ))
