@@ -4,13 +4,17 @@
   let isReady = false;
   /** @type {HTMLFormElement | undefined} */
   let held;
-  document.addEventListener("submit", (event) => {
-    if (!(event.target instanceof HTMLFormElement) || event.target.method !== "post") return;
-    event.preventDefault();
-    if (isReady) return;
-    event.stopImmediatePropagation();
-    held = event.target;
-  }, true);
+  document.addEventListener(
+    "submit",
+    (event) => {
+      if (!(event.target instanceof HTMLFormElement) || event.target.method !== "post") return;
+      event.preventDefault();
+      if (isReady) return;
+      event.stopImmediatePropagation();
+      held = event.target;
+    },
+    true,
+  );
   document.addEventListener("DOMContentLoaded", () => {
     isReady = true;
     held?.requestSubmit();
