@@ -24,7 +24,6 @@ fn schemas_are_compared_by_the_values_that_they_allow() {
             "{{type: object, properties: {{a: {{type: string}}, t: {{$ref: '#/components/schemas/T'}}}}, {rest}}}"
         )
     };
-    let closed = "{type: object, additionalProperties: false, properties: {a: {}";
     check(
         api,
         &[
@@ -49,8 +48,6 @@ fn schemas_are_compared_by_the_values_that_they_allow() {
             ("{type: array, uniqueItems: true}", "{type: array}", "sb"),
             (&object("required: [a]"), &object(""), "sb"),
             (&object("additionalProperties: false"), &object(""), "sb"),
-            ("{type: object}", "{type: object, properties: {a: {type: string}}}", "ss"),
-            (&format!("{closed}}}}}"), &format!("{closed}, b: {{}}}}}}"), "sb"),
             (
                 "{type: object, additionalProperties: {type: integer}}",
                 "{type: object, additionalProperties: {type: number}}",
@@ -106,7 +103,12 @@ fn a_renamed_parameter_and_a_reference_to_nothing_are_not_safe() {
 #[test]
 fn a_property_that_goes_takes_its_value_with_it() {
     let object = |rest: &str| api(&format!("{{type: object, properties: {{b: {{}}, {rest}}}}}"));
+    assert_eq!(verdicts([&object(""), &object("a: {}")]), "ss");
     assert_eq!(verdicts([&object("a: {}"), &object("")]), "uu");
+    let closed =
+        |rest| object(rest).replace("properties:", "additionalProperties: false, properties:");
+    assert_eq!(verdicts([&closed(""), &closed("a: {}")]), "sb");
+    assert_eq!(verdicts([&closed("a: {}"), &closed("")]), "bu");
     assert_eq!(verdicts([&object("a: {}"), &object("c: {}")]), "uu");
     assert_eq!(verdicts([&object("a: {readOnly: true}"), &object("")]), "su");
 }
