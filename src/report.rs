@@ -58,15 +58,11 @@ impl Report {
         let (files, reporter) =
             (self.reports.create(&[Location::File(self.path.file())])?, ReporterService { store });
         let is_saved = files.save_image(&reporter.store, &run, &summary);
-        let written =
-            files
-                .write(
-                    async |format| {
-                        Ok(reporter.write(&RequestTestReport { session, format }, &summary)?)
-                    },
-                    &run,
-                )
-                .await;
+        let mut written = true;
+        for (format, file) in files.files {
+            let request = RequestTestReport { session, format };
+            written &= file.fill(|out| reporter.write_to(&request, &summary, out));
+        }
         Ok(if written && is_saved && has_all.get() {
             summary.outcome().into()
         } else {

@@ -21,16 +21,27 @@ impl ReporterService {
 
     /// For a caller that has read the session's summary already.
     pub fn write(&self, request: &RequestTestReport, summary: &Summary) -> Stored<Locator> {
+        self.store.run(request.session).put(|out| self.write_to(request, summary, out))
+    }
+
+    /// The same without storing it, so that a store which is full or read-only can be reported.
+    pub fn write_to(
+        &self,
+        request: &RequestTestReport,
+        summary: &Summary,
+        out: &mut dyn io::Write,
+    ) -> io::Result<()> {
         let (run, files) = (self.store.run(request.session), self.store.files());
-        let results = summary.results(run.events()?).map(|result| result.map_err(io::Error::other));
+        let events = run.events().map_err(io::Error::other)?;
+        let results = summary.results(events).map(|result| result.map_err(io::Error::other));
         // A Reporter that runs apart is given the messages as files.
         let blobs = |blob: &Locator| run.text(blob).or_else(|_| files.text(blob)).ok();
-        run.put(|out| match request.format {
+        match request.format {
             Format::Json => write_json(summary, results, out),
             Format::Junit => write_junit(summary, results, out),
             Format::Html => write_html(summary, results, &blobs, out),
             Format::Markdown => write_markdown(summary, out),
-        })
+        }
     }
 }
 
