@@ -10,7 +10,8 @@ use crate::files::Files;
 /// The first file is the project, and the others lie beside it.
 pub fn import(input: &[u8]) -> bool {
     let Some(files) = Files::of(input) else { return false };
-    let imported = soapstone_import::import(&files.first, &files.documents(), input.len() % 2 == 0);
+    let imported =
+        soapstone_import::import(&files.first, &files.documents(), input.len().is_multiple_of(2));
     let Ok((written, report)) = imported.inspect_err(|one| files.hold([one])) else { return false };
     for (name, bytes) in &written {
         let is_inside = Path::new(name).components().all(|one| matches!(one, Component::Normal(_)));

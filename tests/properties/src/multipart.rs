@@ -24,7 +24,10 @@ pub fn multipart(input: &[u8]) -> bool {
     let is_packed = packet.headers.contains_key(http::header::CONTENT_ENCODING);
     assert!(size <= if is_packed { LIMITS.message } else { packet.body.len() });
     let found = parts.iter().flatten().map(|part| part.content.clone());
-    sent_again(found.chain([packet.body.clone()]).take(20).collect(), input.len() % 2 == 0);
+    sent_again(
+        found.chain([packet.body.clone()]).take(20).collect(),
+        input.len().is_multiple_of(2),
+    );
     parts.is_some()
 }
 
