@@ -64,7 +64,9 @@ impl EventArgs {
 }
 
 /// A thread of its own writes the lines, so that a slow reader never holds up the wires.
-pub(crate) struct EventLines(Option<(Sender<String>, oneshot::Receiver<Result<(), Unwritten>>)>);
+pub(crate) struct EventLines(Option<(Sender<String>, Written)>);
+
+type Written = oneshot::Receiver<Result<(), Unwritten>>;
 
 impl EventLines {
     pub(crate) fn write(&self, event: &Event) {
