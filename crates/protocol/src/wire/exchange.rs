@@ -240,14 +240,6 @@ exchanges! {
     ["input", "output", "decline"];
 }
 
-/// The Scheduler's `UploadFileIn`.
-#[derive(YaDeserialize)]
-#[yaserde(rename = "UploadFileIn", prefix = "t", namespaces = {"t" = "http://www.midas-project.eu/Core/API/TestSchedTypes"})]
-pub struct Upload {
-    #[yaserde(prefix = "t")]
-    pub content: String,
-}
-
 #[derive(YaSerialize, YaDeserialize)]
 #[yaserde(rename = "DescribeTestMethodOut", prefix = "t", namespaces = {"t" = "urn:soapstone:runner:1"})]
 struct Described {

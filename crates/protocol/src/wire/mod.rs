@@ -14,7 +14,7 @@ pub use common::{
 };
 pub use exchange::{
     AbortExec, AbortRun, AbortSched, Acknowledgement, DESCRIBE_METHOD, Exchange, Head, InitExec,
-    InitSched, RequestExec, RequestReport, RequestRun, RequestSched, Upload, describe_method,
+    InitSched, RequestExec, RequestReport, RequestRun, RequestSched, describe_method,
     described_method, from_xml, to_xml,
 };
 pub use infosets::{
