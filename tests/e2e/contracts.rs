@@ -110,6 +110,24 @@ fn validate_lists_each_violation_with_its_line() {
     lab.soapstone(&["validate", "shop.wsdl", "gone.xml"]).exits(2);
 }
 
+#[test]
+fn base64_may_be_wrapped_in_lines() {
+    let lab = Lab::new();
+    let types = r#"<xs:simpleType name="six"><xs:restriction base="xs:base64Binary"><xs:length value="6"/></xs:restriction></xs:simpleType>
+        <xs:element name="r"><xs:complexType><xs:sequence><xs:element name="b" maxOccurs="unbounded"><xs:complexType><xs:simpleContent>
+        <xs:extension base="six"><xs:attribute name="sum" type="xs:base64Binary"/></xs:extension>
+        </xs:simpleContent></xs:complexType></xs:element></xs:sequence></xs:complexType></xs:element>"#;
+    lab.write("s.xsd", schema("", types));
+    let validate = |last: &str| {
+        let wrapped = "<b sum='AA AA'>\n  AAAA\r\n  AAAA\n</b>".repeat(150);
+        lab.write("r.xml", format!("<r>{wrapped}<b>{last}</b></r>"));
+        lab.soapstone(&["validate", "s.xsd", "r.xml"])
+    };
+    validate("AAAAAAAA").passes();
+    validate("AAAA\nAAA!").exits(1).says("/r/b[151]: Invalid base64Binary");
+    validate("AAAA\nAAAA\nAAAA").exits(1).says("/r/b[151]: ").says("length");
+}
+
 fn schema(attributes: &str, content: &str) -> String {
     format!(
         r#"<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema" xmlns:a="urn:a" xmlns:b="urn:b" {attributes}>{content}</xs:schema>"#

@@ -1,5 +1,8 @@
 //! Feeds an element to the validator, and gives each of its complaints a path and a value.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+
 use soapstone_soap::{Element, Name, NodeKind, ns};
 use soapstone_source::excerpt;
 use xsd_schema::namespace::NamespaceContextSnapshot;
@@ -30,10 +33,15 @@ struct Walk<'a, 't> {
     top: Element<'t>,
     found: &'a mut Vec<Violation>,
     /// Asks at each step what may come next, to say so if something else does. That is slow, so
-    /// it is only done on a second walk, over a message that is known to be invalid.
+    /// it is only done on a second walk, over a message that the first did not accept.
     explains: bool,
     lesson: Option<Lesson>,
+    wrapped: &'a mut Wrapped,
 }
+
+/// The values of `base64Binary` that have spaces or line ends, by their element's place and their
+/// attribute. XML Schema allows those and the validator does not, so a second walk leaves them out.
+type Wrapped = HashSet<(usize, String)>;
 
 pub(super) fn validate(
     compiled: &Compiled,
@@ -64,6 +72,7 @@ pub(super) fn validate(
         if known.accepts(set, kind, element) {
             return;
         }
+        let wrapped = &mut Wrapped::new();
         for explains in [false, true] {
             found.truncate(before);
             let mut runtime = validator.start_run(Complaints::default());
@@ -73,14 +82,14 @@ pub(super) fn validate(
             // A complaint may be dropped as the twin of an earlier one, or past the most.
             let wants_lesson = !explains && before == 0 && known.wants_lesson(set, element);
             let lesson = wants_lesson.then(Lesson::new);
-            let mut walk = Walk { set, runtime, top, found, explains, lesson };
+            let mut walk = Walk { set, runtime, top, found, explains, lesson, wrapped };
             walk.element(element, None, true);
             if walk.found.len() < MOST_VIOLATIONS {
                 let ended = walk.runtime.end_validation();
                 walk.runtime.sink.0.extend(ended.err());
                 walk.report(element, "", || None);
             }
-            if walk.found.len() == before {
+            if walk.found.len() == before && (explains || walk.wrapped.is_empty()) {
                 walk.lesson.iter().for_each(|lesson| known.learn(set, kind, element, lesson));
                 break;
             }
@@ -145,7 +154,8 @@ impl<'t> Walk<'_, 't> {
         self.runtime.sink.0.retain(|error| in_step || !is_about_order(error));
         self.report(element, "", || None);
         for one in attributes.iter().filter(|one| is_validated(one, outer.is_none())) {
-            let said = self.runtime.validate_attribute(one.local, one.namespace, one.value);
+            let value = self.unwrapped(element, one.local, one.value);
+            let said = self.runtime.validate_attribute(one.local, one.namespace, &value);
             if let Some(lesson) = &mut self.lesson {
                 lesson.push(said.into());
             }
@@ -166,9 +176,10 @@ impl<'t> Walk<'_, 't> {
                     children_in_step &= self.element(child, Some(scope), children_in_step);
                 }
                 (NodeKind::Text, _, Some(text)) => {
-                    match text.trim_ascii().is_empty() {
-                        true => self.runtime.validate_whitespace(text),
-                        false => self.runtime.validate_text(text),
+                    let fed = self.unwrapped(element, "", text);
+                    match fed.trim_ascii().is_empty() {
+                        true => self.runtime.validate_whitespace(&fed),
+                        false => self.runtime.validate_text(&fed),
                     }
                     self.report(element, "", || Some(text.trim().into()));
                 }
@@ -184,6 +195,13 @@ impl<'t> Walk<'_, 't> {
             self.report(element, "", || holds_value.then(|| element.text().into()));
         }
         placed
+    }
+
+    fn unwrapped<'v>(&self, element: Element<'_>, attribute: &str, text: &'v str) -> Cow<'v, str> {
+        match self.explains && self.wrapped.contains(&(element.range().start, attribute.into())) {
+            true => text.split_ascii_whitespace().collect(),
+            false => text.into(),
+        }
     }
 
     /// Takes one step: to the start of an element, or else to the end of the current one.
@@ -228,11 +246,19 @@ impl<'t> Walk<'_, 't> {
         value: impl FnOnce() -> Option<String>,
     ) {
         let Some(error) = self.runtime.sink.0.drain(..).next() else { return };
+        let value = value();
+        if !self.explains
+            && error.message.contains("Invalid base64Binary")
+            && value.as_ref().is_some_and(|value| value.split_ascii_whitespace().nth(1).is_some())
+        {
+            self.wrapped.insert((element.range().start, attribute.into()));
+            return;
+        }
         let mut violation = Violation::at(element, self.top, excerpt(&error.message, 600));
         if !attribute.is_empty() {
             violation.path.extend(["/@", attribute]);
         }
-        violation.value = value().map(|value| excerpt(&value, 200));
+        violation.value = value.map(|value| excerpt(&value, 200));
         if self
             .found
             .last()
