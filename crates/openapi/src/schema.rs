@@ -125,7 +125,16 @@ impl<'s> Part<'s> {
         let listed = self.schemas.iter().flat_map(|schema| {
             schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice)
         });
-        listed.filter_map(Value::as_str).filter(|kind| *kind != "null")
+        // A list of values says its types by itself.
+        let implied = self.schemas.iter().filter(|one| one["type"].is_null()).flat_map(|one| {
+            let values = || one["enum"].as_array().into_iter().flatten().chain(one.get("const"));
+            [
+                values().any(Value::is_string).then_some("string"),
+                values().any(Value::is_number).then_some("number"),
+                values().any(Value::is_boolean).then_some("boolean"),
+            ]
+        });
+        listed.filter_map(Value::as_str).filter(|kind| *kind != "null").chain(implied.flatten())
     }
 
     pub fn format(&self) -> Option<&'s str> {
@@ -289,5 +298,17 @@ impl Schema {
         } else {
             validator.iter_errors(value).take(most).map(violation).collect()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_values_says_its_types() {
+        let schema = json!({"oneOf": [{"enum": ["box"]}, {"type": "boolean"}, {"const": 1}]});
+        let types: Vec<&str> = Part::of(None, vec![&schema]).types().collect();
+        assert_eq!(types, ["boolean", "string", "number"]);
     }
 }
