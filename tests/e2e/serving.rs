@@ -60,6 +60,8 @@ fn a_run_on_a_server_looks_like_a_local_one() {
     assert!(lab.read("junit.xml").contains("<failure"));
     lab.soapstone(&["report", "--show", "s/2"]).exits(1).says("<total>1</total>");
     lab.scenarios(&THREE.replace("total: 2", "total: two"));
+    // The server finds this mistake, by when an earlier report has been put aside with a note.
+    std::fs::remove_file(lab.path("report.json")).unwrap();
     assert_eq!(server.run(&lab, &[]).exits(2).err, lab.run().err);
 }
 
