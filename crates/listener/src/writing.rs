@@ -46,6 +46,9 @@ impl Connection {
         let socket = SockRef::from(stream.downcast_ref().or_else(secured)?).try_clone().ok()?;
         // An idle client whose machine has gone never says so.
         socket.set_keepalive(true).ok();
+        // The end of an answer may still be in actix's buffer, where only the system sees it stall.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(Some(pause)).ok();
         Some(Rc::new_cyclic(|own| Self {
             socket: socket.into(),
             unread: Cell::default(),
