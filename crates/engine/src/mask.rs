@@ -189,7 +189,8 @@ impl Mask {
         self.apply(&mut finding.summary);
         for mismatch in &mut finding.mismatches {
             let name = mismatch.path.rsplit(['/', '@', ' ']).next().unwrap_or_default();
-            if Secrets::is_secret_name(name) && mismatch.rule.is_none() {
+            let is_count = mismatch.path.starts_with("count(");
+            if Secrets::is_secret_name(name) && mismatch.rule.is_none() && !is_count {
                 let is_value = |text: &&mut String| is_secret(text) && !text.starts_with('(');
                 [&mut mismatch.expected, &mut mismatch.actual]
                     .into_iter()
