@@ -75,18 +75,6 @@ fn the_circuit_is_reused_until_the_model_changes_and_evidence_never_is() {
 }
 
 #[test]
-fn only_a_large_circuit_is_kept_in_sled_and_both_kinds_are_exported() {
-    let (lab, _) = Lab::of(|_| total(1));
-    lab.scenarios("\nrows:\n  samples: rows.csv\n  steps:\n    - call: shop.ask\n      request: {id: '${id}'}");
-    for rows in [1_000, 1_001] {
-        lab.write("rows.csv", (0..rows).fold("id\n".to_owned(), |all, n| all + &format!("n{n}\n")));
-        lab.run_with(&["--halt", "n-misfit:1", "--image", "image.json"]).passes();
-        assert!(lab.read("image.json").contains(&format!("rows/{rows}")));
-        assert_eq!(lab.path(".soapstone/images/db").exists(), rows > 1_000);
-    }
-}
-
-#[test]
 fn failures_are_grouped_by_cause_with_all_that_is_needed_to_repeat_them() {
     let (lab, _) = Lab::of(|request| match &*request.field("id") {
         "n1" => total(1),

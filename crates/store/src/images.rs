@@ -3,27 +3,22 @@
 //! sled has one owner at a time. A service owns its database, and a local run opens the project's
 //! briefly, under a lock. An image can always be compiled again, so a damaged one is replaced, and
 //! so is a local run's damaged database. Replicas also give each other their images.
-//!
-//! Opening sled starts seven threads that spin, which takes longer than all the rest of a short run.
-//! So a local run keeps a small image in a file of its own.
 
 use std::fs;
 use std::io::BufWriter;
-use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::caches::remove;
 use crate::database::{Database, Worth};
 use crate::records::{pack, unpack};
-use crate::{Store, Stored, at, locator_of};
+use crate::{Store, Stored, at};
 
 /// Changes whenever an image of the same model would.
 const FORMAT: &[u8] = b"soapstone image 1";
-/// A local run's database, or its folder of small images, is started afresh when it holds this many.
+/// A local run's database is started afresh when it holds this many.
 const MOST_IMAGES: usize = 64;
 
 /// The way from any thread to the images of the other replicas.
@@ -62,39 +57,6 @@ fn read<T: DeserializeOwned>(record: &[u8]) -> Option<(T, &[u8])> {
 }
 
 impl Store {
-    fn small_images(&self) -> PathBuf {
-        self.root.join("small-images")
-    }
-
-    fn small_image_path(&self, key: &str) -> PathBuf {
-        self.small_images().join(locator_of(key.as_bytes()).0)
-    }
-
-    /// Like [`image`](Self::image), for one that is not worth opening a database for.
-    pub fn small_image<T: Serialize + DeserializeOwned>(
-        &self,
-        key: &str,
-        compile: impl FnOnce() -> Option<T>,
-    ) -> Stored<Option<(T, bool)>> {
-        if self.database.is_some() {
-            return self.image(key, compile);
-        }
-        let (folder, path) = (self.small_images(), self.small_image_path(key));
-        if let Some(image) = self.cached(&path) {
-            return Ok(Some((image, true)));
-        }
-        let Some(image) = compile() else { return Ok(None) };
-        let content = postcard::to_stdvec(&image).map_err(at(&path))?;
-        let kept = self.lock_images().and_then(|_lock| {
-            if fs::read_dir(&folder).is_ok_and(|files| files.count() >= MOST_IMAGES) {
-                remove(&folder).map_err(at(&folder))?;
-            }
-            Self::keep_cached(&path, &content)
-        });
-        self.do_without("the image", kept);
-        Ok(Some((image, false)))
-    }
-
     fn lock_images(&self) -> Stored<fs::File> {
         let (file, path) = self.lock_file("images")?;
         file.lock().map_err(at(&path)).map(|()| file)
@@ -131,9 +93,6 @@ impl Store {
         key: &str,
         compile: impl FnOnce() -> Option<T>,
     ) -> Stored<Option<(T, bool)>> {
-        if let Some(image) = self.cached(&self.small_image_path(key)) {
-            return Ok(Some((image, true)));
-        }
         let (_lock, key) = (self.lock_images()?, key_in("", key));
         let database = match self.borrow(&key) {
             Ok((_, Some(image))) => return Ok(Some((image, true))),
@@ -194,20 +153,5 @@ mod tests {
         fs::write(folder.path().join("images/conf"), "not sled").unwrap();
         fs::write(folder.path().join("images/db"), "not sled").unwrap();
         assert_eq!([image(5), image(6)], [(5, false), (5, true)]);
-    }
-
-    #[test]
-    fn a_small_image_is_reused_and_rebuilt_with_no_database() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::create(folder.path()).unwrap();
-        let image = |key: &str, value: u32| store.small_image(key, || Some(value)).unwrap();
-        assert_eq!([image("key", 1), image("key", 2)], [Some((1, false)), Some((1, true))]);
-        fs::write(store.small_image_path("key"), [7; 50]).unwrap();
-        assert_eq!(image("key", 3), Some((3, false)));
-        assert_eq!(store.image("key", || None).unwrap(), Some((3_u32, true)));
-
-        (0..2 * MOST_IMAGES).for_each(|key| _ = image(&key.to_string(), 4));
-        assert!(fs::read_dir(store.small_images()).unwrap().count() <= MOST_IMAGES);
-        assert!(!folder.path().join("images").exists());
     }
 }

@@ -8,9 +8,6 @@ use soapstone_project::{Planned, Project};
 use soapstone_protocol::{NetworkKind, Outcome, ServiceError, Trouble};
 use soapstone_store::{Store, content_key};
 
-/// A run of no more interactions than this is so short that opening a database would show.
-const SMALL: usize = 1_000;
-
 #[derive(Serialize, Deserialize)]
 #[serde(try_from = "(Arc<Model>, Network)")]
 pub(crate) struct Image {
@@ -37,11 +34,8 @@ impl Image {
 
     pub(crate) fn of(model: Arc<Model>, kind: NetworkKind, store: &Store) -> Outcome<Found> {
         let id = content_key(&(&model, kind.to_string()));
-        let (is_small, compile) =
-            (model.interactions() <= SMALL, || Some(Self::compile(model, kind)));
-        let found =
-            if is_small { store.small_image(&id, compile) } else { store.image(&id, compile) }?;
-        found
+        store
+            .image(&id, || Some(Self::compile(model, kind)))?
             .map(|(image, reused)| (image, id, reused))
             .ok_or_else(|| ServiceError::of("the image was lost"))
     }

@@ -37,21 +37,20 @@ fn a_damaged_cache_is_set_aside_and_made_again() {
     let run = format!("soapstone run project -D port={}", shop.port);
     for harm in HARMS {
         let lab = copy_of(RELEASE);
-        for folder in ["history", "small-images", "images"] {
+        for folder in ["history", "images"] {
             let paths = below(&lab, &format!("project/.soapstone/{folder}"));
             paths.iter().for_each(|path| spoil(path, harm));
         }
         let both = format!("{run} --only few && {run} --only many --budget 1ms");
         let done = sh(&lab, &both);
-        assert_eq!(done.err.matches("is set aside").count(), 3, "{}", done.err);
+        assert_eq!(done.err.matches("is set aside").count(), 2, "{}", done.err);
         assert!(
             done.out.contains("4 passed") && lab.path("project/.soapstone/images.damaged").exists()
         );
         assert!(!sh(&lab, &both).err.contains("warning"));
     }
     let lab = copy_of(RELEASE);
-    sh(&lab, "cd project/.soapstone; rm -r history small-images; touch history small-images")
-        .passes();
+    sh(&lab, "cd project/.soapstone; rm -r history; touch history").passes();
     sh(&lab, &format!("{run} --only few")).passes().says("history is damaged: it is no folder");
 }
 
