@@ -56,6 +56,22 @@ fn the_contract_types_what_is_sent_and_values_stay_values() {
 }
 
 #[test]
+fn a_list_in_a_query_is_written_in_its_style() {
+    for (style, query) in [
+        ("explode: false", "tag=a,b"),
+        ("style: pipeDelimited", "tag=a%7Cb"),
+        ("style: spaceDelimited, explode: false", "tag=a%20b"),
+        ("style: pipeDelimited, explode: true", "tag=a&tag=b"),
+    ] {
+        let (lab, server) = alone(DESCRIBED, json(ORDER));
+        let styled = format!("name: tag, {style},");
+        lab.write("orders.yaml", lab.read("orders.yaml").replace("name: tag,", &styled));
+        lab.steps("{call: find, params: {id: 7, tag: [a, b]}}").run().passes();
+        assert_eq!(server.requests()[0].line, format!("GET /api/orders/7?{query}"));
+    }
+}
+
+#[test]
 fn json_is_compared_by_type_and_every_difference_is_named() {
     let (lab, _) = alone(DESCRIBED, json(ORDER));
     lab.steps("{call: find, request: {id: 7}, assert: count(items) = 2, response: {zip: 007, total: 15.00, note: null, rush: {$absent: true},

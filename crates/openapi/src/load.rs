@@ -118,13 +118,24 @@ impl Reader {
 
     fn parameter(&self, name: &str, own: &Value) -> Parameter {
         let schema = own.get("schema").or(own.get("type").and(Some(own)));
+        // Only the style `form` repeats the name unless it is told otherwise.
+        let style = own["style"].as_str().or(own["collectionFormat"].as_str());
+        let separator = match style {
+            Some("spaceDelimited" | "ssv") => ' ',
+            Some("pipeDelimited" | "pipes") => '|',
+            Some("tsv") => '\t',
+            _ => ',',
+        };
+        let is_joined = own["explode"].as_bool().map_or(
+            separator != ',' || own["type"] == "array" && style != Some("multi"),
+            |explode| !explode,
+        );
         Parameter {
             name: name.into(),
             documentation: own["description"].as_str().map(Into::into),
             is_required: own["required"] == true,
             schema: self.schema(schema, true),
-            is_joined: own["explode"] == false
-                || own["type"] == "array" && own["collectionFormat"] != "multi",
+            separator: is_joined.then_some(separator),
         }
     }
 

@@ -37,8 +37,8 @@ pub struct Parameter {
     pub documentation: Option<String>,
     pub is_required: bool,
     pub schema: Option<Schema>,
-    /// A list is written with commas, and not by repeating its name.
-    pub is_joined: bool,
+    /// What stands between a list's items. Without one, a list repeats its name.
+    pub separator: Option<char>,
 }
 
 #[derive(Debug)]

@@ -144,9 +144,8 @@ impl Exchange {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let [name, value] = [name, value].map(|text| decoded(&text.replace('+', " ")));
-            let is_joined =
-                route.and_then(|route| route.parameter(&name)).is_some_and(|p| p.is_joined);
-            value.split(|c| c == ',' && is_joined).for_each(|one| add(name.clone(), one.into()));
+            let separator = route.and_then(|route| route.parameter(&name)?.separator);
+            value.split(|c| Some(c) == separator).for_each(|one| add(name.clone(), one.into()));
         }
         let one_or_many = |(name, mut all): (String, Vec<Yaml>)| {
             (name, if all.len() == 1 { all.remove(0) } else { Yaml::List(all) })

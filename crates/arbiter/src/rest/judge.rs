@@ -39,11 +39,11 @@ fn gathered(
     is_list: bool,
     form: Form,
 ) -> Option<String> {
-    let is_joined = is_list && described.is_some_and(|parameter| parameter.is_joined);
+    let separator = described.filter(|_| is_list).and_then(|parameter| parameter.separator);
     let texts = given
         .iter()
         .filter(|pair| pair.0 == name)
-        .flat_map(|pair| pair.1.split(move |c| c == ',' && is_joined));
+        .flat_map(|pair| pair.1.split(move |c| Some(c) == separator));
     let texts: Vec<String> = texts.map(|text| form.write(text)).collect();
     match &texts[..] {
         [] => None,

@@ -105,15 +105,15 @@ impl Rest {
             .filter(|member| self.route.pieces().all(|piece| piece.1 != Some(&member.name.local)))
         {
             let (name, texts) = (encoded(&member.name.local), written(member));
-            let is_joined = !texts.is_empty()
-                && self
-                    .route
-                    .parameter(&member.name.local)
-                    .is_some_and(|parameter| parameter.is_joined);
+            let separator = self.route.parameter(&member.name.local).and_then(|one| one.separator);
             query.extend(
-                if is_joined { vec![texts.join(",")] } else { texts }
-                    .into_iter()
-                    .map(|text| format!("{name}={text}")),
+                match separator.filter(|_| !texts.is_empty()) {
+                    Some(',') => vec![texts.join(",")],
+                    Some(other) => vec![texts.join(&encoded(&other.to_string()))],
+                    None => texts,
+                }
+                .into_iter()
+                .map(|text| format!("{name}={text}")),
             );
         }
         Ok(if query.is_empty() { target } else { format!("{target}?{}", query.join("&")) })

@@ -312,7 +312,7 @@ impl<'a> Walk<'a> {
                 .schema
                 .as_ref()
                 .is_some_and(|own| own.part().types().any(|name| name == "array"));
-            if is_list && old.is_joined != new.is_joined {
+            if is_list && old.separator != new.separator {
                 let finding = Finding::either_way("its list is written another way", || {
                     Risk::certain("old clients write it the old way", None)
                 });
