@@ -322,6 +322,18 @@ fn a_folded_header_is_read() {
     answer("response: {total: 1}", Message::raw(&raw)).passes();
 }
 
+#[test]
+fn an_answer_that_we_cannot_read_accuses_no_one() {
+    let body = total(1).text();
+    for (head, cause) in [
+        ("Set-Cookie: a=b\r\n".repeat(120), "limit of 100 headers"),
+        ("Content-Type: text/xml; charset=IBM037\r\n".into(), "unknown charset `IBM037`"),
+    ] {
+        let raw = format!("HTTP/1.1 200 OK\r\n{head}Content-Length: {}\r\n\r\n{body}", body.len());
+        assert!(answer("", Message::raw(&raw)).exits(3).says(cause).suspects().is_empty());
+    }
+}
+
 /// Linux drops a connection in silence, as a firewall does, while a listener's queue is full.
 #[cfg(target_os = "linux")]
 #[tokio::test]

@@ -117,8 +117,13 @@ impl Packet {
         {
             return Ok((routes.envelope(self, root, limits).into(), false));
         }
-        let mut text = decode(&root.content, Some(&root.media))
-            .map_err(|error| self.broken("text that cannot be decoded", &error.to_string()))?;
+        let mut text = decode(&root.content, Some(&root.media)).map_err(|error| {
+            match error.cause.starts_with("unknown charset") {
+                // It may be a real one, such as EBCDIC.
+                true => Cause::NotJudged.because(format!("sent text in the {}", error.cause)),
+                false => self.broken("text that cannot be decoded", &error.to_string()),
+            }
+        })?;
         if self.plain.is_none() && (self.is_mtom() || !parts.is_empty()) {
             // A signature or a cipher is over all of it.
             let most =

@@ -34,6 +34,8 @@ pub enum Failure {
     Cut { status: Option<StatusCode>, cause: String },
     #[error("the answer is past the limit of {0} bytes")]
     TooLarge(usize),
+    #[error("the answer is past the limit of 100 headers, or of 400 KiB of them")]
+    LongHead,
     /// A redirect that is not followed. The text is what the answer was.
     #[error("the server answered {0}")]
     Diverted(String),
@@ -53,6 +55,7 @@ impl Failure {
             Self::Cut { status: Some(status), cause } => Cause::BrokenMessage
                 .because(format!("sent an answer that was cut short, with HTTP {status}: {cause}")),
             Self::TooLarge(limit) => Finding::too_large(limit),
+            Self::LongHead => Cause::NotJudged.because(self.to_string()),
             Self::Diverted(answer) => Cause::Environment.because(format!("answered {answer}")),
         }
     }
@@ -216,8 +219,12 @@ fn not_answered(error: PoolError) -> Failure {
 }
 
 fn cut(error: &AnyError) -> Failure {
-    let not_http =
-        causes(error).filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse);
+    let of_http = || causes(error).filter_map(|cause| cause.downcast_ref::<hyper::Error>());
+    // hyper names this kind of error only in its words.
+    if of_http().any(|error| error.is_parse() && error.to_string().contains("too large")) {
+        return Failure::LongHead;
+    }
+    let not_http = of_http().any(hyper::Error::is_parse);
     let what =
         if not_http { "the answer is not HTTP" } else { "the connection ended with no answer" };
     Failure::Cut { status: None, cause: format!("{what} ({})", root(error)) }
