@@ -15,24 +15,36 @@ fn a_command_that_cannot_write_changes_nothing_and_works_once_it_can() {
     let init = "init shop.wsdl --endpoint http://127.0.0.1:1/ --operations ask --out made";
     sh(&lab, &format!("soapstone {init}; git init -q; soapstone hooks install")).passes();
     lab.write("keys.json.lock", "");
-    for (line, blocks, path, code) in [
-        ("keys add other", 0, "keys.json", 0),
-        (&format!("{init} --seed 2"), 1, "made/", 0),
-        ("generate made --seed 3", 1, "made/", 0),
-        ("export made --out models", 1, "models/", 0),
-        ("describe shop.wsdl --save saved", 2, "saved/", 0),
-        ("sample shop.wsdl --all samples", 0, "samples/", 0),
-        ("render project/many.csv --out rendered", 1, "rendered/", 0),
-        ("demo --out bank --write-only", 4, "bank/", 0),
-        ("hooks install", 0, "commit-msg", 0),
-        ("report project --image image.json", 1, "image.json", 1),
+    for (line, blocks, path) in [
+        ("keys add other", 0, "keys.json"),
+        (&format!("{init} --seed 2"), 1, "made/"),
+        ("generate made --seed 3", 1, "made/"),
+        ("export made --out models", 1, "models/"),
+        ("describe shop.wsdl --save saved", 2, "saved/"),
+        ("sample shop.wsdl --all samples", 0, "samples/"),
+        ("render project/many.csv --out rendered", 1, "rendered/"),
+        ("demo --out bank --write-only", 4, "bank/"),
+        ("hooks install", 0, "commit-msg"),
     ] {
         let before = files(&lab.path(""));
         let done = sh(&lab, &format!("ulimit -f {blocks}; soapstone {line}"));
         done.exits(3).says(path).says("File too large");
         assert!(files(&lab.path("")) == before, "{line}");
-        sh(&lab, &format!("soapstone {line}")).exits(code);
+        sh(&lab, &format!("soapstone {line}")).passes();
     }
+}
+
+/// sled writes to its own files as it opens, so here they may change, but must lose nothing.
+#[test]
+fn an_image_that_cannot_be_exported_leaves_the_earlier_one_and_stays_stored() {
+    let (lab, line) = (copy_of(RELEASE), "soapstone report project --image image.json");
+    let earlier = lab.read("image.json");
+    let done = sh(&lab, &format!("ulimit -f 1; {line}"));
+    done.exits(3).says(".soapstone/images: File too large");
+    assert_eq!(lab.read("image.json"), earlier);
+    fs::remove_file(lab.path("image.json")).unwrap();
+    assert!(!sh(&lab, line).exits(1).err.contains("warning"));
+    assert!(lab.read("image.json").contains("few/3"));
 }
 
 #[test]
