@@ -4,10 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-
-use crate::records::{pack, unpack};
-use crate::{Store, Stored, at, write_whole};
+use crate::{Store, Stored, at};
 
 /// Where a file or a folder is kept once it is found damaged.
 pub fn damaged_name(path: &Path) -> PathBuf {
@@ -36,25 +33,6 @@ pub fn set_aside(path: &Path, cause: &str, warn: impl FnOnce(&str)) -> Stored<()
 }
 
 impl Store {
-    /// What [`keep_cached`](Self::keep_cached) has written, if it is there and whole.
-    pub(crate) fn cached<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
-        let (damaged, cause) = match fs::read(path) {
-            Ok(record) => match unpack(&record).map(|(_, content)| postcard::from_bytes(content)) {
-                Some(Ok(value)) => return Some(value),
-                _ => (path, "its checksum does not fit"),
-            },
-            Err(_) if path.is_dir() => (path, "it is a folder"),
-            Err(_) => (path.parent().filter(|folder| folder.is_file())?, "it is no folder"),
-        };
-        // If it cannot be moved, writing it will say why.
-        set_aside(damaged, cause, self.warn).ok();
-        None
-    }
-
-    pub(crate) fn keep_cached(path: &Path, content: &[u8]) -> Stored<()> {
-        Ok(write_whole(path, &pack(None, content))?)
-    }
-
     /// Warns of something that could not be kept.
     pub(crate) fn do_without(&self, what: &str, kept: Stored<()>) {
         if let Err(error) = kept {

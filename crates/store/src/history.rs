@@ -1,12 +1,14 @@
 //! What is remembered of a project's earlier sessions. It only orders samples, so a file that is
 //! damaged is started afresh.
 
+use std::fs;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Store, at, locator_of};
+use crate::records::{pack, unpack};
+use crate::{Store, at, locator_of, set_aside, write_whole};
 
 impl Store {
     pub(crate) fn histories(&self) -> PathBuf {
@@ -19,7 +21,19 @@ impl Store {
     }
 
     pub fn history<T: Default + DeserializeOwned>(&self, name: &str) -> T {
-        self.cached(&self.history_path(name)).unwrap_or_default()
+        let path = self.history_path(name);
+        let (damaged, cause) = match fs::read(&path) {
+            Ok(record) => match unpack(&record).map(|(_, content)| postcard::from_bytes(content)) {
+                Some(Ok(history)) => return history,
+                _ => (path, "its checksum does not fit"),
+            },
+            Err(_) if path.is_dir() => (path, "it is a folder"),
+            Err(_) if self.histories().is_file() => (self.histories(), "it is no folder"),
+            Err(_) => return T::default(),
+        };
+        // If it cannot be moved, writing it will say why.
+        set_aside(&damaged, cause, self.warn).ok();
+        T::default()
     }
 
     /// Sessions that end together take turns.
@@ -32,7 +46,8 @@ impl Store {
             lock.lock().map_err(at(&lock_path))?;
             let (mut history, path) = (self.history(name), self.history_path(name));
             add(&mut history);
-            Self::keep_cached(&path, &postcard::to_stdvec(&history).map_err(at(&path))?)
+            let content = postcard::to_stdvec(&history).map_err(at(&path))?;
+            Ok(write_whole(&path, &pack(None, &content))?)
         });
         self.do_without("this run's history", kept);
     }
