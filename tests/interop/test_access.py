@@ -286,6 +286,18 @@ def test_tinyproxy_forwards_and_tunnels(lab: Lab, nginx: str, tinyproxy: str, po
     lab.command(0, *call, "--proxy-user", "ada", SOAPSTONE_PROXY_PASSWORD="sesame")
 
 
+@pytest.mark.parametrize(("said", "is_reused"), [({}, False), ({"Connection": "Keep-Alive"}, True)])
+def test_a_proxy_gets_a_second_request_on_a_connection_only_if_it_keeps_them(
+    lab: Lab, said: dict[str, str], is_reused: bool
+) -> None:
+    seen = set[Any]()
+    proxy = lab.serve(lambda it, _: seen.add(it) or (200, said))
+    shop = {"wsdl": "shop.wsdl", "endpoint": lab.serve(plainly), "proxy": proxy}
+    lab.write({"components": {"shop": shop}}, *[STEP] * 4)
+    lab.command(0, "run")
+    assert len(seen) in ([2, 3] if is_reused else [4])
+
+
 def test_a_proxy_may_have_tls_and_is_shown_no_certificate(lab: Lab) -> None:
     seen, endpoint, optional = list[Any](), lab.serve(plainly), lab.tls("server", demands=True)
     optional.verify_mode = ssl.CERT_OPTIONAL

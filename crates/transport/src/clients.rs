@@ -1,5 +1,6 @@
 //! [`Clients`]: a client for each component, with its TLS, proxy and authentication.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::client::Route;
 use crate::dial::{Dialer, Line, is_secure};
-use crate::proxy::Proxies;
+use crate::proxy::{Proxies, says_keep_alive};
 use crate::tls::NEEDS_CERTIFICATE;
 use crate::{Client, Failure, Jar, ntlm, redirect};
 
@@ -199,7 +200,9 @@ impl Agent {
             None => route.send(request, limit).await,
         };
         match (forwarder, answer) {
-            (Some(via), answer) => via.judge(answer),
+            (Some(via), answer) => via.judge(answer).inspect(|answer| {
+                route.dialer.is_kept_by_proxy.fetch_or(says_keep_alive(answer.headers()), Relaxed);
+            }),
             (None, Ok(answer)) if is_secure && wants_certificate(&answer) => {
                 let status = answer.status();
                 Err(Failure::Unreachable(format!(

@@ -52,12 +52,14 @@ pub(crate) struct Line {
     io: Box<dyn Io>,
     /// Its far end is a proxy that is sent whole URLs.
     pub(crate) is_forwarded: bool,
+    /// A pool sends one request on it, and no more.
+    is_used_once: bool,
     pub(crate) binding: Option<Vec<u8>>,
 }
 
 impl Line {
     pub(crate) fn over(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Self {
-        Self { io: Box::new(io), is_forwarded: false, binding: None }
+        Self { io: Box::new(io), is_forwarded: false, is_used_once: false, binding: None }
     }
 
     /// Speaks HTTP on this connection alone, with no pool.
@@ -115,7 +117,11 @@ impl AsyncWrite for Line {
 
 impl Connection for Line {
     fn connected(&self) -> Connected {
-        Connected::new().proxy(self.is_forwarded)
+        let connected = Connected::new().proxy(self.is_forwarded);
+        if self.is_used_once {
+            connected.poison();
+        }
+        connected
     }
 }
 
@@ -128,6 +134,9 @@ pub(crate) struct Dialer {
     offer: Arc<Offer>,
     /// Some request has been answered, so our certificate, or the lack of one, is accepted.
     pub(crate) is_accepted: AtomicBool,
+    /// The proxy has said that it keeps connections. tinyproxy closes each without saying so, and a
+    /// request that followed at once would be lost.
+    pub(crate) is_kept_by_proxy: AtomicBool,
     config: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
 }
 
@@ -146,7 +155,10 @@ impl Dialer {
                 None => tcp(uri).await?,
                 Some(via) if is_secure(uri) => self.tunnel(via, uri).await?,
                 Some(via) if tunnels && let Ok(line) = self.tunnel(via, uri).await => line,
-                Some(via) => Line { is_forwarded: true, ..self.proxy(via).await? },
+                Some(via) => {
+                    let is_used_once = !self.is_kept_by_proxy.load(Relaxed);
+                    Line { is_forwarded: true, is_used_once, ..self.proxy(via).await? }
+                }
             };
             if !is_secure(uri) {
                 return Ok(line);

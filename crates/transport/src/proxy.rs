@@ -45,6 +45,11 @@ pub(crate) fn is_refusal(status: StatusCode, headers: &HeaderMap) -> bool {
     status == StatusCode::PROXY_AUTHENTICATION_REQUIRED || status.as_u16() >= 400 && is_own()
 }
 
+pub(crate) fn says_keep_alive(headers: &HeaderMap) -> bool {
+    let mut said = ["connection", "proxy-connection"].into_iter().filter_map(|it| headers.get(it));
+    said.any(|value| value.as_bytes().eq_ignore_ascii_case(b"keep-alive"))
+}
+
 impl Proxies {
     /// A server's environment is not its users', so only a local command has it.
     pub(crate) fn of(access: &Access, is_local: bool) -> Self {
