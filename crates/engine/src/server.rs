@@ -10,8 +10,7 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use http::header::{COOKIE, HOST};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderValue, Method};
 use soapstone_arbiter::Packet;
 pub use soapstone_listener::{Server, Terms};
 use soapstone_listener::{Unread, socket};
@@ -148,16 +147,6 @@ async fn gives_up(connection: Option<&TcpStream>) {
     }
 }
 
-/// Under TLS a caller may speak HTTP/2, which has no `Host` and splits `Cookie` (RFC 9113, 8.2.3).
-fn as_http_1(request: &HttpRequest, headers: &mut HeaderMap) {
-    let host = request.uri().authority().and_then(|host| host.as_str().parse().ok());
-    let cookies: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
-    let cookies =
-        HeaderValue::from_bytes(&cookies.join(&b"; "[..])).ok().filter(|all| !all.is_empty());
-    headers
-        .extend(host.map(|host| (HOST, host)).into_iter().chain(cookies.map(|all| (COOKIE, all))));
-}
-
 async fn handle(
     request: HttpRequest,
     body: Result<Bytes, Unread>,
@@ -167,9 +156,6 @@ async fn handle(
     let (_, wire, access) =
         shared.doors.iter().find(|(address, ..)| *address == local).unwrap_or(&shared.doors[0]);
     let mut packet = Packet { headers: soapstone_listener::headers(&request), ..Packet::default() };
-    if request.version() == actix_web::http::Version::HTTP_2 {
-        as_http_1(&request, &mut packet.headers);
-    }
     let unread = match body {
         Ok(body) => {
             packet.body = body;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use actix_http::{HttpServiceBuilder, Request, TlsAcceptorConfig};
 use actix_service::{IntoServiceFactory, Service, ServiceFactory, ServiceFactoryExt, map_config};
 use actix_web::dev::AppConfig;
-use actix_web::http::{KeepAlive, Version};
+use actix_web::http::KeepAlive;
 use actix_web::{App, HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -64,7 +64,6 @@ pub fn start<F: Future<Output = HttpResponse> + 'static>(
                     let body = room.read(&mut payload, promised).await;
                     if let Some(connection) = &connection
                         && body.is_err()
-                        && request.version() != Version::HTTP_2
                     {
                         connection.unread.set(Some(payload));
                     }

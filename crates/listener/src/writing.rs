@@ -29,8 +29,8 @@ pub(crate) struct Connection {
     pub(crate) socket: TcpStream,
     /// A refused body that is kept ends its connection. One that is dropped is drained without end.
     pub(crate) unread: Cell<Option<Payload>>,
-    /// HTTP/2 has several at once.
-    answers: RefCell<Vec<Weak<Due>>>,
+    /// That of the answer which is leaving.
+    due: RefCell<Weak<Due>>,
     watching: JoinHandle<()>,
 }
 
@@ -52,13 +52,13 @@ impl Connection {
         Some(Rc::new_cyclic(|own| Self {
             socket: socket.into(),
             unread: Cell::default(),
-            answers: RefCell::default(),
+            due: RefCell::default(),
             watching: spawn_local(close_when_stalled(own.clone(), pause)),
         }))
     }
 
     fn due(&self) -> Option<Instant> {
-        self.answers.borrow().iter().filter_map(|due| due.upgrade()?.get()).min()
+        self.due.borrow().upgrade()?.get()
     }
 }
 
@@ -85,9 +85,7 @@ pub(crate) struct Watched {
 pub(crate) fn watched(body: BoxBody, on: Option<Rc<Connection>>, pause: Duration) -> Watched {
     let due = Rc::new(Due::new(Some(Instant::now() + pause)));
     if let Some(connection) = on {
-        let mut answers = connection.answers.borrow_mut();
-        answers.retain(|other| other.strong_count() > 0);
-        answers.push(Rc::downgrade(&due));
+        connection.due.replace(Rc::downgrade(&due));
     }
     Watched { body, rest: Bytes::new(), due, pause }
 }
