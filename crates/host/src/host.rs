@@ -396,7 +396,10 @@ impl Host {
 }
 
 async fn readiness(service: &dyn Service) -> Response {
-    let backend = &service.station().backend;
+    let Station { backend, store, .. } = &**service.station();
+    if !store.has_room() {
+        return with_status(json(&json!({"status": "waiting", "for": ["disk"]})), 503);
+    }
     let usable = async {
         backend.ready().await?;
         backend.catch_up().await

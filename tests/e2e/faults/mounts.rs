@@ -90,8 +90,11 @@ fn the_services_refuse_what_they_cannot_store_and_go_on_once_there_is_room() {
     }
     assert!(shop.calls().ends_with("reset"), "{}", shop.calls());
     hub("status").passes();
+    let ready = || server.send("", Message::get("/readyz"));
+    assert!(ready().status == 503 && ready().text().contains("disk"), "{}", ready().text());
 
     disk.free();
+    eventually(|| ready().status == 200);
     hub("publish lib 2").passes();
     server.run(&lab, &[]).passes();
     eventually(|| lab.read("services.log").matches("task ended").count() == 2);
