@@ -78,7 +78,7 @@ pub struct Store {
 /// when the process dies.
 #[derive(Debug)]
 pub struct Claim {
-    _file: File,
+    file: File,
     /// A service's claims are all made on one thread, so their files can go without a race.
     own: Option<PathBuf>,
 }
@@ -86,6 +86,8 @@ pub struct Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         self.own.as_ref().map(fs::remove_file);
+        // A command that another thread is just starting has the file open too.
+        self.file.unlock().ok();
     }
 }
 
@@ -134,7 +136,7 @@ impl Store {
     pub fn claim(&self, name: &str) -> Stored<Option<Claim>> {
         let (file, path) = self.lock_file(name)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Claim { _file: file, own: self.database.as_ref().map(|_| path) })),
+            Ok(()) => Ok(Some(Claim { file, own: self.database.as_ref().map(|_| path) })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(at::<io::Error>(&path)(error)),
         }
@@ -175,6 +177,7 @@ mod tests {
         let first = store.claim("wire").unwrap();
         assert!(first.is_some() && store.claim("wire").unwrap().is_none());
         assert!(store.claim("other").unwrap().is_some());
+        let _inherited = first.as_ref().unwrap().file.try_clone().unwrap();
         drop(first);
         assert!(store.claim("wire").unwrap().is_some());
     }
