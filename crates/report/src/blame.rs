@@ -106,6 +106,7 @@ impl Summary {
             Outcome::Failed => format!("{} failed", samples(fail)),
             _ if self.is_running() => "No failure so far".into(),
             _ if error + inconclusive == 0
+                && self.ended_well()
                 && let untested @ 1.. = self.warnings().len() =>
             {
                 format!(

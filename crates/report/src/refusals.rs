@@ -38,6 +38,7 @@ impl Refusals {
             2 * refusing > own.len() && own.iter().any(|one| one.1.is_untested())
         })
     }
+
     /// Only a sample of one call, which passes whether or not that is refused, counts.
     pub(crate) fn add(&mut self, plan: &[PlannedMessage], result: &SampleResult) {
         let mut messages = plan.iter().filter(|message| !message.state);
@@ -66,5 +67,23 @@ impl Summary {
             (self.scenario_of(*first), words)
         });
         warnings.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use soapstone_protocol::Ending;
+
+    use super::*;
+
+    #[test]
+    fn a_warning_does_not_hide_that_the_run_broke_off() {
+        let mut summary = Summary::default();
+        let answers = Answers { first: 0, count: 2, all_refused: true };
+        summary.refusals.0.insert(("shop".into(), "ask.output".into()), answers);
+        (summary.counts.pass, summary.ending) = (2, Some(Ending::Complete));
+        assert!(summary.title(str::to_owned).starts_with("2 samples passed, but 1 operation"));
+        summary.ending = Some(Ending::Interrupted);
+        assert_eq!(summary.title(str::to_owned), "The run did not reach its end");
     }
 }

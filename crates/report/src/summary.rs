@@ -419,19 +419,24 @@ impl Summary {
         crate::printable(&format!("{}{stop}", crate::terminal::tally(self.counts)))
     }
 
-    pub fn outcome(&self) -> Outcome {
-        let Counts { pass, fail, error, inconclusive, .. } = self.counts;
-        // A halting policy is the user's own word on what is enough. A budget only runs out.
-        let ended_well = match &self.ending {
+    /// A halting policy is the user's own word on what is enough. A budget only runs out.
+    pub(crate) fn ended_well(&self) -> bool {
+        match &self.ending {
             Some(Ending::Halted(policy)) => {
                 !policy.starts_with("budget:") || self.counts.skipped == 0
             }
             ending => matches!(ending, Some(Ending::Complete)),
-        };
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let Counts { pass, fail, error, inconclusive, .. } = self.counts;
         match (fail, error + inconclusive) {
             _ if let Some(outcome) = self.loaded => outcome,
             (1.., _) => Outcome::Failed,
-            (0, 0) if ended_well && pass > 0 && !self.refusals.shut_us_out() => Outcome::Passed,
+            (0, 0) if self.ended_well() && pass > 0 && !self.refusals.shut_us_out() => {
+                Outcome::Passed
+            }
             _ => Outcome::Undecided,
         }
     }
