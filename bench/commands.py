@@ -14,10 +14,13 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
+import version_workloads
+import workloads
 from calls import Cost, shown
 from dialogue import parser, table
 from timing import Desk
-from workloads import WORKLOADS
+
+WORKLOADS = workloads.WORKLOADS | version_workloads.WORKLOADS
 
 
 def costs(given: Namespace, name: str, size: int) -> dict[str, Cost]:

@@ -241,6 +241,17 @@ def dictionary(rng: Random, blocks: int) -> str:
     )
 
 
+def lcov(rng: Random, samples: int) -> str:
+    """Each sample runs some of the hundred lines of three files among twenty."""
+    return "".join(
+        f"TN:case-{sample}\nSF:src/{file}.c\n"
+        + "".join(f"DA:{line},{rng.randrange(2)}\n" for line in range(1, 101))
+        + "end_of_record\n"
+        for sample in range(samples)
+        for file in rng.sample(range(20), 3)
+    )
+
+
 def soapui(rng: Random, cases: int, operations: int) -> str:
     """Suites of twenty cases, each with a property, a script, two requests and a transfer."""
     space = "declare namespace o='urn:office';"
