@@ -101,8 +101,9 @@ impl Covered {
         self.samples.insert(sample.into(), same.cloned().unwrap_or(trace));
     }
 
-    fn add_file(&mut self, path: &str, source: &Source) {
-        Arc::make_mut(self.files.entry(path.into()).or_default()).merge(source);
+    fn add_file(&mut self, path: &str, source: &Arc<Source>) {
+        let known = self.files.entry(path.into());
+        known.and_modify(|own| Arc::make_mut(own).merge(source)).or_insert_with(|| source.clone());
     }
 
     /// The file that a diff means. Coverage may have a folder before the repository's paths.
@@ -156,11 +157,14 @@ impl Covered {
             if reach.iter().any(|range| hits.range(range.clone()).next().is_some()) {
                 touched.insert(sample.clone());
             }
+            if change.old == change.new && shift.spares(&hits) {
+                continue;
+            }
             let files = Arc::make_mut(trace).lines.get_or_insert_default();
             files.remove(&path);
             files.extend(new.clone().map(|new| (new, Arc::new(shift.lines(&hits)))));
         }
-        match new.and_then(|new| self.files.insert(new, Arc::new(source.shifted(&shift)))) {
+        match new.and_then(|new| self.files.insert(new, source.shifted(&shift))) {
             Some(_) => Err(format!("{name} takes the place of another file")),
             None => Ok(()),
         }
@@ -185,7 +189,8 @@ impl Coverage {
             return Ok(());
         }
         for Record { sample, path, source, hits } in records {
-            self.add_hits(component, (&path, &source), [(sample.as_str(), hits)].into_iter());
+            let ran = [(sample.as_str(), Arc::new(hits))];
+            self.add_hits(component, (&path, &Arc::new(source)), ran.into_iter());
         }
         Ok(())
     }
@@ -194,13 +199,13 @@ impl Coverage {
     pub(crate) fn add_hits<'a>(
         &mut self,
         component: &str,
-        (path, source): (&str, &Source),
-        samples: impl Iterator<Item = (&'a str, BTreeSet<u32>)>,
+        (path, source): (&str, &Arc<Source>),
+        samples: impl Iterator<Item = (&'a str, Arc<BTreeSet<u32>>)>,
     ) {
         let covered = self.of(component);
         covered.add_file(path, source);
         for (sample, hits) in samples {
-            let hit = (!hits.is_empty()).then(|| (path.to_owned(), Arc::new(hits)));
+            let hit = (!hits.is_empty()).then(|| (path.to_owned(), hits));
             covered.add(
                 sample,
                 Arc::new(Trace { usage: None, lines: Some(hit.into_iter().collect()) }),

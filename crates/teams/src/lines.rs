@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use soapstone_source::{Place, Problem};
@@ -121,6 +122,17 @@ impl<'a> Shift<'a> {
         u32::try_from(i64::from(line) + self.moved[before]).ok().filter(|_| is_kept)
     }
 
+    /// Whether all of these stay where they are. It asks once for each edit, not for each line.
+    pub(crate) fn spares(&self, lines: &BTreeSet<u32>) -> bool {
+        self.edits.iter().enumerate().all(|(at, edit)| {
+            let end = match self.moved[at + 1] {
+                0 => Some(edit.end()),
+                _ => self.edits.get(at + 1).map(|next| next.at),
+            };
+            lines.range(edit.at..).next().is_none_or(|&line| end.is_some_and(|end| end <= line))
+        })
+    }
+
     pub(crate) fn lines(&self, lines: &BTreeSet<u32>) -> BTreeSet<u32> {
         lines.iter().filter_map(|&line| self.line(line)).collect()
     }
@@ -163,11 +175,38 @@ impl Source {
     }
 
     /// A function whose first or last line is gone is forgotten.
-    pub(crate) fn shifted(&self, shift: &Shift<'_>) -> Self {
-        let ends = |(&first, &last)| Some((shift.line(first)?, shift.line(last)?));
-        Self {
+    pub(crate) fn shifted(self: Arc<Self>, shift: &Shift<'_>) -> Arc<Self> {
+        let ends = |(&first, &last): (&u32, &u32)| Some((shift.line(first)?, shift.line(last)?));
+        let stays = |own: (&u32, &u32)| ends(own) == Some((*own.0, *own.1));
+        if shift.spares(&self.lines) && self.functions.iter().all(stays) {
+            return self;
+        }
+        Arc::new(Self {
             lines: shift.lines(&self.lines),
             functions: self.functions.iter().filter_map(ends).collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_spared_exactly_when_each_stays_where_it_is() {
+        let (mut random, mut spared) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..2000 {
+            let mut edits: Vec<Edit> = Vec::new();
+            for _ in 0..random.usize(..4) {
+                let at = edits.last().map_or(1, |last| last.end()) + random.u32(..5);
+                edits.push(Edit { at, removed: random.u32(..3), added: random.u32(..3) });
+            }
+            let lines: BTreeSet<u32> = (0..3).map(|_| random.u32(1..20)).collect();
+            let shift = Shift::new(&edits);
+            let stay = lines.iter().all(|&line| shift.line(line) == Some(line));
+            assert_eq!(shift.spares(&lines), stay, "{edits:?} {lines:?}");
+            spared += usize::from(stay && !edits.is_empty());
         }
+        assert!(spared > 20);
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! Each component is one source file with a function for each of its releases, which that release
 //! edits. So the hub is given real coverage and real diffs, and chooses samples as it always does.
+//! No edit moves a line, so all the versions of a component share their coverage.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::TAU;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use fastrand::Rng;
 
@@ -48,6 +50,15 @@ pub(super) struct Mishap {
     pub(super) is_silent: bool,
 }
 
+/// By suite and then by sample, the lines that are run.
+type Hits = BTreeMap<usize, BTreeMap<usize, Arc<BTreeSet<u32>>>>;
+
+/// A component's source file.
+struct Code {
+    source: Arc<Source>,
+    hits: Hits,
+}
+
 pub(super) struct World<'a> {
     pub(super) history: &'a History,
     pub(super) events: Vec<Event>,
@@ -56,13 +67,14 @@ pub(super) struct World<'a> {
     pub(super) owners: Vec<usize>,
     /// For each component, the events of its versions after the first.
     releases: Vec<Vec<usize>>,
+    code: Vec<Code>,
     samples: Vec<String>,
     seed: u64,
 }
 
-/// Where a function starts in a version. Each release adds a line to its own function.
-fn start(function: usize, version: usize) -> u32 {
-    (10 * function + function.saturating_sub(1).min(version) + 1) as u32
+/// Where a function starts. Each release replaces a line of its own function.
+fn start(function: usize) -> u32 {
+    (10 * function + 1) as u32
 }
 
 impl<'a> World<'a> {
@@ -102,8 +114,8 @@ impl<'a> World<'a> {
         }
         let samples = (0..assumed("samples") as usize).map(|number| number.to_string()).collect();
         let releases = vec![Vec::new(); subjects.len()];
-        let mut world =
-            Self { history, events: Vec::new(), machines, owners, releases, samples, seed };
+        let (events, code) = Default::default();
+        let mut world = Self { history, events, machines, owners, releases, code, samples, seed };
         let hub = world.hub(Granularity::Off)?;
         while let Some(((now, at), update)) = agenda.pop_first() {
             let (component, is_given) = (update.component, at < history.updates.len());
@@ -114,7 +126,30 @@ impl<'a> World<'a> {
             world.releases[component].push(world.events.len());
             world.events.push(event);
         }
+        world.code = (0..subjects.len()).map(|component| world.write(&hub, component)).collect();
         Ok(world)
+    }
+
+    fn write(&self, hub: &Hub, component: usize) -> Code {
+        // Every sample runs the suite's own component, and some sample runs each provider.
+        let entering = |suite: usize| {
+            let samples = 0..if suite == component { self.samples.len() } else { 1 };
+            (suite, samples.map(|sample| (sample, Arc::new(BTreeSet::from([start(0)])))).collect())
+        };
+        let mut hits: Hits = hub.catalogue.above(component).into_iter().map(entering).collect();
+        let mut source = Source::default();
+        for function in 1..=self.releases[component].len() {
+            let first = start(function);
+            source.lines.insert(first);
+            source.functions.insert(first, first + 3);
+            for (&suite, samples) in &self.event(component, function).touched {
+                let own = hits.entry(suite).or_default();
+                for &sample in samples {
+                    Arc::make_mut(own.entry(sample).or_default()).insert(first);
+                }
+            }
+        }
+        Code { source: Arc::new(source), hits }
     }
 
     fn draw(&self, hub: &Hub, update: Update, may_break: bool, rng: &mut Rng) -> Event {
@@ -181,7 +216,7 @@ impl<'a> World<'a> {
         let version = hub.catalogue.entries[component].releases.len();
         let changes = version.checked_sub(1).map(|before| {
             let name = if self.event(component, version).is_blind { "Makefile" } else { FILE };
-            let edits = vec![Edit { at: start(version, before) + 1, removed: 1, added: 2 }];
+            let edits = vec![Edit { at: start(version) + 1, removed: 1, added: 1 }];
             let files = vec![FileChange { old: Some(name.into()), new: Some(name.into()), edits }];
             Changes { since: before.to_string(), contract: None, source: Some(Patch { files }) }
         });
@@ -223,28 +258,10 @@ impl<'a> World<'a> {
     pub(super) fn report(&self, hub: &Hub, work: u64, id: PieceId, chosen: &[bool]) -> Report {
         let (suite, mut coverage) = (hub.pieces[id].component, Coverage::default());
         for part in hub.pieces.below(id).into_iter().map(|part| &hub.pieces[part]) {
-            let (mut source, mut hits) =
-                (Source::default(), BTreeMap::<usize, BTreeSet<u32>>::new());
-            // Every sample runs the suite's own component, and some sample runs each provider.
-            let entering = if part.component == suite { self.samples.len() } else { 1 };
-            hits.extend(
-                (0..entering).map(|sample| (sample, BTreeSet::from([start(0, part.version)]))),
-            );
-            for function in 1..=self.releases[part.component].len() {
-                let first = start(function, part.version);
-                source.lines.insert(first);
-                source.functions.insert(first, first + 3 + u32::from(function <= part.version));
-                for &sample in
-                    self.event(part.component, function).touched.get(&suite).into_iter().flatten()
-                {
-                    if chosen[sample] {
-                        hits.entry(sample).or_default().insert(first);
-                    }
-                }
-            }
-            let ran = hits.into_iter().filter(|(sample, _)| chosen[*sample]);
-            let ran = ran.map(|(sample, hits)| (self.samples[sample].as_str(), hits));
-            coverage.add_hits(hub.catalogue.name(part.component), (FILE, &source), ran);
+            let Code { source, hits } = &self.code[part.component];
+            let ran = hits.get(&suite).into_iter().flatten().filter(|(sample, _)| chosen[**sample]);
+            let ran = ran.map(|(&sample, hits)| (self.samples[sample].as_str(), hits.clone()));
+            coverage.add_hits(hub.catalogue.name(part.component), (FILE, source), ran);
         }
         let failing = self.faults(hub, id).into_iter().filter(|&(_, sample)| chosen[sample]);
         let failed: Vec<String> = failing.map(|(_, sample)| self.samples[sample].clone()).collect();
