@@ -3,7 +3,7 @@
 //! Each node knows the best that waits below it, and each worker the best below each prefix that it
 //! holds. So a change costs the depth of the tree, and a pick does not look through the plan.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::sync::Arc;
@@ -28,8 +28,30 @@ impl Weight {
     }
 }
 
-/// The least comes first.
-type Rank = (Reverse<Weight>, NodeId);
+/// The least comes first. A node has one weight, so that is read only to order different nodes.
+#[derive(Clone)]
+struct Rank(Reverse<Weight>, NodeId);
+
+impl Ord for Rank {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { (&self.0, self.1).cmp(&(&other.0, other.1)) }
+    }
+}
+
+impl PartialOrd for Rank {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Rank {
+    fn eq(&self, other: &Self) -> bool {
+        self.1 == other.1
+    }
+}
+
+impl Eq for Rank {}
+
 /// A depth before the rank.
 type Mark = (usize, Rank);
 /// How good a start a held prefix is, the node that it leads to, and the prefix.
@@ -141,7 +163,7 @@ impl Agenda {
         self.entries.push(Entry {
             parent,
             depth: parent.map_or(1, |parent| self.entries[parent].depth + 1),
-            rank: (Reverse(weight), self.entries.len()),
+            rank: Rank(Reverse(weight), self.entries.len()),
             is_open: false,
             is_in_window: false,
             is_new: true,
@@ -205,14 +227,15 @@ impl Agenda {
             }
             let old = std::mem::replace(&mut self.entries[node].offer, new.clone());
             let parent = self.entries[node].parent;
-            let before = parent.and_then(|parent| self.lead(parent));
+            let held = parent.filter(|&parent| !self.entries[parent].holders.is_empty());
+            let before = held.and_then(|held| self.lead(held));
             let below = parent.map_or(&mut self.root, |parent| &mut self.entries[parent].below);
             exchange(&mut below.nearest, old.nearest, new.nearest);
             exchange(&mut below.soonest, old.soonest, new.soonest);
             exchange(&mut below.groundwork, old.groundwork, new.groundwork);
             below.ready = below.ready + new.ready - old.ready;
             let Some(parent) = parent else { return };
-            let after = self.lead(parent);
+            let after = held.and_then(|held| self.lead(held));
             if before != after {
                 for &holder in &self.entries[parent].holders {
                     exchange(&mut self.workers[holder].leads, before.clone(), after.clone());
@@ -342,10 +365,14 @@ impl Agenda {
         saved * self.entries[node].below.soonest.len().min(USES) * (1 + usize::from(is_best))
     }
 
-    /// A worker's prefixes, the one that it will miss least first: those that no work is left for,
-    /// then those that can be fetched again, and then the rest.
-    pub(crate) fn least_useful(&self, worker: WorkerId) -> Vec<NodeId> {
-        let mut held: Vec<(&NodeId, &u64)> = self.workers[worker].nodes.iter().collect();
+    /// A worker's prefixes beyond the `kept` most useful. The one that it will miss least is first:
+    /// those that no work is left for, then those that can be fetched again, and then the rest.
+    pub(crate) fn least_useful(&self, worker: WorkerId, kept: usize) -> Vec<NodeId> {
+        let own = &self.workers[worker].nodes;
+        if own.len() <= kept {
+            return Vec::new();
+        }
+        let mut held: Vec<(&NodeId, &u64)> = own.iter().collect();
         held.sort_by_cached_key(|&(&node, &used)| {
             let entry = &self.entries[node];
             let soonest = entry.below.soonest.first();
@@ -354,6 +381,6 @@ impl Agenda {
             let worth = next.map(|next| (self.worth(node, next.1), Reverse(next)));
             (soonest.is_some(), entry.holders.len() == 1, worth, used)
         });
-        held.into_iter().map(|(&node, _)| node).collect()
+        held.into_iter().take(own.len() - kept).map(|(&node, _)| node).collect()
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! It has no clock and does no I/O. A node waits for a worker while the plan wants it, and its
 //! instance has no result and is in nobody's task.
+//!
+//! It decides by numbers. Only what goes to a real worker or into a record is given names.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -38,6 +40,31 @@ struct Running {
     path: Vec<NodeId>,
     /// The step whose result is awaited.
     step: usize,
+}
+
+/// A [`Step`] without its names.
+#[derive(Clone, Copy)]
+pub(crate) struct Duty {
+    pub(crate) node: NodeId,
+    pub(crate) test: bool,
+    pub(crate) keep: bool,
+}
+
+/// A [`Task`] without its names.
+pub(crate) struct Given {
+    pub(crate) id: u64,
+    pub(crate) duties: Vec<Duty>,
+    pub(crate) start: usize,
+    pub(crate) from: Option<WorkerId>,
+}
+
+/// A result that counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Settled {
+    worker: WorkerId,
+    pub(crate) node: NodeId,
+    /// Whether it ends a configuration.
+    pub(crate) is_last: bool,
 }
 
 pub struct Coordinator {
@@ -181,12 +208,8 @@ impl Coordinator {
         self.agenda.set_building(worker, node, is_claimed);
     }
 
-    /// Says that a worker is there. Any other call that names it says so too.
-    pub fn join(&mut self, worker: &str) {
-        self.joined(worker);
-    }
-
-    fn joined(&mut self, name: &str) -> WorkerId {
+    /// Says that a worker is there, as any call that names it does.
+    pub(crate) fn joined(&mut self, name: &str) -> WorkerId {
         let worker = self.names.get(name).copied().unwrap_or_else(|| {
             self.names.insert(name.into(), self.workers.len());
             self.workers.push(Worker { name: name.into(), ..Worker::default() });
@@ -209,14 +232,12 @@ impl Coordinator {
         }
     }
 
-    pub fn cached(&mut self, worker: &str, key: &str) {
-        let worker = self.joined(worker);
-        self.set_held(worker, key, true);
-    }
-
-    pub fn evicted(&mut self, worker: &str, key: &str) {
-        let worker = self.joined(worker);
-        self.set_held(worker, key, false);
+    /// Has a worker that knows no keys hold a node and at most `room` in all. Gives how many it evicts.
+    pub(crate) fn hold(&mut self, worker: WorkerId, node: NodeId, room: usize) -> usize {
+        self.agenda.set_held(worker, node, true);
+        let evicted = self.agenda.least_useful(worker, room);
+        evicted.iter().for_each(|&node| self.agenda.set_held(worker, node, false));
+        evicted.len()
     }
 
     /// Says all that a worker's cache holds now.
@@ -233,7 +254,7 @@ impl Coordinator {
         let Some(&worker) = self.names.get(worker) else { return Vec::new() };
         let unplanned = self.workers[worker].keys.iter().map(String::as_str);
         let unplanned = unplanned.filter(|key| !self.nodes.contains_key(*key));
-        let planned = self.agenda.least_useful(worker).into_iter().map(|node| &*self.keys[node]);
+        let planned = self.agenda.least_useful(worker, 0).into_iter().map(|node| &*self.keys[node]);
         unplanned.chain(planned).map(String::from).collect()
     }
 
@@ -254,7 +275,7 @@ impl Coordinator {
         }
     }
 
-    fn step(&self, node: NodeId) -> Step {
+    fn step(&self, Duty { node, test, keep }: Duty) -> Step {
         let own = named(&self.model, self.plan.release(node));
         Step {
             node,
@@ -262,22 +283,29 @@ impl Coordinator {
             version: own.version,
             needs: needs(&self.model, self.instance(node)),
             key: self.keys[node].to_string(),
-            test: self.state(node) != State::Passed,
-            keep: self.plan.children(Some(node)).next().is_some(),
+            test,
+            keep,
         }
     }
 
     /// A worker that asks while it holds a task has given that task up.
     pub fn next(&mut self, worker: &str) -> Next {
         let worker = self.joined(worker);
+        let Some(Given { id, duties, start, from }) = self.give(worker) else {
+            return if self.running.is_empty() { Next::Finished } else { Next::Wait };
+        };
+        let steps = duties.into_iter().map(|duty| self.step(duty)).collect();
+        let from = from.map(|holder| self.workers[holder].name.clone());
+        Next::Task(Task { id, steps, start, from })
+    }
+
+    pub(crate) fn give(&mut self, worker: WorkerId) -> Option<Given> {
         self.end(self.workers[worker].task);
         let is_shaky = |worker: WorkerId| self.workers[worker].troubles >= SHAKY;
         if is_shaky(worker) && self.running.values().any(|task| !is_shaky(task.worker)) {
-            return Next::Wait;
+            return None;
         }
-        let Some(node) = self.agenda.pick(worker, self.present) else {
-            return if self.running.is_empty() { Next::Finished } else { Next::Wait };
-        };
+        let node = self.agenda.pick(worker, self.present)?;
         let path = self.plan.path(node);
         let (start, holder) = self.start(worker, &path);
         if let Some(holder) = holder {
@@ -285,12 +313,15 @@ impl Coordinator {
         }
         path[start..].iter().for_each(|&node| self.claim(worker, node, true));
         self.given += 1;
-        let steps = path.iter().map(|&node| self.step(node)).collect();
-        let from = holder.filter(|&holder| holder != worker);
-        let from = from.map(|holder| self.workers[holder].name.clone());
+        let duty = |&node: &NodeId| Duty {
+            node,
+            test: self.state(node) != State::Passed,
+            keep: self.plan.children(Some(node)).next().is_some(),
+        };
+        let (duties, from) = (path.iter().map(duty).collect(), holder.filter(|&one| one != worker));
         self.workers[worker].task = Some(self.given);
         self.running.insert(self.given, Running { worker, path, step: start });
-        Next::Task(Task { id: self.given, steps, start, from })
+        Some(Given { id: self.given, duties, start, from })
     }
 
     /// What a task has not built waits again.
@@ -317,7 +348,7 @@ impl Coordinator {
     }
 
     /// Takes in a result, unless it is trouble that will be tried again.
-    fn settle(&mut self, worker: WorkerId, node: NodeId, built: Built, at: f64) -> Option<Record> {
+    fn settle(&mut self, worker: WorkerId, node: NodeId, built: &Built) -> Option<Settled> {
         let (instance, state) = (self.instance(node), self.state(node));
         let troubles = &mut self.workers[worker].troubles;
         *troubles = if built.outcome == Outcome::Error { troubles.saturating_add(1) } else { 0 };
@@ -348,8 +379,13 @@ impl Coordinator {
                 self.give_up(instance, built.outcome);
             }
         }
-        self.times.add(self.plan.release(node), &built);
-        let mut path = self.plan.path(node);
+        self.times.add(self.plan.release(node), built);
+        Some(Settled { worker, node, is_last })
+    }
+
+    fn record(&mut self, settled: Settled, built: Built, at: f64) -> Record {
+        let Settled { worker, node, is_last } = settled;
+        let (instance, mut path) = (self.instance(node), self.plan.path(node));
         path.pop();
         let under: Vec<Release> = path.into_iter().map(|node| self.plan.release(node)).collect();
         let own = named(&self.model, self.plan.release(node));
@@ -364,19 +400,30 @@ impl Coordinator {
             built,
         };
         self.history.push(&self.model, instance, under, record.clone());
-        Some(record)
+        record
     }
 
     /// Takes the result of a task's next step, which ended `at` so many seconds.
     pub fn built(&mut self, task: u64, step: usize, built: Built, at: f64) -> Reply {
+        let (settled, go_on) = self.take(task, step, &built);
+        Reply { record: settled.map(|settled| self.record(settled, built, at)), go_on }
+    }
+
+    /// Also gives whether the task goes on.
+    pub(crate) fn take(
+        &mut self,
+        task: u64,
+        step: usize,
+        built: &Built,
+    ) -> (Option<Settled>, bool) {
         let Some(running) = self.running.get_mut(&task).filter(|one| one.step == step) else {
-            return Reply::default();
+            return (None, false);
         };
         running.step += 1;
         let (worker, node, rest) =
             (running.worker, running.path[step], running.path[step + 1..].to_vec());
         let has_passed = built.outcome == Outcome::Passed;
-        let record = self.settle(worker, node, built, at);
+        let settled = self.settle(worker, node, built);
         self.claim(worker, node, false);
         let is_of_use = |&node: &NodeId| {
             let is_untested = self.state(node) == State::Untested;
@@ -386,7 +433,7 @@ impl Coordinator {
         if !go_on {
             self.end(Some(task));
         }
-        Reply { record, go_on }
+        (settled, go_on)
     }
 
     /// Takes a worker's task back, and forgets its cache. Gives a record if that gives an instance up.
@@ -409,8 +456,8 @@ impl Coordinator {
         self.progress.untested == 0 && self.running.is_empty()
     }
 
-    pub(crate) fn history(&self) -> &History {
-        &self.history
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     /// What is known so far, with the earlier results. `name` is the matrix's.

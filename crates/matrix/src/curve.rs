@@ -21,7 +21,7 @@ impl Curve {
         )
     }
 
-    fn of_weights<T: Ord>(weights: &[T]) -> Self {
+    pub(crate) fn of_weights<T: Ord>(weights: &[T]) -> Self {
         let mut sorted: Vec<&T> = weights.iter().collect();
         sorted.sort_unstable();
         // A Fenwick tree counts those so far that are less preferred.

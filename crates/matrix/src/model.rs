@@ -218,18 +218,16 @@ impl Model {
         format!("{}{on}{}", self.list([*release]), self.list(needs.iter().copied()))
     }
 
-    /// A minimal set of constraints that keeps this from being an instance.
-    pub fn why_not(&self, release: Release, needs: &[Release]) -> Vec<&Constraint> {
-        self.clash(|solver| solver.instance(release, needs)).unwrap_or_default()
-    }
-
     /// A minimal set of constraints that keeps these releases apart; none if a configuration has
     /// them all. It is empty if their needs alone never bring them together.
     pub fn keeps_apart(&self, releases: &[Release]) -> Option<Vec<&Constraint>> {
         self.clash(|solver| releases.iter().map(|&release| solver.release(release)).collect())
     }
 
-    fn clash(&self, given: impl Fn(&Solver) -> Vec<batsat::Lit>) -> Option<Vec<&Constraint>> {
+    pub(crate) fn clash(
+        &self,
+        given: impl Fn(&Solver) -> Vec<batsat::Lit>,
+    ) -> Option<Vec<&Constraint>> {
         let (mut solver, all) = (self.solver(), Vec::from_iter(0..self.constraints.len()));
         let clash = solver.clash(&given(&solver), &all)?;
         Some(clash.into_iter().map(|index| &self.constraints[index]).collect())

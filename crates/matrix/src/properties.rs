@@ -139,8 +139,8 @@ fn the_solver_names_a_minimal_clash_for_exactly_the_infeasible() {
             (case.plain.rules(), |&(component, version): &_| Release { component, version });
         let feasible = case.testable(&rules, &[]);
         for built in case.testable(&[], &[]).into_iter().step_by(3) {
-            let clash =
-                case.model.why_not(release(&built.0), &Vec::from_iter(built.1.iter().map(release)));
+            let (own, needs) = (release(&built.0), Vec::from_iter(built.1.iter().map(release)));
+            let clash = case.model.clash(|solver| solver.instance(own, &needs)).unwrap_or_default();
             assert_eq!(
                 clash.is_empty(),
                 feasible.contains(&built),

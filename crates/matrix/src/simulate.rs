@@ -3,10 +3,12 @@
 //! The workers are equally fast, and transfers do not slow each other.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::BinaryHeap;
 
+use crate::agenda::{Weight, WorkerId};
+use crate::coordinator::Given;
 use crate::history::History;
-use crate::{Built, Coordinator, Curve, Next, Order, Outcome, Plan, Progress, Replay, Task};
+use crate::{Built, Coordinator, Curve, NodeId, Order, Outcome, Plan, Progress, Replay};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Cluster {
@@ -30,51 +32,38 @@ pub struct Simulated {
     pub curve: Curve,
 }
 
-struct Worker {
-    name: String,
-    cache: HashSet<String>,
-    /// Its task, the step that it is at, and what will come of that.
-    doing: Option<(Task, usize, Built)>,
-}
-
 struct Simulation<'a> {
     coordinator: Coordinator,
     replay: &'a Replay,
     room: usize,
-    workers: Vec<Worker>,
+    /// Each worker's task, the step that it is at, and what will come of that.
+    doing: Vec<Option<(Given, usize, Built)>>,
     /// When each busy worker ends its step, as the bits of the seconds, which sort as those do.
     ends: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The configurations in the order in which they ended.
+    ended: Vec<Weight>,
     result: Simulated,
 }
 
 impl Simulation<'_> {
-    fn cache(&mut self, worker: usize, key: &str) {
-        let Worker { name, cache, .. } = &mut self.workers[worker];
-        cache.insert(key.into());
-        self.coordinator.cached(name, key);
-        if cache.len() > self.room {
-            for key in self.coordinator.least_useful(name).iter().take(cache.len() - self.room) {
-                cache.remove(key);
-                self.coordinator.evicted(name, key);
-                self.result.evictions += 1;
-            }
-        }
+    fn cache(&mut self, worker: WorkerId, node: NodeId) {
+        self.result.evictions += self.coordinator.hold(worker, node, self.room);
     }
 
-    fn begin(&mut self, worker: usize, task: Task, step: usize) {
-        let own = &task.steps[step];
+    fn begin(&mut self, worker: WorkerId, task: Given, step: usize) {
+        let own = task.duties[step];
         let mut built = self.replay.built(self.coordinator.instance(own.node), own.test);
         built.fetch = (step == task.start && task.from.is_some()).then_some(self.replay.fetch);
         self.result.busy += built.seconds();
         self.result.builds += 1;
         self.result.fetches += usize::from(built.fetch.is_some());
         self.ends.push(Reverse(((self.result.seconds + built.seconds()).to_bits(), worker)));
-        self.workers[worker].doing = Some((task, step, built));
+        self.doing[worker] = Some((task, step, built));
     }
 
     /// Gives whether the worker got a task.
-    fn ask(&mut self, worker: usize) -> bool {
-        let Next::Task(task) = self.coordinator.next(&self.workers[worker].name) else {
+    fn ask(&mut self, worker: WorkerId) -> bool {
+        let Some(task) = self.coordinator.give(worker) else {
             return false;
         };
         self.result.tasks += 1;
@@ -84,17 +73,20 @@ impl Simulation<'_> {
     }
 
     /// Gives whether the worker goes on with its task.
-    fn end(&mut self, worker: usize) -> bool {
-        let Some((task, step, built)) = self.workers[worker].doing.take() else { return false };
+    fn end(&mut self, worker: WorkerId) -> bool {
+        let Some((task, step, built)) = self.doing[worker].take() else { return false };
         if built.fetch.is_some() {
-            self.cache(worker, &task.steps[step - 1].key);
+            self.cache(worker, task.duties[step - 1].node);
         }
         if built.outcome == Outcome::Failed {
             self.result.first_failure.get_or_insert(self.result.seconds);
-        } else if task.steps[step].keep {
-            self.cache(worker, &task.steps[step].key);
+        } else if task.duties[step].keep {
+            self.cache(worker, task.duties[step].node);
         }
-        let go_on = self.coordinator.built(task.id, step, built, self.result.seconds).go_on;
+        let (settled, go_on) = self.coordinator.take(task.id, step, &built);
+        if let Some(last) = settled.filter(|one| one.is_last) {
+            self.ended.push(Weight::of(&self.coordinator.plan().preference(last.node)));
+        }
         if go_on {
             self.begin(worker, task, step + 1);
         }
@@ -106,13 +98,13 @@ impl Simulation<'_> {
 pub fn simulate(plan: &Plan, order: Order, cluster: Cluster, replay: &Replay) -> Simulated {
     let mut coordinator =
         Coordinator::following(plan.clone(), order, History::default(), &|_, _| String::new());
-    let worker = |at: usize| Worker { name: at.to_string(), cache: HashSet::new(), doing: None };
-    let workers: Vec<Worker> = (0..cluster.workers).map(worker).collect();
-    workers.iter().for_each(|worker| coordinator.join(&worker.name));
-    let (ends, result) = Default::default();
-    let mut all = Simulation { coordinator, replay, room: cluster.cache, workers, ends, result };
+    let mut idle: Vec<WorkerId> =
+        (0..cluster.workers).map(|at| coordinator.joined(&at.to_string())).collect();
+    let (room, doing) = (cluster.cache, idle.iter().map(|_| None).collect());
+    let (ends, ended, result) = Default::default();
+    let mut all = Simulation { coordinator, replay, room, doing, ends, ended, result };
     // The worker that has just finished asks first.
-    let mut idle: Vec<usize> = (0..cluster.workers).rev().collect();
+    idle.reverse();
     loop {
         while idle.pop_if(|worker| all.ask(*worker)).is_some() {}
         let Some(Reverse((at, worker))) = all.ends.pop() else { break };
@@ -121,6 +113,6 @@ pub fn simulate(plan: &Plan, order: Order, cluster: Cluster, replay: &Replay) ->
             idle.push(worker);
         }
     }
-    let curve = Curve::of(plan.model(), all.coordinator.history());
+    let curve = Curve::of_weights(&all.ended);
     Simulated { progress: all.coordinator.progress(), curve, ..all.result }
 }

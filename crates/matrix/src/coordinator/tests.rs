@@ -56,6 +56,11 @@ fn task(coordinator: &mut Coordinator, worker: &str) -> Task {
     }
 }
 
+fn set_held(all: &mut Coordinator, worker: &str, key: &str, is_held: bool) {
+    let worker = all.joined(worker);
+    all.set_held(worker, key, is_held);
+}
+
 type Fails<'a> = &'a dyn Fn(&BTreeSet<String>) -> bool;
 
 /// Runs a task to its end. `fails` gets the versions of the path so far, the last one with a `*`.
@@ -66,7 +71,7 @@ fn finish(all: &mut Coordinator, worker: &str, task: &Task, fails: Fails<'_>) ->
         let path = task.steps[..at].iter().map(name).chain([name(step) + "*"]).collect();
         let outcome = if fails(&path) { Outcome::Failed } else { Outcome::Passed };
         if step.keep && outcome == Outcome::Passed {
-            all.cached(worker, &step.key);
+            set_held(all, worker, &step.key, true);
         }
         let reply = all.built(task.id, at, built(outcome), 0.0);
         records.extend(reply.record);
@@ -308,9 +313,41 @@ fn hybrid_order_waits_for_a_prefix_and_then_fetches_it() {
     finish(&mut all, "one", &first, &|_| false);
     let second = task(&mut all, "two");
     assert_eq!((second.start, second.from.as_deref()), (1, Some("one")));
-    all.evicted("one", &second.steps[0].key);
+    set_held(&mut all, "one", &second.steps[0].key, false);
     let again = task(&mut all, "two");
     assert_eq!((again.start, again.from, again.steps[0].test), (0, None, false));
+}
+
+#[test]
+fn a_simulated_worker_builds_and_evicts_as_one_that_names_its_prefixes() {
+    let mut evicted = 0;
+    for (seed, order) in (0..60).zip(ORDERS.into_iter().cycle()) {
+        let (model, cache) = (random_model(&mut Rng::with_seed(seed)), 2);
+        let mut all = coordinator(&model, order, Vec::new());
+        let (mut builds, mut evictions) = (0, 0);
+        while let Next::Task(task) = all.next("w") {
+            for (at, step) in task.steps.iter().enumerate().skip(task.start) {
+                builds += 1;
+                if step.keep {
+                    set_held(&mut all, "w", &step.key, true);
+                    let held = all.least_useful("w");
+                    let excess = held.len().saturating_sub(cache);
+                    all.holds("w", &held[excess..]);
+                    evictions += excess;
+                }
+                if !all.built(task.id, at, built(Outcome::Passed), 0.0).go_on {
+                    break;
+                }
+            }
+        }
+        let plan = Plan::new(model.clone(), Method::default(), &Known::default());
+        let (cluster, replay) = (Cluster { workers: 1, cache }, Replay::of(&model, Vec::new()));
+        let found = simulate(&plan, order, cluster, &replay);
+        assert_eq!((found.builds, found.evictions), (builds, evictions), "seed {seed}");
+        assert_eq!(found.curve, all.findings("m").curve, "seed {seed}");
+        evicted += evictions;
+    }
+    assert!(evicted > 20);
 }
 
 #[test]
