@@ -5,6 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use soapstone_matrix::Model;
 use soapstone_protocol::Locator;
@@ -39,7 +40,8 @@ pub struct Sources {
 fn may_hold_key(path: &Path) -> bool {
     match &*path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase() {
         "key" | "p12" | "pfx" | "jks" | "keystore" | "creds" => true,
-        "pem" => fs::read_to_string(path).is_ok_and(|text| text.contains("PRIVATE KEY")),
+        // What stands around a key may be in any encoding.
+        "pem" => fs::read(path).is_ok_and(|bytes| memmem::find(&bytes, b"PRIVATE KEY").is_some()),
         _ => path.ends_with("secrets"),
     }
 }
@@ -162,5 +164,8 @@ mod tests {
         };
         assert!(holds("a.pem", "RSA PRIVATE KEY") && holds("a.P12", "") && holds("secrets", ""));
         assert!(!holds("ca.pem", "CERTIFICATE") && !holds("keys.sh", ""));
+        let exported = folder.path().join("exported.pem");
+        fs::write(&exported, b"friendlyName: M\xFCller\n-----BEGIN PRIVATE KEY-----").unwrap();
+        assert!(may_hold_key(&exported));
     }
 }
