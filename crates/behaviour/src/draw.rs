@@ -255,3 +255,26 @@ impl Drawer {
         Ok(Datum::Map(entries))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use soapstone_source::{Limits, Location, Memory};
+
+    use super::*;
+
+    #[test]
+    fn a_type_has_one_stock_however_often_it_is_drawn() {
+        let schema = r#"<schema xmlns="http://www.w3.org/2001/XMLSchema"><complexType name="T">
+            <sequence><element name="a" type="int"/><element name="b" type="int"/></sequence>
+            <attribute name="c" type="date" use="required"/></complexType></schema>"#;
+        let documents = Memory::from_iter([("s.xsd".to_owned(), schema.as_bytes().to_vec())]);
+        let contract =
+            Contract::load(&Location::parse("s.xsd"), &documents, Limits::default()).unwrap();
+        let kind = contract.declared_type(&contract.global_types().next().unwrap()).unwrap();
+        let mut drawer = Drawer::new(1, BTreeSet::new(), Vec::new());
+        for _ in 0..10 {
+            assert_eq!(drawer.message(&contract, &"top".into(), &kind).unwrap().leaves().len(), 3);
+        }
+        assert_eq!(drawer.stocks.len(), 2);
+    }
+}

@@ -1,6 +1,7 @@
 //! Works out a [`Type`] from its definition.
 
-use std::sync::{Arc, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, PoisonError};
 
 use soapstone_soap::{Name, ns};
 use soapstone_source::{Problem, did_you_mean};
@@ -18,9 +19,25 @@ const MOST_PARTICLES: usize = 200_000;
 const GROUPS: &[&str] = &["sequence", "choice", "all", "group"];
 
 impl Schemas {
+    /// A built-in type is made once, as a defined one is, since callers keep what they have worked
+    /// out about a type by its address.
     pub(crate) fn resolve(&self, kind: &TypeRef) -> Result<Arc<Type>, Problem> {
-        Builder { schemas: self, depth: 0, particles: 0 }.resolve(kind)
+        static BUILTINS: LazyLock<HashMap<&str, Arc<Type>>> = LazyLock::new(|| {
+            let all = Builtin::names().filter_map(Builtin::named);
+            all.map(|builtin| (builtin.name, type_of(builtin))).collect()
+        });
+        match kind {
+            TypeRef::Builtin(builtin) if let Some(known) = BUILTINS.get(builtin.name) => {
+                Ok(known.clone())
+            }
+            _ => Builder { schemas: self, depth: 0, particles: 0 }.resolve(kind),
+        }
     }
+}
+
+fn type_of(builtin: &'static Builtin) -> Arc<Type> {
+    let name = Some(Name::new(ns::XSD, builtin.name));
+    Arc::new(Type { name, ..Type::simple(Simple::of(builtin)) })
 }
 
 impl<'s> Definition<'s> {
@@ -113,10 +130,7 @@ impl<'s> Builder<'s> {
     pub(super) fn resolve(&mut self, kind: &TypeRef) -> Result<Arc<Type>, Problem> {
         let site = match kind {
             TypeRef::Any => return Ok(Type::any()),
-            TypeRef::Builtin(builtin) => {
-                let name = Some(Name::new(ns::XSD, builtin.name));
-                return Ok(Arc::new(Type { name, ..Type::simple(Simple::of(builtin)) }));
-            }
+            TypeRef::Builtin(builtin) => return Ok(type_of(builtin)),
             TypeRef::Made(made) => return Ok(made.clone()),
             TypeRef::Encoded(version, plain) => return self.schemas.encoded(*version, plain),
             TypeRef::Missing(problem) => return Err(Problem::clone(problem)),

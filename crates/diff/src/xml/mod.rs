@@ -186,7 +186,10 @@ impl Walk<'_, '_> {
     }
 
     fn link_types(&mut self, parent: usize, both: [Arc<Type>; 2]) {
-        self.link(parent, None, Some(Key::Types(addresses(&both))), || Pair::Types(both));
+        // A built-in type has no place of its own, so each use of it is a pair of its own.
+        let is_shared = both.iter().all(|kind| kind.id().is_some() || !kind.is_simple());
+        let key = is_shared.then(|| Key::Types(addresses(&both)));
+        self.link(parent, None, key, || Pair::Types(both));
     }
 
     /// Says where a finding is, so that those of one declaration become one change.
