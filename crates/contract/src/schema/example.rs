@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 use bigdecimal::{BigDecimal, RoundingMode};
 use fastrand::Rng;
 use regex::Regex;
-use regex_syntax::hir::{Class, Hir, HirKind};
+use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind};
+use soapstone_soap::forbidden_character;
 
 use super::compare::decimal;
 use super::simple::{Bound, Variety};
@@ -131,16 +132,19 @@ impl Simple {
                 ]
             }
         };
-        varied.into_iter().chain(self.drawn(round).take(20)).chain(plain).collect()
+        let mut tries = varied.into_iter().chain(self.drawn(round).take(20));
+        let found = tries.find(|text| self.admits(text).is_ok());
+        found.into_iter().chain(plain).collect()
     }
 
-    /// Texts that match one of its patterns each.
+    /// Texts that match one of its patterns each, and that XML can carry.
     pub(super) fn drawn(&self, round: usize) -> impl Iterator<Item = String> {
         let mut rng = Rng::with_seed(1 + round as u64);
-        let parsed = self.expressions().iter().filter_map(|p| regex_syntax::parse(p.as_str()).ok());
-        let shapes: Vec<Hir> = parsed.collect();
+        let parse = |pattern: &Regex| regex_syntax::parse(pattern.as_str()).ok();
+        let shapes =
+            self.shapes.get_or_init(|| self.expressions().iter().filter_map(parse).collect());
         let mut steps = MOST_STEPS;
-        (0..1200 * shapes.len()).map_while(move |attempt| {
+        let texts = (0..1200 * shapes.len()).map_while(move |attempt| {
             let (shape, attempt) = (&shapes[attempt % shapes.len()], attempt / shapes.len());
             // Short values come first, and then those of about the least length.
             let spread = match attempt {
@@ -152,7 +156,8 @@ impl Simple {
             };
             let mut text = String::new();
             draw(shape, (spread, attempt % 3), &mut steps, &mut rng, &mut text).map(|()| text)
-        })
+        });
+        texts.filter(|text| forbidden_character(text).is_none())
     }
 
     /// The text, and the same made as long as the facets want.
@@ -276,6 +281,23 @@ impl Simple {
     }
 }
 
+/// A bit for each character of a range of ASCII.
+const fn bits(first: char, last: char) -> u128 {
+    (u128::MAX << first as u32) & (u128::MAX >> (127 - last as u32))
+}
+
+/// One of the printable ASCII characters of a class, if it has any.
+fn readable(class: &ClassUnicode, taste: usize, rng: &mut Rng) -> Option<char> {
+    const LETTERS: u128 = bits('A', 'Z') | bits('a', 'z');
+    const TASTES: [u128; 3] = [LETTERS | bits('0', '9'), LETTERS, bits('0', '2')];
+    let ranges = class.ranges().iter().take_while(|range| range.start() <= '~');
+    let own = ranges.fold(0, |own, range| own | bits(range.start(), range.end().min('~')));
+    let sets = [TASTES[taste], TASTES[0], bits('!', '~')];
+    let set = sets.into_iter().map(|set| set & own).find(|set| *set != 0)?;
+    let rest = (0..rng.usize(0..set.count_ones() as usize)).fold(set, |set, _| set & (set - 1));
+    char::from_u32(rest.trailing_zeros())
+}
+
 /// Appends a text that the expression matches. A repetition runs up to `spread` times over its least.
 /// With a `taste` of 1 it prefers letters, and with 2 small digits, which suit other facets more often.
 /// `None` once it has no `steps` left.
@@ -292,16 +314,7 @@ fn draw(
         _ if out.len() > LONGEST => {}
         HirKind::Literal(literal) => out.push_str(&String::from_utf8_lossy(&literal.0)),
         HirKind::Class(Class::Unicode(class)) => {
-            let has = |c: &char| {
-                class.ranges().iter().take_while(|r| r.start() <= *c).any(|r| *c <= r.end())
-            };
-            let readable = |set: fn(&char) -> bool| ('!'..='~').filter(set).filter(has).collect();
-            let tastes: [fn(&char) -> bool; 3] =
-                [char::is_ascii_alphanumeric, char::is_ascii_alphabetic, |c| {
-                    matches!(c, '0'..='2')
-                }];
-            let sets = [tastes[taste], tastes[0], |_| true];
-            let drawn = sets.into_iter().find_map(|set| rng.choice::<Vec<char>>(readable(set)));
+            let drawn = readable(class, taste, rng);
             let others = || class.ranges().iter().flat_map(|range| range.start()..=range.end());
             out.extend(
                 drawn

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
+use regex_syntax::hir::Hir;
 use soapstone_source::Problem;
 
 use super::builtin::{ANY_SIMPLE, Builtin};
@@ -43,6 +44,8 @@ pub struct Simple {
     pub patterns: Vec<String>,
     /// The patterns that could be compiled, once they are needed.
     pub(super) expressions: OnceLock<Vec<Regex>>,
+    /// The same as trees, which values are drawn from.
+    pub(super) shapes: OnceLock<Vec<Hir>>,
     pub min: Option<Bound>,
     pub max: Option<Bound>,
     pub min_length: usize,
@@ -63,6 +66,7 @@ impl Simple {
             prefixes: Arc::default(),
             patterns: Vec::new(),
             expressions: OnceLock::new(),
+            shapes: OnceLock::new(),
             min: None,
             max: None,
             min_length: 0,
@@ -220,6 +224,7 @@ impl<'s> Builder<'s> {
         if !patterns.is_empty() {
             simple.patterns.push(patterns.join("|"));
             simple.expressions.take();
+            simple.shapes.take();
         }
         Ok(simple)
     }
