@@ -44,12 +44,12 @@ struct Cache {
 thread_local!(static CACHES: RefCell<Vec<Cache>> = RefCell::default());
 
 /// Calls `run` with a validator that knows all that `element` needs.
-pub(super) fn with_validator(
+pub(super) fn with_validator<T>(
     schemas: &Schemas,
     declaration: &Declaration,
     element: Element<'_>,
-    run: impl FnOnce(&Compiled),
-) -> Result<(), Problem> {
+    run: impl FnOnce(&Compiled) -> T,
+) -> Result<T, Problem> {
     CACHES.with_borrow_mut(|caches| {
         let owner = Arc::downgrade(&schemas.alive);
         let index =
@@ -170,7 +170,7 @@ fn needed(schemas: &Schemas, declaration: &Declaration, element: Element<'_>) ->
     needed
 }
 
-fn whole(schemas: &Schemas) -> Place {
+pub(super) fn whole(schemas: &Schemas) -> Place {
     Place::new(schemas.files[0].name.clone(), 0)
 }
 

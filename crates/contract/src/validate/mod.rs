@@ -204,8 +204,9 @@ impl Contract {
                 encoded::Check { schemas: &self.schemas, top, found }.element(declaration, element)
             }
             _ => compiled::with_validator(&self.schemas, declaration, element, |compiled| {
-                walk::validate(compiled, &self.schemas, declaration, element, top, found);
-            }),
+                walk::validate(compiled, &self.schemas, declaration, element, top, found)
+            })?
+            .map_err(|cause| compiled::whole(&self.schemas).error(cause)),
         }
     }
 }

@@ -43,6 +43,7 @@ struct Walk<'a, 't> {
 /// attribute. XML Schema allows those and the validator does not, so a second walk leaves them out.
 type Wrapped = HashSet<(usize, String)>;
 
+/// The error says why the validator gave up, which says nothing of the element.
 pub(super) fn validate(
     compiled: &Compiled,
     schemas: &Schemas,
@@ -50,7 +51,7 @@ pub(super) fn validate(
     element: Element<'_>,
     top: Element<'_>,
     found: &mut Vec<Violation>,
-) {
+) -> Result<(), String> {
     let before = found.len();
     compiled.with_dependent(|set, (validator, known)| {
         let named = |namespace: &str, local: &str| (id(set, namespace), set.name_table.add(local));
@@ -70,7 +71,7 @@ pub(super) fn validate(
         };
         let mut known = known.borrow_mut();
         if known.accepts(set, kind, element) {
-            return;
+            return Ok(());
         }
         let wrapped = &mut Wrapped::new();
         for explains in [false, true] {
@@ -84,6 +85,9 @@ pub(super) fn validate(
             let lesson = wants_lesson.then(Lesson::new);
             let mut walk = Walk { set, runtime, top, found, explains, lesson, wrapped };
             walk.element(element, None, true);
+            if let Some(failure) = walk.runtime.operational_failure() {
+                return Err(format!("the validator gave up: {}", failure.message));
+            }
             if walk.found.len() < MOST_VIOLATIONS {
                 let ended = walk.runtime.end_validation();
                 walk.runtime.sink.0.extend(ended.err());
@@ -94,7 +98,8 @@ pub(super) fn validate(
                 break;
             }
         }
-    });
+        Ok(())
+    })
 }
 
 fn id(set: &SchemaSet, namespace: &str) -> Option<NameId> {
