@@ -46,11 +46,12 @@ fn quoted_printable(text: &[u8]) -> Vec<u8> {
 }
 
 fn part(bytes: Bytes) -> Result<Part, String> {
-    let blank = bytes.windows(2).position(|end| end == b"\n\n" || end == b"\n\r");
-    let has_none = bytes.starts_with(b"\n") || bytes.starts_with(b"\r\n");
-    let start = if has_none { 2 } else { blank.map_or(bytes.len(), |at| at + 3) };
+    let mut lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    let is_blank = |line: &&[u8]| matches!(*line, b"\n" | b"\r\n");
+    let end: usize = lines.clone().take_while(|line| !is_blank(line)).map(<[u8]>::len).sum();
     // A part with no content need have no empty line after its headers (RFC 2046, 5.1.1).
-    let mut head = [&bytes[..start.min(bytes.len())], b"\r\n"].concat();
+    let start = end + lines.find(is_blank).map_or(0, <[u8]>::len);
+    let mut head = [&bytes[..end], b"\r\n"].concat();
     // A folded header goes on in the next line.
     let folds: Vec<usize> = (1..head.len())
         .filter(|&at| head[at - 1] == b'\n' && matches!(head[at], b' ' | b'\t'))
@@ -62,8 +63,7 @@ fn part(bytes: Bytes) -> Result<Part, String> {
             .for_each(|byte| *byte = b' ')
     });
     let mut headers = [httparse::EMPTY_HEADER; 32];
-    let Ok(httparse::Status::Complete((length, headers))) =
-        httparse::parse_headers(&head, &mut headers)
+    let Ok(httparse::Status::Complete((_, headers))) = httparse::parse_headers(&head, &mut headers)
     else {
         return Err("the headers of a part cannot be read".into());
     };
@@ -74,7 +74,7 @@ fn part(bytes: Bytes) -> Result<Part, String> {
             .map(|header| String::from_utf8_lossy(header.value).into_owned())
     };
     let (content, id) = (
-        bytes.slice(length.min(bytes.len())..),
+        bytes.slice(start..),
         header("content-id").or(header("content-location")).unwrap_or_default(),
     );
     let content =
@@ -266,5 +266,13 @@ mod tests {
                 .unwrap_err()
                 .contains("closing")
         );
+    }
+
+    #[test]
+    fn content_that_starts_with_a_blank_is_no_folded_header() {
+        let body = "--b\n\n <a/>\n--b\nContent-ID: <c>\n\n\td\n--b--";
+        let (root, parts) = split(&body.into(), "multipart/related; boundary=b").unwrap();
+        assert_eq!([&root.content[..], &parts[0].content[..]], [&b" <a/>"[..], b"\td"]);
+        assert_eq!(parts[0].id, "c");
     }
 }
