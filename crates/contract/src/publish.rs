@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use soapstone_soap::{Element, Tree, escaped};
+use soapstone_soap::{Element, Tree, escaped, ns};
 use soapstone_source::{Location, suits_windows};
 
 use crate::wsdl::WSDL;
@@ -110,7 +110,8 @@ fn relocated(tree: &Tree<'_>, change: impl Fn(Element<'_>, &str) -> Option<Strin
     let rest = declared.and_then(|rest| rest.split_once("?>")).map_or(prolog, |(_, rest)| rest);
     let mut copied = whole.start - rest.trim_start().len();
     for element in tree.root().descendants() {
-        let edit = ["location", "schemaLocation", "address"].into_iter().find_map(|name| {
+        let names = ["location", "schemaLocation", "address"].into_iter();
+        let edit = names.skip(usize::from(element.namespace() == ns::XSD)).find_map(|name| {
             let new = change(element, element.attribute(name)?)?;
             Some((value_range(text, element.range().start, name)?, new))
         });

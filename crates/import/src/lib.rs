@@ -142,7 +142,7 @@ pub fn import(
     }
     let mut importer = Importer {
         root,
-        text: &text,
+        text: tree.text(),
         location: &project.location,
         documents,
         keeps_secrets,

@@ -51,8 +51,8 @@ pub fn standalone(element: Element<'_>, source: &str) -> String {
             )
         })
         .collect();
-    let (name, rest) =
-        text.split_at(text.find(|c: char| c.is_whitespace() || "/>".contains(c)).unwrap_or(0));
+    let (name, rest) = text
+        .split_at(text.find(|c: char| c.is_ascii_whitespace() || "/>".contains(c)).unwrap_or(0));
     format!("{name}{declared}{rest}")
 }
 
@@ -91,6 +91,13 @@ mod tests {
         let xml = format!("<a v='{0}'>{0}</a>", escaped(text));
         let tree = Tree::parse(&xml, 9).unwrap();
         assert_eq!((&*tree.root().text(), tree.root().attribute("v")), (text, Some(text)));
+    }
+
+    #[test]
+    fn a_name_may_hold_what_only_unicode_calls_a_space() {
+        let tree = Tree::parse("<a xmlns='urn:a'><b\u{1680}c/></a>", 9).unwrap();
+        let inner = tree.root().children().next().unwrap();
+        assert_eq!(standalone(inner, tree.text()), "<b\u{1680}c xmlns=\"urn:a\"/>");
     }
 
     #[test]

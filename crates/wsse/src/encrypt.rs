@@ -1,5 +1,7 @@
 //! [`Encryption`]: encrypts parts of a message under a new key, which travels in its header.
 
+use std::borrow::Cow;
+
 use rsa::pkcs1::DecodeRsaPublicKey;
 
 use crate::header::Secured;
@@ -49,12 +51,16 @@ impl Encryption {
             let is_body = xml::is_same(part, at.envelope.body);
             let range = if is_body { xml::content(text, part) } else { Some(part.range()) };
             let Some(range) = range.filter(|range| !range.is_empty()) else { continue };
-            let id = xml::new_id("ED")?;
+            let (id, mut plain) = (xml::new_id("ED")?, Cow::Borrowed(&text[range.clone()]));
+            // A reader would take it for a byte-order mark.
+            if plain.starts_with('\u{FEFF}') {
+                plain = plain.replacen('\u{FEFF}', "&#xFEFF;", 1).into();
+            }
             let mut data = format!(
                 r##"<xenc:EncryptedData xmlns:xenc="{XENC}" Id="{id}" Type="{XENC}{}"><xenc:EncryptionMethod Algorithm="{}"/><ds:KeyInfo xmlns:ds="{DS}"><wsse:SecurityTokenReference xmlns:wsse="{WSSE}" xmlns:wsse11="{WSSE_11}" wsse11:TokenType="http://docs.oasis-open.org/wss/oasis-wss-soap-message-security-1.1#EncryptedKey"><wsse:Reference URI="#{key_id}"/></wsse:SecurityTokenReference></ds:KeyInfo>{}</xenc:EncryptedData>"##,
                 if is_body { "Content" } else { "Element" },
                 self.cipher.uri(),
-                cipher_data(&self.cipher.encrypt(&key, text[range.clone()].as_bytes())?)
+                cipher_data(&self.cipher.encrypt(&key, plain.as_bytes())?)
             );
             if part.parent().zip(at.envelope.header).is_some_and(|(a, b)| xml::is_same(a, b)) {
                 data = format!(

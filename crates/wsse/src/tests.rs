@@ -116,6 +116,7 @@ fn every_shape_of_envelope_is_signed_and_encrypted() {
             around(""),
             around("<e:Header a='/>' />"),
             around(&own),
+            around("").replace("<pay", "\u{FEFF}<pay"),
             around("<e:Header><To xmlns='http://www.w3.org/2005/08/addressing'/></e:Header>"),
             format!(
                 "\n<?xml version='1.0'?>\r\n<Envelope xmlns='{soap}' xmlns:wsu='urn:other'>\r\n\

@@ -80,18 +80,19 @@ struct Open {
 pub fn parse(text: &str, file: Arc<str>, problems: &mut Problems) -> Result<Yaml, Problem> {
     let mut anchors: HashMap<usize, (Yaml, usize, usize)> = HashMap::new();
     let (mut open, mut count, mut document) = (Vec::<Open>::new(), 0, None);
+    // The parser takes the end of the text for the start of another line.
+    let last = text.bytes().filter(|byte| b"\r\n".contains(byte)).count() + 1
+        - text.matches("\r\n").count();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            // The parser takes the end of the text for the start of another line.
-            let ends = text.matches(['\r', '\n']).count() - text.matches("\r\n").count();
-            let line = error.marker().line().min(ends + 1);
+            let line = error.marker().line().min(last);
             let at = |back| text.lines().nth(line.saturating_sub(back)).unwrap_or_default();
             let help = advice(at(2), at(1));
             Place::new(file.clone(), line)
                 .error(format!("this is not valid YAML: {}", error.info()))
                 .help(help)
         })?;
-        let place = Place::new(file.clone(), span.start.line());
+        let place = Place::new(file.clone(), span.start.line().min(last));
         let start = count;
         count += 1;
         let (node, anchor, start, height) = match event {

@@ -94,12 +94,17 @@ fn what_multiplies_in_a_script_is_not_converted() {
     run(move || cases.iter().for_each(|input| assert!(import(input.as_bytes()))));
 }
 
-/// Why a WSDL's first request has no sample, if these definitions give its element `e`.
-fn unsampled(content: &str) -> Option<Problem> {
+/// A WSDL with an operation for the element `e` of these definitions.
+fn offered(content: &str) -> Contract {
     let mut files = Files::of(schema(content).as_bytes()).unwrap();
     files.all.insert("a.wsdl".into(), crate::contract::offering(&files).unwrap().into());
     let entry = soapstone_source::Location::parse("a.wsdl");
-    let contract = Contract::load(&entry, &files.documents(), Limits::default()).unwrap();
+    Contract::load(&entry, &files.documents(), Limits::default()).unwrap()
+}
+
+/// Why its first request has no sample.
+fn unsampled(content: &str) -> Option<Problem> {
+    let contract = offered(content);
     let body = &contract.operations[0].messages.as_ref().unwrap().input.body;
     contract.sample(body, false).err().or(contract.compile().err())
 }
@@ -183,6 +188,7 @@ fn a_part_may_have_headers_alone() {
 #[test]
 fn yaml_that_ends_too_soon_is_refused_at_its_last_line() {
     assert!(!project(b"==> a.yaml <==\na: {b: 1"));
+    assert!(!project(b"==> a.yaml <==\nwires:\n- ?"));
     assert!(!template(b"==> a.yaml <==\na: {b: ${a}\n==> dict <==\na = 1"));
 }
 
@@ -191,4 +197,37 @@ fn a_message_whose_header_needs_its_dtd_is_not_corrected() {
     let text = Version::Soap11.wrap("<a>&b;</a>", "");
     let text = text.replacen("?>", "?><!DOCTYPE a [<!ENTITY b 'c'>]>", 1);
     assert!(envelope(format!("200\n\n{text}").as_bytes()));
+}
+
+#[test]
+fn a_pattern_gives_no_value_that_xml_cannot_carry() {
+    let kind = restricted("string", r"<pattern value='A\f+'/>");
+    assert!(contract(schema(&format!("<element name='e'>{kind}</element>")).as_bytes()));
+}
+
+#[test]
+fn a_message_is_not_invalid_because_the_validator_gives_up() {
+    let contract = offered(
+        "<element name='e'><complexType><sequence maxOccurs='999999'><sequence maxOccurs='999999'>\
+         <element name='f' type='int' minOccurs='0'/></sequence></sequence></complexType></element>",
+    );
+    let tree = Tree::parse("<a:e xmlns:a='urn:a'><f>1</f></a:e>", 9).unwrap();
+    let problem = contract.validate_any(tree.root(), None).unwrap_err();
+    assert!(problem.message.contains("the validator gave up"), "{problem}");
+}
+
+#[test]
+fn a_copy_of_a_schema_moves_its_schema_location_alone() {
+    let main = schema("<include location='x' schemaLocation='parts/b.xsd'/><element name='e'/>");
+    let part = schema("<element name='f'/>").replacen("a.xsd", "parts/b.xsd", 1);
+    assert!(contract(format!("{main}\n{part}").as_bytes()));
+}
+
+#[test]
+fn blank_lines_before_a_soapui_project_do_not_shift_what_is_kept_of_it() {
+    let step = "<testStep type='jdbc' name='é'/>";
+    let input = soapui(step).replacen('\n', "\n\n\n<?xml version='1.0'?>", 1);
+    let files = Files::of(input.as_bytes()).unwrap();
+    let (written, _) = soapstone_import::import(&files.first, &files.documents(), false).unwrap();
+    assert!(written.values().any(|bytes| String::from_utf8_lossy(bytes).contains(step)));
 }
