@@ -170,6 +170,27 @@ fn a_virtual_component_answers_as_its_machine_says() {
 }
 
 #[test]
+fn only_the_machines_that_a_case_has_met_start_again() {
+    let mut lab = Lab::new();
+    let port = lab.port();
+    lab.component("shop", &format!("endpoint: 'http://127.0.0.1:{port}/', machine: shop.scxml"));
+    lab.component("stock", "virtual: true, machine: stock.scxml");
+    // Starting this for each case would use up the search's budget.
+    write_machine(&lab, "stock", "<script>for (const _ of Array(5e5)) {}</script><state/>");
+    let machine = format!(
+        r#"<datamodel><data id="asked" expr="0"/></datamodel>
+        <state><transition event="ask"><assign location="asked" expr="asked + 1"/>{}</transition></state>"#,
+        answer("asked * 1000 + 1")
+    );
+    let done = project(&mut lab, &machine).soapstone(&["generate"]);
+    done.passes().says("shop: 1 of 1 transitions");
+    assert_eq!(done.err, "");
+    let derived = lab.read(DERIVED);
+    let totals = Vec::from_iter(derived.split("total: ").skip(1));
+    assert!(!totals.is_empty() && totals.iter().all(|rest| rest.starts_with("1001}")), "{derived}");
+}
+
+#[test]
 fn what_cannot_be_reached_is_named_and_the_rest_is_generated() {
     let (lab, done) = generate(&format!(
         r#"

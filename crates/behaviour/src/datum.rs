@@ -58,8 +58,8 @@ pub(crate) fn key(kind: &Type, member: &Member) -> String {
 impl Leaf {
     fn json(&self) -> String {
         // A number that a script could not hold stays text.
-        let held = number(&self.text).map(|number| number.normalized());
-        match held.filter(|held| is_number(&self.kind) && held.digits() <= DIGITS) {
+        let held = is_number(&self.kind).then(|| number(&self.text)).flatten();
+        match held.map(|number| number.normalized()).filter(|held| held.digits() <= DIGITS) {
             Some(held) => held.to_plain_string(),
             None if self.kind.family() == Family::Boolean => {
                 matches!(self.text.trim(), "true" | "1").to_string()
@@ -209,11 +209,17 @@ impl Datum {
     }
 
     pub(crate) fn leaves(&self) -> Vec<&Leaf> {
+        let mut all = Vec::new();
+        self.gather(&mut all);
+        all
+    }
+
+    fn gather<'d>(&'d self, all: &mut Vec<&'d Leaf>) {
         match self {
-            Self::Leaf(leaf) => vec![leaf],
-            Self::List(items) => items.iter().flat_map(Self::leaves).collect(),
-            Self::Map(entries) => entries.iter().flat_map(|entry| entry.1.leaves()).collect(),
-            Self::Nil | Self::Name(_) => Vec::new(),
+            Self::Leaf(leaf) => all.push(leaf),
+            Self::List(items) => items.iter().for_each(|item| item.gather(all)),
+            Self::Map(entries) => entries.iter().for_each(|entry| entry.1.gather(all)),
+            Self::Nil | Self::Name(_) => {}
         }
     }
 

@@ -270,7 +270,8 @@ mod tests {
         let documents = Memory::from_iter([("s.xsd".to_owned(), schema.as_bytes().to_vec())]);
         let contract =
             Contract::load(&Location::parse("s.xsd"), &documents, Limits::default()).unwrap();
-        let kind = contract.declared_type(&contract.global_types().next().unwrap()).unwrap();
+        let own = contract.global_types().find(|own| &*own.name.local == "T").unwrap();
+        let kind = contract.declared_type(&own).unwrap();
         let mut drawer = Drawer::new(1, BTreeSet::new(), Vec::new());
         for _ in 0..10 {
             assert_eq!(drawer.message(&contract, &"top".into(), &kind).unwrap().leaves().len(), 3);

@@ -84,8 +84,15 @@ pub(crate) fn leaves(case: &Case) -> Vec<&Leaf> {
 
 /// The case with another value in one leaf, and if `linked` in those of the same name and value.
 pub(crate) fn with(case: &Case, at: usize, text: &str, linked: bool) -> Case {
-    let (old, mut case, mut count) = (leaves(case)[at], case.clone(), 0..);
-    for input in &mut case {
+    let mut case = case.clone();
+    set(&mut case, at, text, linked);
+    case
+}
+
+/// The same, in place.
+pub(crate) fn set(case: &mut Case, at: usize, text: &str, linked: bool) {
+    let (old, mut count) = (leaves(case)[at].clone(), 0..);
+    for input in case {
         input.data.visit(&mut |datum| {
             if let Datum::Leaf(leaf) = datum
                 && (count.next() == Some(at)
@@ -96,7 +103,6 @@ pub(crate) fn with(case: &Case, at: usize, text: &str, linked: bool) -> Case {
             }
         });
     }
-    case
 }
 
 impl<'p> Search<'p> {
@@ -260,7 +266,7 @@ impl<'p> Search<'p> {
                 let all = leaves(case);
                 let at = drawer.below(all.len());
                 let text = drawer.value(&all.get(at)?.name, &all[at].kind)?;
-                *case = with(case, at, &text, drawer.rng.bool());
+                set(case, at, &text, drawer.rng.bool());
             }
         }
         Some(())

@@ -7,7 +7,7 @@ use bigdecimal::{Signed, Zero};
 use soapstone_source::Problem;
 
 use crate::datum::Leaf;
-use crate::search::{Purpose, Search, leaves, with};
+use crate::search::{Purpose, Search, leaves, set, with};
 use crate::system::{Case, Role, Run};
 use crate::value::{is_date, position};
 
@@ -84,7 +84,7 @@ fn widen(search: &mut Search<'_>, mut kept: Vec<Rc<Run>>) -> Result<Vec<Rc<Run>>
             Vec::from_iter(leaves(&case).iter().map(|leaf| leaf.kind.clone())).iter().enumerate()
         {
             if let Some(text) = drawer.varied(kind).filter(|_| drawer.below(5) < changes) {
-                case = with(&case, at, &text, true);
+                set(&mut case, at, &text, true);
             }
         }
         pool.extend(follow(search, case, &first)?);
