@@ -30,7 +30,7 @@ pub(crate) type Subtypes = Rc<[(String, Declaration)]>;
 /// What is worked out once for all the requests of an operation.
 #[derive(Default)]
 pub(crate) struct Known {
-    builtins: HashMap<Name, Arc<Type>>,
+    builtins: HashMap<Arc<str>, Arc<Type>, FnvBuildHasher>,
     /// The key is an address, which stays taken since the value holds on to it.
     values: HashMap<(usize, usize), (Arc<Simple>, Option<String>)>,
     subtypes: HashMap<(usize, Name), (Arc<Type>, Subtypes)>,
@@ -66,7 +66,7 @@ impl Known {
         Ok(
             match kind.name.as_ref().filter(|name| &*name.namespace == ns::XSD && kind.is_simple())
             {
-                Some(name) => self.builtins.entry(name.clone()).or_insert(kind).clone(),
+                Some(name) => self.builtins.entry(name.local.clone()).or_insert(kind).clone(),
                 None => kind,
             },
         )
@@ -441,9 +441,9 @@ impl Builder<'_> {
             }
             _ => {
                 // A secret is masked wherever it turns up, so it gets a value that no other field has.
-                let is_secret = Secrets::is_secret_name(&declaration.name.local)
-                    && kind.family() == Family::Text
-                    && kind.enumeration.is_empty();
+                let is_secret = kind.family() == Family::Text
+                    && kind.enumeration.is_empty()
+                    && Secrets::is_secret_name(&declaration.name.local);
                 let round = if is_secret { at.round + 90_210 } else { at.round };
                 let known = self.known.values.entry((Arc::as_ptr(kind) as usize, round));
                 known.or_insert_with(|| (kind.clone(), kind.plain_value(&mut 0, round))).1.clone()

@@ -1,6 +1,6 @@
 //! Writes samples as scenarios. Each row holds only what sets it apart.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use soapstone_author::{Yaml, fold};
 
@@ -106,9 +106,10 @@ fn defaults(rows: &mut [Yaml], kept: &str) -> Vec<(String, Yaml)> {
             (count > 1).then(|| (name.clone(), Yaml::Value(text.clone())))
         });
     let usual: Vec<_> = usual.collect();
+    let taken: HashSet<_> = usual.iter().collect();
     for row in rows {
         if let Yaml::Map(cells) = row {
-            cells.retain(|cell| !usual.contains(cell));
+            cells.retain(|cell| !taken.contains(cell));
         }
     }
     usual

@@ -75,8 +75,11 @@ impl Finding {
                 .filter_map(|one| if let Location::File(path) = one { Some(path) } else { None })
         };
         let name = &*problem.place.file;
-        let own = paths().filter(|path| fits(name, &Location::File(path.into()).name())).min();
-        let text = own.and_then(|path| Some((path.clone(), workspace.source(files, path)?)));
+        let masked =
+            || paths().filter(|path| fits(name, &Location::File(path.into()).name())).min();
+        let own = Some(Path::new(name)).filter(|path| reads.has(path));
+        let own = own.or_else(|| masked().map(PathBuf::as_path));
+        let text = own.and_then(|path| Some((path.to_owned(), workspace.source(files, path)?)));
         let mut message = problem.message.clone();
         let is_unfetched = message.contains(NOT_FETCHED);
         let is_shown = |(path, source): &(PathBuf, Arc<Source>)| {

@@ -203,15 +203,14 @@ impl Reader<'_> {
             }
             (None, _) => {
                 let mut yaml = Yaml { place: entry.place.clone(), data: entry.value.data.clone() };
-                let is_field = spec
-                    .contract
-                    .outline(&message)
-                    .iter()
-                    .any(|(m, _)| &*m.name().local == "exact");
+                let is_field = || {
+                    let fields = spec.contract.outline(&message);
+                    fields.iter().any(|(member, _)| &*member.name().local == "exact")
+                };
                 let entries = yaml.map("").map(<[Entry]>::to_vec).ok();
                 if let Some(entries) = entries {
                     let (flag, fields): (Vec<Entry>, Vec<Entry>) =
-                        entries.into_iter().partition(|e| &*e.key == "exact" && !is_field);
+                        entries.into_iter().partition(|e| &*e.key == "exact" && !is_field());
                     spec.exact =
                         self.optional(Keys(&flag), "exact", Self::flag).unwrap_or(spec.exact);
                     yaml.data = Data::Map(fields.into());
