@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use soapstone_source::locked;
 use soapstone_store::{read_line, set_aside, warn, write_line, write_whole};
 
 use crate::backend::{Backend, Kept, about};
-use crate::process::locked;
 
 const FORMAT: u32 = 1;
 /// A worker names them all whenever it asks for a task.

@@ -13,10 +13,10 @@ use std::sync::Mutex;
 use serde::Deserialize;
 use soapstone_process::Group;
 use soapstone_protocol::{Locator, Uuid};
+use soapstone_source::locked;
 use soapstone_store::Snapshots;
 
 use crate::backend::{Backend, Bench, Kept, empty, remove, script};
-use crate::process::locked;
 use crate::protocol::Variables;
 use crate::step::Site;
 

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use soapstone_process::Group;
+use soapstone_source::locked;
 
 /// How much of the start and of the end of a command's output is kept.
 const HEAD: usize = 16 << 10;
@@ -40,11 +41,6 @@ impl Log {
         let all = self.head.iter().chain(gap.iter().flat_map(String::as_bytes)).chain(&self.tail);
         String::from_utf8_lossy(&all.copied().collect::<Vec<_>>()).into_owned()
     }
-}
-
-/// Nothing that these locks guard is left half changed by a panic.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tells a worker's threads to give up what they are doing.

@@ -13,10 +13,10 @@ use serde_json::json;
 use soapstone_contract::Contract;
 use soapstone_openapi::Api;
 use soapstone_project::{Keeper, Options, load_with};
-use soapstone_source::{Documents, Limits, Location, Place, Problem, Problems};
+use soapstone_source::{Documents, Limits, Location, Place, Problem, Problems, locked};
 
 use crate::client::{Client, guarded};
-use crate::files::{Files, Reading, Reads, locked};
+use crate::files::{Files, Reading, Reads};
 use crate::finding::Finding;
 use crate::scene::Scene;
 use crate::workspace::Workspace;

@@ -7,9 +7,7 @@ use std::{io, thread};
 
 use lsp_server::{Message, Notification};
 use serde_json::Value;
-use soapstone_source::Limits;
-
-use crate::files::locked;
+use soapstone_source::{Limits, locked};
 
 pub(crate) struct Client(pub(crate) Mutex<Box<dyn Write + Send>>);
 

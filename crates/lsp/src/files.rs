@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::hash::Hash;
 use std::path::{Component, Path, PathBuf, Prefix};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use soapstone_source::{Document, Documents, Location, matching};
+use soapstone_source::{Document, Documents, Location, locked, matching};
 use soapstone_transport::Reader;
 
 use crate::text::{BOM, Source};
@@ -18,11 +18,6 @@ pub(crate) const NOT_FETCHED: &str = "it is on the network, and has not been fet
 const DISK: Reader = Reader { offline: true, guard: None };
 /// What no one has asked for in this time is dropped.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
-
-/// A panic in one request must not fail every later one.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Clone)]
 pub(crate) struct Buffer {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use soapstone_contract::{Contract, Operation, Prefixes, Selector};
 use soapstone_openapi::Api;
 use soapstone_soap::Version;
-use soapstone_source::{Documents, Limits, Location, Place, size};
+use soapstone_source::{Documents, Limits, Location, Place, locked, size};
 use soapstone_template::{Definition, Scope};
 
-use crate::files::{Files, locked};
+use crate::files::Files;
 use crate::syntax::{Entry, Node};
 use crate::text::Source;
 use crate::workspace::Workspace;

@@ -9,12 +9,13 @@ use lsp_server::{ErrorCode, Notification, Request, RequestId, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use soapstone_project::Options;
+use soapstone_source::locked;
 
 use crate::answers::Asked;
 use crate::checker::{Checker, Published};
 use crate::client::{Client, guarded, spawn};
 use crate::fetch::fetch;
-use crate::files::{Buffer, locked};
+use crate::files::Buffer;
 use crate::finding::Finding;
 use crate::text::{Extent, Position, Source, is_yaml, path_of};
 use crate::workspace::Workspace;

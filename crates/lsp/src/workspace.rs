@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex};
 use soapstone_contract::Contract;
 use soapstone_openapi::Api;
 use soapstone_project::Options;
-use soapstone_source::{Documents, Limits, Location, Problem, Problems, matching};
+use soapstone_source::{Documents, Limits, Location, Problem, Problems, locked, matching};
 
-use crate::files::{Files, Memo, Reading, locked};
+use crate::files::{Files, Memo, Reading};
 use crate::scene::Scene;
 use crate::syntax::Node;
 use crate::text::{Source, is_yaml, uri_of};

@@ -14,6 +14,7 @@ mod words;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use access::{Access, Accessed, WireTls};
 pub use file_names::{stays_inside, suits_windows};
@@ -23,6 +24,11 @@ pub use location::{Location, endpoint, is_loopback};
 pub use problem::{Place, Problem, Problems, Severity};
 pub use suggest::{closest, did_you_mean};
 pub use words::{counted, excerpt, number, some_of};
+
+/// For what no panic leaves half changed, so that one panic does not fail every later user.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The bytes of a file or of an HTTP response.
 #[derive(Debug, Clone)]

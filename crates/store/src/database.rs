@@ -10,11 +10,12 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sled::IVec;
+use soapstone_source::locked;
 use tokio::sync::watch;
 
 use crate::caches::{damaged_name, remove, set_aside};
@@ -104,10 +105,6 @@ pub(crate) struct Database {
     failure: watch::Sender<Option<String>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The error says that the disk of a folder has no room for so many bytes in a database.
 pub(crate) fn check_room(folder: &Path, bytes: u64) -> Stored<()> {
     match fs2::statvfs(folder) {
@@ -126,6 +123,8 @@ pub(crate) fn check_room(folder: &Path, bytes: u64) -> Stored<()> {
 fn copy(path: &Path, to: &Path) -> Option<()> {
     let entries = walkdir::WalkDir::new(path).into_iter().collect::<Result<Vec<_>, _>>().ok()?;
     let size: u64 = entries.iter().filter_map(|it| Some(it.metadata().ok()?.len())).sum();
+    // A crash may have left an older copy.
+    remove(to).ok()?;
     check_room(path, size).ok().filter(|()| size <= MOST_COPIED)?;
     entries.iter().try_for_each(|entry| {
         let to = to.join(entry.path().strip_prefix(path).ok()?);
