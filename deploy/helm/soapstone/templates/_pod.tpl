@@ -69,9 +69,9 @@ spec:
         httpGet: {path: /healthz, port: http}
         timeoutSeconds: 5
         failureThreshold: 6
-      # A Gateway that has once been ready stays in its Service, to say why it declines tasks.
+      # A Gateway or a hub that has once been ready stays in its Service, to say why it declines work.
       readinessProbe:
-        httpGet: {path: {{ ternary "/healthz" "/readyz" (eq $w.service "gateway") }}, port: http}
+        httpGet: {path: {{ ternary "/healthz" "/readyz" (has $w.service (list "gateway" "hub")) }}, port: http}
         periodSeconds: 5
         timeoutSeconds: 5
       {{- if $w.public }}
