@@ -15,7 +15,7 @@ use soapstone_project::check_stimulus;
 use soapstone_protocol::{Cause, Finding, Uuid, Verdict};
 use soapstone_report::printable;
 use soapstone_soap::{Tree, indented};
-use soapstone_source::{Limits, Location, Place, Problem, Problems, endpoint};
+use soapstone_source::{Access, Limits, Location, Place, Problem, Problems, endpoint};
 use soapstone_template::{Text, Values};
 use soapstone_transport::{Clients, Failure, Jar, SECRET};
 
@@ -160,7 +160,7 @@ impl Call {
             Sending { now: SystemTime::now(), id: &id, to: &to, reply_to: None, request: None };
         let packet = request.pack(&dialect, messages.version, &values, &sending);
         let mut access = self.operation.contract.access.load()?;
-        access.patience = Some(self.timeout * 4 / 5);
+        access.patience = Some(Access::patience_for(self.timeout));
         let clients = Clients::new([access.into()].into_iter(), None);
         let finding =
             match self.send(&clients, &address, packet.map_err(Trouble::Usage)?, limits).await {

@@ -349,7 +349,10 @@ async fn a_connection_that_is_never_made_accuses_no_one() {
     lab.settings = "timeout: 500ms".into();
     let done = lab.steps("{call: ask, request: {id: a}, timeout: 60s}").run();
     assert!(done.exits(3).says("no connection was made").suspects().is_empty());
-    let call = ["call", "shop.wsdl", "ask", "id=a", "--timeout", "1s", "--endpoint", &endpoint];
+    lab.settings = "timeout: 60s".into();
+    let done = lab.steps("{call: ask, request: {id: a}, timeout: 3s}").run();
+    assert!(done.exits(3).says("no connection was made").suspects().is_empty());
+    let call = ["call", "shop.wsdl", "ask", "id=a", "--timeout", "3s", "--endpoint", &endpoint];
     lab.soapstone(&call).exits(3).says("no connection was made");
 }
 

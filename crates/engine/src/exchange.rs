@@ -224,6 +224,7 @@ impl Run {
             request,
             caller.as_ref().map(|caller| caller.target.as_str()),
             Some(self.jar.clone()),
+            limit,
         );
         let mut sending =
             Box::pin(replies::answer(sending, self.awaited.borrow_mut().remove(&frame)));

@@ -68,7 +68,7 @@ impl Run {
         let (frame, answer) = match admission {
             Admission::Refused(reason) => return caller.answer(our_fault(&packet, reason)),
             Admission::Unrelated => {
-                let sending = self.stage.post(to, &packet, Some(&caller.target), None);
+                let sending = self.stage.post(to, &packet, Some(&caller.target), None, None);
                 let relaying = async move {
                     caller.answer(
                         sending

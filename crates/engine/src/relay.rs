@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{
@@ -12,8 +13,8 @@ use soapstone_arbiter::Packet;
 use soapstone_contract::readdress;
 use soapstone_project::{Component, Project};
 use soapstone_soap::{Tree, Version};
-use soapstone_source::Limits;
-use soapstone_transport::{Clients, Failure, Jar};
+use soapstone_source::{Access, Limits};
+use soapstone_transport::{Clients, Failure, Jar, Patience};
 
 use crate::engine::Stage;
 use crate::route::{address, arrived, is_call, retargeted};
@@ -94,10 +95,17 @@ impl Stage {
         packet: &Packet,
         target: Option<&str>,
         jar: Option<Jar>,
+        limit: Option<Duration>,
     ) -> impl Future<Output = Answer> + use<> {
         let (component, jar) =
             (&self.project.components[provider], jar.filter(|_| target.is_none()));
-        let request = request(component, address(component, packet, target), packet, jar.is_some());
+        let mut request =
+            request(component, address(component, packet, target), packet, jar.is_some());
+        if let Some(own) = limit.map(Access::patience_for)
+            && Some(own) < component.access.patience
+        {
+            request.extensions_mut().insert(Patience(own));
+        }
         let stage = self.clone();
         async move { send(&stage.project, &stage.clients, provider, request, jar).await }
     }

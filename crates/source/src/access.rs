@@ -110,6 +110,11 @@ fn basic(user: &str, password: &str) -> Result<HeaderValue, String> {
 }
 
 impl Access {
+    /// The `patience` of a call that may take so long.
+    pub fn patience_for(timeout: Duration) -> Duration {
+        (timeout * 4 / 5).max(Duration::from_millis(400))
+    }
+
     /// The algorithms of all our TLS.
     pub fn provider() -> CryptoProvider {
         #[expect(deprecated, reason = "ring is the provider that builds with a C compiler alone")]

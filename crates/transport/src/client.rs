@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::legacy::connect::{Connect, HttpConnector, capture_connection};
 use hyper_util::client::legacy::{Client as Legacy, Error as PoolError};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use soapstone_protocol::{Cause, Finding};
@@ -59,6 +59,37 @@ impl Failure {
             Self::Diverted(answer) => Cause::Environment.because(format!("answered {answer}")),
         }
     }
+}
+
+/// In a request's extensions: how long making its connection may take, if it has less time than
+/// its component's other requests.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience(pub Duration);
+
+impl Patience {
+    pub(crate) fn spent(self) -> Failure {
+        Failure::Unreachable(format!("no connection was made within {:?}", self.0))
+    }
+}
+
+/// The outer error says that the request's [`Patience`] ran out.
+async fn ask<C: Connect + Clone + Send + Sync + 'static>(
+    pool: &Pool<C>,
+    request: Request<Bytes>,
+) -> Result<Result<Response<Incoming>, PoolError>, Failure> {
+    let mut request = request.map(Full::new);
+    let patience = request.extensions().get::<Patience>().copied();
+    let watched = patience.map(|patience| (patience, capture_connection(&mut request)));
+    let mut answer = pool.request(request);
+    if let Some((patience, made)) = watched {
+        if let Ok(answer) = Box::pin(tokio::time::timeout(patience.0, &mut answer)).await {
+            return Ok(answer);
+        }
+        if made.connection_metadata().is_none() {
+            return Err(patience.spent());
+        }
+    }
+    Ok(answer.await)
 }
 
 pub struct Stream(Incoming);
@@ -114,11 +145,15 @@ impl Client {
         connector.set_connect_timeout(patience);
         Self { plain: pool(connector), secure: OnceLock::new() }
     }
+
     /// Like [`send`](Self::send), for an answer that is read as it comes.
     pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Stream>, Failure> {
         let answer = match is_secure(request.uri()) {
-            true => self.secure.get_or_init(|| Route::new(Dialer::default())).open(request).await,
-            false => self.plain.request(request.map(Full::new)).await.map_err(not_answered),
+            true => {
+                let route = self.secure.get_or_init(|| Route::new(Dialer::default()));
+                Box::pin(route.open(request)).await
+            }
+            false => ask(&self.plain, request).await?.map_err(not_answered),
         };
         Ok(answer?.map(Stream))
     }
@@ -140,7 +175,7 @@ impl Route {
     }
 
     async fn open(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
-        match self.pool.request(request.map(Full::new)).await {
+        match ask(&self.pool, request).await? {
             Err(error) if error.is_connect() => Err(not_connected(&error)),
             answer => self.answered(answer),
         }

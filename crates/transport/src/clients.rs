@@ -174,8 +174,8 @@ impl Agent {
         }
         if !self.access.spellings.is_empty() {
             let spelling = async || spelt(&self.access.spellings).await.unwrap_or_default();
-            *request.extensions_mut() =
-                Box::pin(self.spellings.get_or_init(spelling)).await.clone();
+            let cases = Box::pin(self.spellings.get_or_init(spelling)).await.clone();
+            request.extensions_mut().extend(cases);
         }
     }
 

@@ -13,7 +13,7 @@ mod redirect;
 mod tests;
 mod tls;
 
-pub use client::{Client, Failure, Stream};
+pub use client::{Client, Failure, Patience, Stream};
 pub use clients::{Clients, SECRET};
 pub use documents::Reader;
 pub use jar::Jar;

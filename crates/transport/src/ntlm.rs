@@ -91,7 +91,11 @@ pub(crate) async fn send(
     }
     let mut scheme = "NTLM";
     loop {
-        let mut session = Session::open(route, request.uri()).await?;
+        let opening = Session::open(route, request.uri());
+        let mut session = match request.extensions().get::<crate::Patience>().copied() {
+            Some(own) => tokio::time::timeout(own.0, opening).await.map_err(|_| own.spent())??,
+            None => opening.await?,
+        };
         let hello = Message::Negotiate(NegotiateMessage {
             flags: FLAGS,
             supplied_domain: String::new(),
