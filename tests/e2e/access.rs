@@ -110,6 +110,14 @@ fn mistakes_in_access_are_found_with_their_lines() {
 }
 
 #[test]
+fn a_misspelt_key_is_not_also_said_to_be_missing() {
+    for keys in ["auth: {basic: {usr: ada}}", "proxy: {urll: 'http://127.0.0.1:1'}"] {
+        let done = shop_with(keys, |_| total(1)).0.soapstone(&["check"]);
+        assert!(!done.exits(2).says("did you mean").err.contains("needs a"), "{}", done.err);
+    }
+}
+
+#[test]
 fn a_token_serves_until_it_runs_out_or_is_refused() {
     let rows = "s: {samples: [{id: a}, {id: no}, {id: b}], steps: [{call: shop.ask, request: {id: '${id}'}}]}";
     let answer =

@@ -147,7 +147,7 @@ impl Suite {
             return Self { project: project.to_owned(), ..Self::default() };
         }
         let keys = entry.value.keys("`suite`", &SUITE, problems);
-        if keys.get("project").is_none() {
+        if keys.lacks("project", &SUITE) {
             problems.push(entry.place.error("`suite` needs a `project`"));
         }
         Self {

@@ -2,8 +2,6 @@
 //!
 //! A value that is empty counts as not written, so that an environment can switch a part off.
 
-use std::time::Duration;
-
 use http::HeaderName;
 use soapstone_source::{Access, Document, Location, Place, WireTls, endpoint};
 use soapstone_template::{Text, Values};
@@ -29,7 +27,7 @@ impl Reader<'_> {
             return access;
         }
         access.endpoint = own("endpoint").and_then(|text| endpoint(&text).ok());
-        access.patience = Some((self.timeout * 4 / 5).max(Duration::from_millis(400)));
+        access.patience = Some(Access::patience_for(self.timeout));
         access.no_cookies = self.switch(keys, "cookies") == Some(false);
         access.follows_redirects = self.switch(keys, "redirects") == Some(true);
         self.client_tls(keys.get("tls"), base, &mut access);
@@ -43,7 +41,7 @@ impl Reader<'_> {
         let password = self.secret_word(keys, "password");
         let roots = self.key_files(keys.get("clientCa"), base);
         let Some((files, place)) = self.identity_files(keys, base) else {
-            let is_named = |key: &&str| keys.get(key).is_some();
+            let is_named = |key: &&str| !keys.lacks(key, &WIRE_TLS);
             if !keys.0.is_empty() && !["cert", "pkcs12", "key"].iter().any(is_named) {
                 self.problems.push(entry.place.error("a wire's `tls` needs a `cert`"));
             }
@@ -74,7 +72,7 @@ impl Reader<'_> {
     fn proxy(&mut self, entry: &Entry, access: &mut Access) {
         let is_map = matches!(entry.value.data, Data::Map(_));
         let keys = self.part(is_map.then_some(entry), &PROXY);
-        let url = if is_map { self.needed(keys, "url", entry) } else { Some(entry) };
+        let url = if is_map { self.needed(keys, "url", &PROXY, entry) } else { Some(entry) };
         let (user, password) = (self.word(keys, "user"), self.secret_word(keys, "password"));
         let except: Vec<String> =
             self.words(keys.get("except")).into_iter().map(|it| it.0).collect();
@@ -111,9 +109,10 @@ impl Reader<'_> {
     /// `None` if it is switched off.
     fn login(&mut self, entry: &Entry, access: &mut Access) -> Option<Result<(), String>> {
         let is_ntlm = &*entry.key == "ntlm";
-        let keys = self.part(Some(entry), if is_ntlm { &NTLM } else { &BASIC });
+        let known = if is_ntlm { &NTLM } else { &BASIC };
+        let keys = self.part(Some(entry), known);
         let (domain, password) = (self.word(keys, "domain"), self.secret_word(keys, "password"));
-        let user = self.needed(keys, "user", entry);
+        let user = self.needed(keys, "user", known, entry);
         let (user, _) = self.nonempty(user)?;
         if !is_ntlm {
             return Some(access.set_basic(&user, &password));
@@ -135,7 +134,7 @@ impl Reader<'_> {
             parameters.push((key.to_string(), read(self, params, key)));
         }
         let in_body = self.choice(keys, "clientAuth", CLIENT_AUTH) == Some("body");
-        let url = self.needed(keys, "tokenUrl", entry);
+        let url = self.needed(keys, "tokenUrl", &OAUTH, entry);
         let (url, _) = self.nonempty(url)?;
         Some(access.set_oauth(&url, (&id, &secret), &parameters, in_body))
     }
@@ -198,8 +197,14 @@ impl Reader<'_> {
     }
 
     /// The key that switches a part on. It may be empty, but to leave it out is a slip.
-    fn needed<'y>(&mut self, keys: Keys<'y>, key: &str, part: &Entry) -> Option<&'y Entry> {
-        if keys.get(key).is_none() && !keys.0.is_empty() {
+    fn needed<'y>(
+        &mut self,
+        keys: Keys<'y>,
+        key: &str,
+        known: &Section,
+        part: &Entry,
+    ) -> Option<&'y Entry> {
+        if keys.lacks(key, known) && !keys.0.is_empty() {
             self.problems.push(part.place.error(format!("`{}` needs a `{key}`", part.key)));
         }
         keys.get(key)
