@@ -3,7 +3,8 @@
     python3 deploy/check_install.py [--debug] [git] [packages] [archive]
 
 Each way builds from a temporary clone. When every copy of the source is deleted, each executable
-must run the demo and blame the right service. CARGO_TARGET_DIR is shared by all the builds.
+must run the demo and blame the right service. CARGO_TARGET_DIR is shared by all the builds, and
+keeps only the libraries of others.
 """
 
 import argparse
@@ -68,7 +69,14 @@ def remove(folder: Path) -> None:
 def install_from_git(clone: Path, prefix: Path, debug: bool) -> Path:
     """No package is named, so this also fails if a second one in the repository has a binary."""
     options = ["--debug"] if debug else []
-    run(ROOT, "cargo", "install", "--locked", "--git", clone.as_uri(), "--root", prefix, *options)
+    install = ["cargo", "install", "--locked", "--git", clone.as_uri(), "--root", str(prefix)]
+    # Cargo takes a Git checkout to be immutable, and would mix up its builds with this folder's.
+    clean = ["cargo", "clean", "--workspace", "--profile", "dev" if debug else "release"]
+    run(ROOT, *clean)
+    try:
+        run(ROOT, *install, *options)
+    finally:
+        run(ROOT, *clean)
     return prefix / "bin" / EXECUTABLE
 
 
