@@ -191,6 +191,20 @@ fn only_the_machines_that_a_case_has_met_start_again() {
 }
 
 #[test]
+fn the_search_ends_when_many_machines_are_covered_and_not_when_their_states_are() {
+    let mut lab = Lab::new();
+    let port = lab.port();
+    let machine = r#"<state id="a"><transition event="tell" target="b"/></state>
+        <state id="b"><transition event="tell" target="a"/></state>"#;
+    for name in (1..20).map(|at| format!("shop{at}")).chain(["shop".into()]) {
+        lab.component(&name, &format!("endpoint: 'http://127.0.0.1:{port}/', machine: shop.scxml"));
+    }
+    let done = project(&mut lab, machine).soapstone(&["generate"]);
+    assert_eq!(done.passes().out.matches(": 2 of 2 transitions").count(), 20, "{}", done.out);
+    assert!(!done.err.contains("ended early"), "{}", done.err);
+}
+
+#[test]
 fn what_cannot_be_reached_is_named_and_the_rest_is_generated() {
     let (lab, done) = generate(&format!(
         r#"

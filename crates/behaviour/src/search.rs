@@ -55,6 +55,8 @@ pub(crate) struct Search<'p> {
     /// The first run that was of use, but held a message that its schema refuses.
     rejected: Option<Problem>,
     goals: usize,
+    /// How many runs are kept for their machines' states.
+    combinations: usize,
     work: usize,
     stale: usize,
 }
@@ -118,6 +120,7 @@ impl<'p> Search<'p> {
             promising,
             troubles,
             rejected: None,
+            combinations: 0,
             work: 0,
             stale: 0,
         }
@@ -130,7 +133,8 @@ impl<'p> Search<'p> {
     }
 
     fn is_covered(&self) -> bool {
-        self.kept.keys().filter(|key| matches!(key, (true, Purpose::Goal(_)))).count() == self.goals
+        let whole = self.kept.range((true, Purpose::Goal((0, 0)))..);
+        whole.take_while(|(key, _)| matches!(key.1, Purpose::Goal(_))).count() == self.goals
     }
 
     /// Starts with the operations that no machine calls, and adds the others only if goals remain.
@@ -355,6 +359,11 @@ impl<'p> Search<'p> {
             if old.is_some_and(|old| old <= (distance, run.case.len())) {
                 continue;
             }
+            // Each machine multiplies the combinations, so that new ones would never stop coming.
+            let is_combination = old.is_none() && matches!(key.1, Purpose::States(_));
+            if is_combination && self.combinations > self.goals && self.is_covered() {
+                continue;
+            }
             // A scenario from the outside is worth more than a better one that starts inside.
             if old.is_some() && self.starts_inside(&run) && !self.starts_inside(&self.kept[&key].1)
             {
@@ -372,6 +381,7 @@ impl<'p> Search<'p> {
                     self.promising.push_back((site, run.clone()));
                 }
             }
+            self.combinations += usize::from(is_combination);
             self.kept.insert(key, (distance, run.clone()));
         }
         if let Some(Err(problem)) = is_valid {
