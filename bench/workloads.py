@@ -74,7 +74,7 @@ def mock(desk: Desk, line: str, name: str, values: tuple[str, str, str]) -> None
 
 
 def reports(desk: Desk, samples: int, code: int) -> None:
-    desk.run("`report`", "report", f"{samples} sample", code)
+    desk.run("`report`", "report", f"{samples:,} sample", code)
     for kind in ("json", "junit", "html", "markdown"):
         desk.run(f"`report --{kind}`", f"report --{kind} report.{kind}", code=code)
         assert desk.read(f"report.{kind}")
