@@ -4,6 +4,8 @@ use std::fmt;
 
 /// A part that is no longer than this is written in one line.
 const WIDTH: usize = 100;
+/// YAML takes a key of over 1,024 characters only after a question mark.
+const LONGEST_KEY: usize = 1_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Yaml {
@@ -120,7 +122,12 @@ impl Yaml {
             }),
             Self::Map(entries) => entries.iter().enumerate().for_each(|(at, (key, value))| {
                 begin(at, out);
+                let start = out.len();
                 scalar(key, out);
+                if out.len() - start > LONGEST_KEY {
+                    out.insert_str(start, "? ");
+                    out.extend(["\n", &indent]);
+                }
                 out.push(':');
                 value.block(depth + 1, false, out);
             }),

@@ -293,7 +293,10 @@ impl<'a> Configuration<'a> {
             return Ok(known.clone());
         }
         let known = match (self.batch.defined(name), self.entry(name)) {
-            (Some(text), _) => Known { text: text.into(), ..Known::default() },
+            (Some(text), _) => match marker::reserved(text) {
+                Some(cause) => return Err(place.error(format!("in `{name}`, {cause}"))),
+                None => Known { text: text.into(), ..Known::default() },
+            },
             (_, Some(entry)) => {
                 if self.open.contains(&name) {
                     return Err(cycle(name, &self.open, place));

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use soapstone_source::cell::{EMPTY, NIL, OMITTED};
 
+use crate::batch::KEPT;
+
 const WORDS: [(&str, &str); 3] = [("$omitted", OMITTED), ("$empty", EMPTY), ("$nil", NIL)];
 
 /// The marker whose word this is, after any further dollars.
@@ -33,9 +35,10 @@ pub fn is_marker(held: &str) -> bool {
     matches!(held, OMITTED | EMPTY | NIL)
 }
 
-/// Why a user's text is refused, if it holds a marker's own character.
+/// Why a user's text is refused, if it holds a character that we use as a mark.
 pub fn reserved(text: &str) -> Option<String> {
-    let found = text.chars().find(|c| !c.is_ascii() && is_marker(c.encode_utf8(&mut [0; 4])))?;
+    let is_own = |c: &char| *c == KEPT || !c.is_ascii() && is_marker(c.encode_utf8(&mut [0; 4]));
+    let found = text.chars().find(is_own)?;
     Some(format!("U+{:X} is no character, and cannot be used", u32::from(found)))
 }
 

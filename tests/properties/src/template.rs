@@ -7,7 +7,7 @@ use serde_json::Value;
 use soapstone_soap::Tree;
 use soapstone_source::{Document, Location, Place, Problems};
 use soapstone_template::{
-    Batch, Dictionary, Moment, Scope, Surroundings, Target, Template, Text, Values, marker,
+    Batch, Dictionary, Moment, Scope, Surroundings, Target, Template, Text, Values,
 };
 use soapstone_yaml::Keys;
 
@@ -69,9 +69,6 @@ fn filled(template: &str, target: Target, value: &str) -> Option<String> {
 fn reads_back(value: &str) {
     let verbatim = Scope::default().constant(&value.replace("${", "$${"), &Place::default());
     assert_eq!(verbatim.unwrap(), value);
-    if marker::reserved(value).is_some() {
-        return;
-    }
     if let Some(text) = filled(XML, Target::Xml, value) {
         let tree = Tree::parse(&text, 9).unwrap_or_else(|error| panic!("{error}: {text}"));
         assert_eq!(["b", "c"].map(|name| tree.root().attribute(name)), [Some(value); 2]);

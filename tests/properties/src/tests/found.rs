@@ -231,3 +231,18 @@ fn blank_lines_before_a_soapui_project_do_not_shift_what_is_kept_of_it() {
     let (written, _) = soapstone_import::import(&files.first, &files.documents(), false).unwrap();
     assert!(written.values().any(|bytes| String::from_utf8_lossy(bytes).contains(step)));
 }
+
+#[test]
+fn a_value_cannot_pass_for_a_variable_that_is_left_for_later() {
+    assert!(template(
+        "==> a.xml <==\n<a/>\n==> dict <==\na = 1\n==> value <==\n\u{FDEF}1".as_bytes()
+    ));
+}
+
+#[test]
+fn a_long_name_is_a_key_that_yaml_takes() {
+    let (_, seed) = super::seeds::of("import").into_iter().find(|seed| seed.0 == "values").unwrap();
+    let name = "N".repeat(2_000);
+    let input = String::from_utf8(seed).unwrap().replace("#Env#HOME", &format!("#Env#{name}"));
+    assert!(input.contains(&name) && import(input.as_bytes()));
+}
