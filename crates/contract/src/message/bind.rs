@@ -115,7 +115,8 @@ impl<'a> Binder<'a> {
             shape.kind = kind;
         }
         if shape.kind.is_encoded() {
-            entries = self.problems.keep(encoded::entries(&mut shape, entries)).unwrap_or_default();
+            let plain = encoded::entries(self.schemas, &mut shape, entries);
+            entries = self.problems.keep(plain).unwrap_or_default();
         }
         let mut written = Vec::new();
         for (key, node) in entries {

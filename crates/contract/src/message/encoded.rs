@@ -8,8 +8,10 @@ use soapstone_source::Problem;
 
 use super::{Field, Leaf, Node, Role, Shape, Value};
 use crate::schema::encoded::{APACHE, Form, RPC, is_array, subtype};
-use crate::schema::{Family, TypeRef};
+use crate::schema::{Family, Schemas, TypeRef};
 use crate::{Simple, Type};
+
+const DEEPEST_ARRAY: usize = 32;
 
 pub(super) type Entries<L> = Vec<(String, Node<L>)>;
 
@@ -33,6 +35,7 @@ pub(super) fn is_pairs<L>(key: &str, node: &Node<L>) -> bool {
 
 /// The entries without what only the encoding needs. Those of an array become one, with its items.
 pub(super) fn entries<L: Leaf>(
+    schemas: &Schemas,
     shape: &mut Shape<L>,
     mut entries: Entries<L>,
 ) -> Result<Entries<L>, Problem> {
@@ -73,10 +76,23 @@ pub(super) fn entries<L: Leaf>(
                 }
             }
         }
+        _ if holds_only_arrays(schemas, &shape.kind) => {
+            return Err(
+                place.error("this array holds arrays at every level, so it takes only lists")
+            );
+        }
         _ => items.push(Node { place: place.clone(), value: Value::Map(content) }),
     }
     own.push((tag, Node { place, value: Value::List(items) }));
     Ok(own)
+}
+
+/// One value stands for a list of it, which would never end in an array of itself.
+fn holds_only_arrays(schemas: &Schemas, array: &Arc<Type>) -> bool {
+    let inner = |array: &Arc<Type>| {
+        schemas.resolve(&array.elements[0].declaration.kind).ok().filter(|kind| kind.is_array())
+    };
+    std::iter::successors(Some(array.clone()), inner).nth(DEEPEST_ARRAY).is_some()
 }
 
 /// Joins the rows of an array with several dimensions, and notes their length.

@@ -246,3 +246,16 @@ fn a_long_name_is_a_key_that_yaml_takes() {
     let input = String::from_utf8(seed).unwrap().replace("#Env#HOME", &format!("#Env#{name}"));
     assert!(input.contains(&name) && import(input.as_bytes()));
 }
+
+#[test]
+fn a_value_is_no_item_of_an_array_of_itself() {
+    let wsdl = include_str!("../../fixtures/depot.wsdl").replace("d:Parcel[]", "d:Parcels[]");
+    for (value, is_right) in [("{id: AB-1}", false), ("text", false), ("[[], [[]]]", true)] {
+        let input = format!(
+            "==> a.yaml <==\ncomponents: {{depot: {{wsdl: d.wsdl, endpoint: 'http://depot.invalid/'}}}}\n\
+             scenarios: {{s: {{steps: [{{call: depot.load, request: {{all: {value}, tags: {{a: 1}}, more: 2}}}}]}}}}\n\
+             ==> d.wsdl <==\n{wsdl}"
+        );
+        run(move || assert_eq!(project(input.as_bytes()), is_right, "{value}"));
+    }
+}
