@@ -196,7 +196,7 @@ class Server:
             "reportBenchmark": {},
             "offerWork": {"agent": "idle", "tests": ["c9"]},
             "withdrawAgent": {"agent": "idle"},
-            "takeWork": {"agent": "other", **piece},
+            "takeWork": {"agent": f"other-{self.size}", **piece},
             "pruneEnvironments": {"keep": 1},
             "recordDeployment": deployment,
             "reportResult": result,
