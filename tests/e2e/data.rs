@@ -136,6 +136,9 @@ fn a_markers_own_character_is_never_data() {
     lab.run().exits(2).says("rows.csv:3: error: U+FDD0 is no character");
     lab.scenarios(&format!("s: {{samples: [{{x: \"\\uFDD2\"}}], steps: [{step}]}}"));
     lab.run().exits(2).says("soapstone.yaml:2: error: U+FDD2 is no character");
+    lab.steps("{call: order, request: {note: '${env(NOTE)}'}}");
+    let refused = lab.command(&["run"]).env("NOTE", "\u{FDD2}").output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("`NOTE`, U+FDD2 is no character"));
     lab.steps(&format!("{{call: order, capture: {{x: note}}}}, {step}")).run().passes();
     assert_eq!(orders(&server)[1], "<order><note>\u{FFFD}</note></order>");
 }

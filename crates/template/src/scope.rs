@@ -8,7 +8,7 @@ use soapstone_source::{Place, Problem, did_you_mean};
 
 use crate::function::{self, Function};
 use crate::text::Part;
-use crate::{Slot, Text, Values};
+use crate::{Slot, Text, Values, marker};
 
 /// How many variables one template may expand to, counting those inside other variables.
 const MOST_EXPANSIONS: usize = 10_000;
@@ -154,6 +154,9 @@ impl Scope {
                 .ok_or_else(|| place.error(format!("`{written}` cannot be read here")).help(help));
         };
         let value = process.variables.get(name).filter(|value| !value.is_empty());
+        if let Some(cause) = value.and_then(|value| marker::reserved(value)) {
+            return Err(place.error(format!("in the environment variable `{name}`, {cause}")));
+        }
         if let (Some(value), Ok(mut read)) = (value, process.read.lock()) {
             read.insert(written.into(), value.clone());
         }
