@@ -299,6 +299,8 @@ backend: podman
     );
     let cycle = "components:\n  a: {versions: [1], needs: [b]}\n  b:\n    versions: [1]\n    needs: [{oneOf: [c, a]}]\n  c: {versions: [1]}";
     plan(cycle, &[]).exits(2).says("matrix.yaml:5: error: there is a cycle: a needs b needs a");
+    let misspelt = plan("components:\n  a: {versions: [1, {versoin: 2}]}", &[]);
+    assert!(!misspelt.exits(2).says("did you mean `version`?").err.contains("needs its name"));
     plan("components:\n  a: {versions: []}", &[]).exits(2).says(":2: error: `a` has no versions");
     plan("components:\n  a:\n    versions: 1, 2", &[]).exits(2).says("write a list in brackets");
     plan(format!("{SMALL}  db: {{versions: [1]}}"), &[])

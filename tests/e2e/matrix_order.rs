@@ -70,7 +70,8 @@ fn mistakes_in_a_simulations_input_are_named() {
   - {component: mch, version: 1.1}
   - {component: db, needs: {app: 1}}
   - {component: db, build: -5}
-  - {component: db, outcome: fail}",
+  - {component: db, outcome: fail}
+  - {componnet: db}",
     );
     expect![[r#"
         times.yaml:1: error: a file of durations has no key `biuld`
@@ -85,6 +86,8 @@ fn mistakes_in_a_simulations_input_are_named() {
           help: write it with a unit: 250ms, 10s or 2m
         times.yaml:7: error: there is no outcome `fail`
           help: did you mean `failed`?
+        times.yaml:8: error: a rule has no key `componnet`
+          help: did you mean `component`?
     "#]]
     .assert_eq(&simulate(&lab, "--durations times.yaml").exits(2).err);
     lab.write("newer.json", r#"{"format": 2, "instances": []}"#);

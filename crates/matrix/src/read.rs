@@ -160,10 +160,11 @@ impl<'y> Reader<'y, '_> {
                 return Some((problems.keep(item.text(&what))?, &item.place, Keys(&[])));
             };
             let keys = item.keys(&what, &grammar::LISTED_VERSION, problems);
-            let name = keys.get("version").ok_or_else(|| {
-                item.place.error(format!("{what} needs its name")).help("add `version: ...`")
-            });
-            Some((problems.keep(name.and_then(Entry::text))?, &item.place, keys))
+            if keys.lacks("version", &grammar::LISTED_VERSION) {
+                let problem = item.place.error(format!("{what} needs its name"));
+                problems.push(problem.help("add `version: ...`"));
+            }
+            Some((problems.keep(keys.get("version")?.text())?, &item.place, keys))
         };
         items(keys, "versions").iter().filter_map(version).collect()
     }

@@ -195,7 +195,12 @@ impl Replay {
         let (usual, fetch) = (said(keys)?, seconds(keys, "fetch")?.unwrap_or(FETCH));
         let mut all = vec![None; model.instances().len()];
         for rule in keys.list("instances", problems) {
-            let new = said(rule.keys("a rule", &RULE, problems));
+            let own = rule.keys("a rule", &RULE, problems);
+            // A misspelt key has been reported.
+            if own.get("component").is_none() && !own.lacks("component", &RULE) {
+                continue;
+            }
+            let new = said(own);
             let found = problems.keep(matching(model, rule));
             let Some((new, instances)) = problems.keep(new).zip(found) else { continue };
             for instance in instances {
