@@ -36,11 +36,14 @@ fn string_length(text: &str) -> usize {
 
 /// The parser counts a scalar's anchor and tag, and any comment after them, as a part of it.
 fn past_properties(text: &str, start: usize) -> usize {
+    // A form feed is no blank to YAML.
+    const BLANKS: [char; 4] = [' ', '\t', '\n', '\r'];
     let mut rest = &text[start..];
     while rest.starts_with(['&', '!']) {
-        rest = rest.trim_start_matches(|c: char| !c.is_ascii_whitespace()).trim_ascii_start();
+        rest = rest.trim_start_matches(|c| !BLANKS.contains(&c)).trim_start_matches(BLANKS);
         while rest.starts_with('#') {
-            rest = rest.trim_start_matches(|c| !matches!(c, '\n' | '\r')).trim_ascii_start();
+            rest =
+                rest.trim_start_matches(|c| !matches!(c, '\n' | '\r')).trim_start_matches(BLANKS);
         }
     }
     text.len() - rest.len()

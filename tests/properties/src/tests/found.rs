@@ -259,3 +259,8 @@ fn a_value_is_no_item_of_an_array_of_itself() {
         run(move || assert_eq!(project(input.as_bytes()), is_right, "{value}"));
     }
 }
+
+#[test]
+fn a_form_feed_does_not_end_an_anchor() {
+    assert!(template("==> a.yaml <==\na: &b\u{c}éé '${a}'\n==> dict <==\na = 1".as_bytes()));
+}
