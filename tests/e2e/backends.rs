@@ -381,3 +381,21 @@ fn a_journal_that_is_taken_over_takes_no_more_from_its_old_keeper() {
         assert_eq!(read(&one, session).await, ["safe", "new"]);
     });
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_object_is_read_with_no_consumer_and_never_in_part() {
+    let (bench, large) = (Bench { lab: Lab::new(), is_nats: true }, "x".repeat(300 << 10));
+    process(async {
+        let [one, other] = bench.pair(LONG).await;
+        one.put("large", &large).await.unwrap();
+        assert!(other.get::<String>("large").await.unwrap().unwrap() == large);
+        let client = async_nats::connect(bench.lab.nats().url()).await.unwrap();
+        let objects = async_nats::jetstream::new(client).get_stream("OBJ_test_objects").await;
+        let objects = objects.unwrap();
+        assert_eq!(objects.cached_info().state.consumer_count, 0);
+        objects.delete_message(2).await.unwrap();
+        let error = other.get::<String>("large").await.unwrap_err();
+        assert!(error.to_string().contains("is not whole"), "{error}");
+    });
+}

@@ -28,7 +28,7 @@ pub(super) const ATTEMPT: Duration = Duration::from_secs(3);
 pub(super) const PATIENCE: Duration = Duration::from_secs(12);
 /// How long a request waits for a connection.
 const RECONNECTING: Duration = Duration::from_secs(2);
-const PAUSE: Duration = Duration::from_millis(100);
+pub(super) const PAUSE: Duration = Duration::from_millis(100);
 
 /// One try at something that may be tried again.
 pub(super) type Attempt<T> = Result<T, async_nats::Error>;

@@ -1,25 +1,20 @@
 //! NATS's object stores.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectInfo, ObjectStore};
+use async_nats::jetstream::object_store::{InfoErrorKind, ObjectInfo, ObjectStore};
+use base64::prelude::{BASE64_URL_SAFE, Engine};
 use bytes::Bytes;
+use sha2::{Digest, Sha256};
 use soapstone_protocol::Outcome;
-use tokio::io::AsyncReadExt;
 use tokio::time::sleep;
 
 use super::Link;
 use super::layout::Place;
-use super::link::{ATTEMPT, Attempt};
+use super::link::{ATTEMPT, Attempt, PATIENCE, PAUSE, away};
 
 /// The slowest that an object is expected to travel.
 const BYTES_A_SECOND: usize = 512 << 10;
-/// How often a slow read asks whether its object is still there.
-const LOOK: Duration = Duration::from_millis(250);
-
-fn limit(size: usize) -> Duration {
-    2 * ATTEMPT + Duration::from_secs((size / BYTES_A_SECOND) as u64)
-}
 
 impl Link {
     async fn object_store(&self, place: Place) -> Attempt<&ObjectStore> {
@@ -45,38 +40,42 @@ impl Link {
             return Ok(());
         }
         let put = async || Ok(self.object_store(place).await?.put(name, &mut &content[..]).await?);
-        self.retrying(limit(content.len()), put).await.map(drop)
+        let limit = 2 * ATTEMPT + Duration::from_secs((content.len() / BYTES_A_SECOND) as u64);
+        self.retrying(limit, put).await.map(drop)
     }
 
     pub(super) async fn object(&self, place: Place, name: &str) -> Outcome<Option<Vec<u8>>> {
-        let Some(ObjectInfo { size, .. }) = self.about(place, name).await? else { return Ok(None) };
-        let get = async || {
-            let mut object = match self.object_store(place).await?.get(name).await {
-                Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(None),
-                found => found?,
-            };
-            let (mut content, version) = (Vec::with_capacity(size), object.info().nuid.clone());
-            tokio::select! {
-                biased;
-                read = object.read_to_end(&mut content) => read?,
-                () = self.superseded(place, name, &version) => {
-                    return Err("an object was replaced while it was read".into());
-                }
-            };
-            Ok(Some(content))
-        };
-        self.retrying(limit(size) - ATTEMPT, get).await
+        let started = Instant::now();
+        // It may be removed or written again while it is read.
+        while let Some(about) = self.about(place, name).await? {
+            let content = self.chunks(place, &about).await?;
+            let digest = format!("SHA-256={}", BASE64_URL_SAFE.encode(Sha256::digest(&content)));
+            if about.digest == Some(digest) {
+                return Ok(Some(content));
+            }
+            if started.elapsed() > PATIENCE {
+                return Err(away(format!("its object {name} is not whole")));
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(None)
     }
 
-    /// Ends when an object has been removed or written again. Its reader would wait for ever.
-    async fn superseded(&self, place: Place, name: &str, version: &str) {
-        loop {
-            sleep(LOOK).await;
-            let about = Box::pin(self.about(place, name)).await;
-            if about.is_ok_and(|about| about.is_none_or(|about| about.nuid != version)) {
-                return;
-            }
+    /// What is there of an object. The client's own reader makes a consumer for each read, and
+    /// NATS 2.9 never frees all the memory of one.
+    async fn chunks(&self, place: Place, about: &ObjectInfo) -> Outcome<Vec<u8>> {
+        let (tokens, mut content, mut after) = (format!("C.{}", about.nuid), Vec::new(), 0);
+        for _ in 0..about.chunks {
+            let chunk = match about.chunks {
+                // NATS has an index of last messages, and must search for a first.
+                1 => self.last(place, &tokens).await?,
+                _ => self.next(place, &tokens, after).await?,
+            };
+            let Some(chunk) = chunk else { break };
+            content.extend_from_slice(&chunk.payload);
+            after = chunk.sequence;
         }
+        Ok(content)
     }
 
     pub(super) async fn remove_object(&self, place: Place, name: &str) -> Outcome<()> {
