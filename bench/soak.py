@@ -4,8 +4,8 @@
 
 Each round uploads a project of its own and runs it: most pass, some fail and some are aborted. It
 then looks at the portal, asks the hub, and leaves connections behind. Tasks are kept for an eighth
-of the time, so all that expires is level from the second quarter on. It exits 1 if the last quarter
-is above the third, and that above the second. See docs/performance.md.
+of the time or a minute at most, so all that expires is level from the second quarter on. It exits 1
+if the last quarter is above the third, and that above the second. See docs/performance.md.
 """
 
 import argparse
@@ -132,7 +132,8 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         hub = f"127.0.0.1:{free_port()}"
-        words = [f"--keep={arguments.seconds // 8}s", "--client-pause=5s", "--patience=5s"]
+        keep = min(60, arguments.seconds // 8)
+        words = [f"--keep={keep}s", "--client-pause=5s", "--patience=5s"]
         command = [arguments.soapstone, "serve", "hub", f"--listen={hub}", f"--state={folder}"]
         pids = {"hub": stack.enter_context(running(*command, *words))}
         wait_until_ready(hub := f"http://{hub}")
