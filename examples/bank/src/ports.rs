@@ -1,7 +1,9 @@
 //! The ports of the three services and the three wires.
 
 use std::io;
-use std::net::{TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
+
+use tokio::net::TcpSocket;
 
 use crate::{PROVIDERS, SERVICES, position};
 
@@ -30,10 +32,19 @@ impl Reserved {
         let attempt = |_| {
             let port = fastrand::u16(20_000..32_000);
             let _token = UdpSocket::bind(("127.0.0.1", port)).ok()?;
-            TcpListener::bind(("127.0.0.1", port)).ok().map(|_| Self { port, _token })
+            probe(port).ok().map(|()| Self { port, _token })
         };
         (0..1000).find_map(attempt).ok_or_else(|| io::Error::other("no free port on 127.0.0.1"))
     }
+}
+
+/// Binds without listening. A process that another thread is starting holds a copy of the socket
+/// for a moment, and a listening one would keep the port from its new owner.
+fn probe(port: u16) -> io::Result<()> {
+    let socket = TcpSocket::new_v4()?;
+    // On Windows this would let it bind a port that is listened on.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())
 }
 
 fn loopback() -> [String; 2] {
@@ -81,5 +92,30 @@ impl Ports {
     pub(crate) fn provider(&self, at: usize) -> String {
         let wire = || format!("{}:{}", self.hosts[1], self.numbers[3 + at]);
         self.providers[at].clone().unwrap_or_else(wire)
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::TcpListener;
+    use std::process::Command;
+    use std::thread;
+
+    use super::Reserved;
+
+    #[test]
+    fn a_reserved_port_is_free_while_other_threads_start_processes() {
+        let starter = thread::spawn(|| (0..200).all(|_| Command::new("true").status().is_ok()));
+        while !starter.is_finished() {
+            let reserved = Reserved::any().unwrap();
+            TcpListener::bind(("127.0.0.1", reserved.port)).unwrap();
+        }
+        assert!(starter.join().unwrap());
+    }
+
+    #[test]
+    fn a_port_that_is_listened_on_is_not_free() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        assert!(super::probe(listener.local_addr().unwrap().port()).is_err());
     }
 }
