@@ -11,6 +11,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
 use crate::support::Lab;
+use crate::support::nats::Nats;
 
 /// Long enough that nothing lapses by accident, and short enough to wait for.
 const LONG: Duration = Duration::from_secs(600);
@@ -384,18 +385,44 @@ fn a_journal_that_is_taken_over_takes_no_more_from_its_old_keeper() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn an_object_is_read_with_no_consumer_and_never_in_part() {
+fn an_object_leaves_nothing_behind_and_is_never_read_in_part() {
     let (bench, large) = (Bench { lab: Lab::new(), is_nats: true }, "x".repeat(300 << 10));
     process(async {
         let [one, other] = bench.pair(LONG).await;
-        one.put("large", &large).await.unwrap();
+        for _ in 0..2 {
+            one.put("large", &large).await.unwrap();
+        }
         assert!(other.get::<String>("large").await.unwrap().unwrap() == large);
         let client = async_nats::connect(bench.lab.nats().url()).await.unwrap();
-        let objects = async_nats::jetstream::new(client).get_stream("OBJ_test_objects").await;
+        let objects = async_nats::jetstream::new(client).get_stream("test_objects").await;
         let objects = objects.unwrap();
-        assert_eq!(objects.cached_info().state.consumer_count, 0);
-        objects.delete_message(2).await.unwrap();
+        let state = &objects.cached_info().state;
+        assert_eq!((state.consumer_count, state.messages), (0, 3));
+        objects.delete_message(state.first_sequence + 1).await.unwrap();
         let error = other.get::<String>("large").await.unwrap_err();
         assert!(error.to_string().contains("is not whole"), "{error}");
+    });
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn large_records_outlive_a_crash_of_nats_after_another_was_replaced() {
+    let (mut lab, large) = (Lab::new(), "x".repeat(300 << 10));
+    let servers = lab.nats_cluster();
+    process(async {
+        let (urls, prefix) = (servers.iter().map(Nats::url).collect(), "test".into());
+        let settings = NatsSettings { urls, prefix, lease: LONG, ..Default::default() };
+        let link = Link::open(settings).await.unwrap();
+        let backend = Backend::nats(Store::own(lab.path("one")).unwrap(), &link).unwrap();
+        let ledger = backend.tenant("a").unwrap().lasting();
+        for key in ["kept", "replaced", "replaced", "later"] {
+            patiently(async || ledger.put(key, &large).await).await.unwrap();
+        }
+        servers.iter().for_each(Nats::kill);
+        servers.iter().for_each(Nats::start);
+        patiently(async || ledger.put("after", &large).await).await.unwrap();
+        for key in ["kept", "replaced", "later"] {
+            assert!(ledger.get::<String>(key).await.unwrap().unwrap() == large, "{key}");
+        }
     });
 }

@@ -17,6 +17,8 @@ pub(crate) fn is_default() -> bool {
 pub(crate) struct Nats {
     folder: PathBuf,
     reserved: Reserved,
+    /// What makes it one of a cluster.
+    words: Vec<String>,
     child: Mutex<Option<Child>>,
 }
 
@@ -27,6 +29,13 @@ impl Drop for Nats {
 }
 
 impl Nats {
+    fn started(folder: PathBuf, words: Vec<String>) -> Self {
+        let reserved = Reserved::any().unwrap();
+        let nats = Self { folder, reserved, words, child: Mutex::default() };
+        nats.start();
+        nats
+    }
+
     pub(crate) fn url(&self) -> String {
         format!("nats://127.0.0.1:{}", self.reserved.port)
     }
@@ -35,6 +44,7 @@ impl Nats {
         let port = self.reserved.port;
         let mut command = Command::new("nats-server");
         command.args(["--jetstream", "--addr", "127.0.0.1", "--port", &port.to_string()]);
+        command.args(&self.words);
         let child = command.arg("--store_dir").arg(&self.folder).stderr(Stdio::null()).spawn();
         *self.child.lock().unwrap() = Some(child.expect("nats-server is not on the PATH"));
         eventually(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
@@ -48,11 +58,16 @@ impl Nats {
 impl Lab {
     /// It starts when it is first asked for, and keeps its files among those of the services.
     pub(crate) fn nats(&self) -> &Nats {
-        self.nats.get_or_init(|| {
-            let (folder, reserved) = (self.path(".soapstone/nats"), Reserved::any().unwrap());
-            let nats = Nats { folder, reserved, child: Mutex::default() };
-            nats.start();
-            nats
+        self.nats.get_or_init(|| Nats::started(self.path(".soapstone/nats"), Vec::new()))
+    }
+
+    pub(crate) fn nats_cluster(&mut self) -> [Nats; 3] {
+        let routes = [(); 3].map(|()| format!("nats://127.0.0.1:{}", self.port()));
+        std::array::from_fn(|at| {
+            let (own, all) = (&routes[at], routes.join(","));
+            let words = format!("--name {at} --cluster_name test --cluster {own} --routes {all}");
+            let words = words.split(' ').map(String::from).collect();
+            Nats::started(self.path(&format!("nats-{at}")), words)
         })
     }
 }

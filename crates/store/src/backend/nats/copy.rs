@@ -3,12 +3,13 @@
 
 use std::collections::HashMap;
 
-use async_nats::jetstream::object_store::ObjectInfo;
 use soapstone_protocol::{Outcome, ServiceError};
 
 use super::Link;
-use super::journals::{START, number};
+use super::journals::START;
 use super::layout::{Place, unescaped};
+use super::link::number;
+use super::objects::HEADS;
 use super::records::SPILLED;
 use crate::backend::local::token;
 use crate::backend::{Piece, Shelf};
@@ -34,9 +35,8 @@ impl Link {
             sequence = message.sequence;
         }
         let mut sequence = 0;
-        while let Some(message) = self.next(Place::Objects, "M.>", sequence).await? {
-            let ObjectInfo { name, .. } =
-                serde_json::from_slice(&message.payload).map_err(ServiceError::of)?;
+        while let Some(message) = self.next(Place::Objects, HEADS, sequence).await? {
+            let name = unescaped(&message.subject);
             if !name.starts_with(SPILLED)
                 && let Some(content) = self.object(Place::Objects, &name).await?
             {

@@ -2,21 +2,15 @@
 //! from the last, and never searches the stream.
 
 use async_nats::HeaderMap;
-use async_nats::jetstream::message::StreamMessage;
-use soapstone_protocol::{Outcome, ServiceError, Trouble};
+use soapstone_protocol::{Outcome, Trouble};
 
 use super::Link;
 use super::layout::{Place, escaped};
-use super::link::header;
+use super::link::number;
 use crate::backend::Piece;
 
 const AFTER: &str = "Soapstone-After";
 pub(super) const START: &str = "Soapstone-Start";
-
-pub(super) fn number(message: &StreamMessage, name: &str) -> Outcome<u64> {
-    let number = header(message, name).and_then(|number| number.parse().ok());
-    number.ok_or_else(|| ServiceError::of("a journal is damaged in NATS"))
-}
 
 impl Link {
     pub(super) async fn extend(&self, journal: &str, piece: Piece<'_>) -> Outcome<Option<u64>> {

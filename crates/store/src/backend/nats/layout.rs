@@ -63,28 +63,26 @@ impl Place {
     fn word(self) -> String {
         format!("{self:?}").to_lowercase()
     }
+
+    /// Whether NATS's own tools can read it as a key-value bucket.
+    fn is_bucket(self) -> bool {
+        matches!(self, Self::Records | Self::Ledger | Self::Holds | Self::Members)
+    }
 }
 
 impl Link {
-    pub(super) fn bucket(&self, place: Place) -> String {
+    fn name(&self, place: Place) -> String {
         format!("{}_{}", self.settings.prefix, place.word())
     }
 
     pub(super) fn stream(&self, place: Place) -> String {
-        match place {
-            Place::Queue | Place::Journals => self.bucket(place),
-            Place::Objects | Place::Lasting => format!("OBJ_{}", self.bucket(place)),
-            _ => format!("KV_{}", self.bucket(place)),
-        }
+        if place.is_bucket() { format!("KV_{}", self.name(place)) } else { self.name(place) }
     }
 
     pub(super) fn subject(&self, place: Place, tokens: &str) -> String {
-        match place {
-            Place::Queue | Place::Journals => {
-                format!("{}.{}.{tokens}", self.settings.prefix, place.word())
-            }
-            Place::Objects | Place::Lasting => format!("$O.{}.{tokens}", self.bucket(place)),
-            _ => format!("$KV.{}.{tokens}", self.bucket(place)),
+        match place.is_bucket() {
+            true => format!("$KV.{}.{tokens}", self.name(place)),
+            false => format!("{}.{}.{tokens}", self.settings.prefix, place.word()),
         }
     }
 
@@ -115,12 +113,7 @@ impl Link {
         match place {
             Place::Queue => Config { retention: RetentionPolicy::WorkQueue, ..common },
             Place::Journals => common,
-            Place::Objects | Place::Lasting => Config {
-                subjects: ["C.>", "M.>"].map(|tokens| self.subject(place, tokens)).into(),
-                allow_rollup: true,
-                ..common
-            },
-            _ => Config { max_messages_per_subject: 1, allow_rollup: true, ..common },
+            _ => Config { max_messages_per_subject: 1, allow_rollup: place.is_bucket(), ..common },
         }
     }
 

@@ -58,7 +58,6 @@ pub struct Link {
     /// Since when there has been no connection.
     disconnected: Cell<Option<Instant>>,
     laid_out: OnceCell<()>,
-    pub(super) objects: [OnceCell<jetstream::object_store::ObjectStore>; 2],
 }
 
 #[derive(Deserialize)]
@@ -73,6 +72,11 @@ pub(super) fn away(cause: impl std::fmt::Display) -> ServiceError {
 
 pub(super) fn header<'m>(message: &'m StreamMessage, name: &str) -> Option<&'m str> {
     message.headers.get(name).map(|value| value.as_str())
+}
+
+pub(super) fn number(message: &StreamMessage, name: &str) -> Outcome<u64> {
+    let number = header(message, name).and_then(|number| number.parse().ok());
+    number.ok_or_else(|| ServiceError::of(format!("{} is damaged in NATS", message.subject)))
 }
 
 fn with_credentials(options: ConnectOptions, text: &str) -> Result<ConnectOptions, String> {
@@ -155,7 +159,6 @@ impl Link {
             obstacle: RefCell::default(),
             disconnected: Cell::default(),
             laid_out: OnceCell::new(),
-            objects: Default::default(),
         }))
     }
 
@@ -201,29 +204,27 @@ impl Link {
         Ok(())
     }
 
-    /// Tries something once, for so long.
-    pub(super) async fn once<T>(
-        &self,
-        limit: Duration,
-        attempt: impl Future<Output = Attempt<T>>,
-    ) -> Outcome<T> {
+    /// Tries something once.
+    pub(super) async fn once<T>(&self, attempt: impl Future<Output = Attempt<T>>) -> Outcome<T> {
         self.connected().await?;
         let laying = async || try_join_all(PLACES.map(|place| self.lay_out(place))).await.map(drop);
         let laid = timeout(PATIENCE, self.laid_out.get_or_try_init(laying)).await;
         laid.map_err(|_| away("its streams are not ready"))?.map_err(away)?;
-        timeout(limit, attempt).await.map_err(|_| away("it did not answer in time"))?.map_err(away)
+        timeout(ATTEMPT, attempt)
+            .await
+            .map_err(|_| away("it did not answer in time"))?
+            .map_err(away)
     }
 
     /// Tries something until it works, through an election but not through an outage.
     pub(super) async fn retrying<T>(
         &self,
-        limit: Duration,
         mut attempt: impl AsyncFnMut() -> Attempt<T>,
     ) -> Outcome<T> {
         let started = Instant::now();
         loop {
             self.connected().await?;
-            match self.once(limit, attempt()).await {
+            match self.once(attempt()).await {
                 Err(_) if started.elapsed() < PATIENCE => sleep(PAUSE).await,
                 outcome => return outcome,
             }
@@ -243,7 +244,7 @@ impl Link {
             }
             Answer { message, .. } => message.map(StreamMessage::try_from).transpose(),
         };
-        self.retrying(ATTEMPT, get).await
+        self.retrying(get).await
     }
 
     pub(super) async fn at(&self, place: Place, sequence: u64) -> Outcome<Option<StreamMessage>> {
@@ -292,7 +293,7 @@ impl Link {
                 Err(error) => Err(error.into()),
             }
         };
-        if let Some(sequence) = self.retrying(ATTEMPT, publish).await? {
+        if let Some(sequence) = self.retrying(publish).await? {
             return Ok(Some(sequence));
         }
         // An earlier attempt may have been stored so long ago that NATS has forgotten its id.

@@ -52,7 +52,7 @@ impl Nats {
             (self.link.subject(Place::Members, &tokens(member)), &self.link.jetstream);
         let write =
             async { Ok(jetstream.publish_with_headers(subject, headers, value).await?.await?) };
-        self.link.once(ATTEMPT, write).await.map(drop)
+        self.link.once(write).await.map(drop)
     }
 
     async fn beat(&self) -> Outcome<()> {

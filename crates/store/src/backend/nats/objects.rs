@@ -1,56 +1,99 @@
-//! NATS's object stores.
+//! Objects of any size, as a head and further pieces that each have a subject of their own.
+//!
+//! NATS's own object store is not used. It removes an object by a purge of its subject, and early
+//! releases of 2.9 replay that after a crash as a purge of all that is older (nats-server#4196). It
+//! also makes a consumer for each read, and 2.9 never frees all the memory of one.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
-use async_nats::jetstream::object_store::{InfoErrorKind, ObjectInfo, ObjectStore};
-use base64::prelude::{BASE64_URL_SAFE, Engine};
+use async_nats::HeaderMap;
+use async_nats::jetstream::message::StreamMessage;
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 use soapstone_protocol::Outcome;
 use tokio::time::sleep;
 
 use super::Link;
-use super::layout::Place;
-use super::link::{ATTEMPT, Attempt, PATIENCE, PAUSE, away};
+use super::layout::{Place, escaped};
+use super::link::{PATIENCE, PAUSE, away, header, number};
+use crate::locator_of;
 
-/// The slowest that an object is expected to travel.
-const BYTES_A_SECOND: usize = 512 << 10;
+const PIECE: usize = 128 << 10;
+/// The subjects of all heads. Their last token is the object's name.
+pub(super) const HEADS: &str = "head.>";
+/// A head has the first piece. Its headers give the content's hash, and how many pieces follow.
+const HASH: &str = "Soapstone-Hash";
+const FURTHER: &str = "Soapstone-Further";
+
+fn head_of(name: &str) -> String {
+    format!("head.{}", escaped(name))
+}
+
+/// With the hash in it, two that write different content at once do not mix their pieces.
+fn piece_of(name: &str, hash: &str, index: u64) -> String {
+    format!("piece.{}.{hash}.{index}", escaped(name))
+}
+
+fn further(name: &str, head: &StreamMessage) -> Outcome<impl Iterator<Item = String>> {
+    let hash = header(head, HASH).unwrap_or_default();
+    Ok((1..=number(head, FURTHER)?).map(move |index| piece_of(name, hash, index)))
+}
 
 impl Link {
-    async fn object_store(&self, place: Place) -> Attempt<&ObjectStore> {
-        let opening = || self.jetstream.get_object_store(self.bucket(place));
-        Ok(self.objects[usize::from(place == Place::Lasting)].get_or_try_init(opening).await?)
-    }
-
-    async fn about(&self, place: Place, name: &str) -> Outcome<Option<ObjectInfo>> {
-        let ask = async || match self.object_store(place).await?.info(name).await {
-            Ok(about) => Ok(Some(about).filter(|about| !about.deleted)),
-            Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error.into()),
-        };
-        self.retrying(ATTEMPT, ask).await
-    }
-
     /// A name always has the same content. An object that is there is written again only to keep it
     /// from expiring.
-    pub(super) async fn put_object(&self, place: Place, name: &str, content: Bytes) -> Outcome<()> {
-        let written = self.about(place, name).await?.and_then(|about| about.modified);
+    pub(super) async fn put_object(
+        &self,
+        place: Place,
+        name: &str,
+        mut content: Bytes,
+    ) -> Outcome<()> {
+        let written = self.last(place, &head_of(name)).await?.map(|head| head.time);
         let age = written.map(|time| SystemTime::from(time).elapsed().unwrap_or_default());
         if age.is_some_and(|age| self.settings.keep.is_none_or(|keep| age < keep / 100)) {
             return Ok(());
         }
-        let put = async || Ok(self.object_store(place).await?.put(name, &mut &content[..]).await?);
-        let limit = 2 * ATTEMPT + Duration::from_secs((content.len() / BYTES_A_SECOND) as u64);
-        self.retrying(limit, put).await.map(drop)
+        let (hash, mut count) = (locator_of(&content).0, 0);
+        let first = content.split_to(content.len().min(PIECE));
+        for piece in content.chunks(PIECE) {
+            count += 1;
+            let tokens = piece_of(name, &hash, count);
+            self.replace(place, &tokens, HeaderMap::new(), content.slice_ref(piece)).await?;
+        }
+        let mut headers = HeaderMap::new();
+        headers.insert(HASH, hash);
+        headers.insert(FURTHER, count.to_string());
+        self.replace(place, &head_of(name), headers, first).await
+    }
+
+    /// A subject keeps only its last message, so this may be tried any number of times.
+    async fn replace(
+        &self,
+        place: Place,
+        tokens: &str,
+        headers: HeaderMap,
+        payload: Bytes,
+    ) -> Outcome<()> {
+        let publish = async || {
+            let (subject, headers) = (self.subject(place, tokens), headers.clone());
+            Ok(self
+                .jetstream
+                .publish_with_headers(subject, headers, payload.clone())
+                .await?
+                .await?)
+        };
+        self.retrying(publish).await.map(drop)
     }
 
     pub(super) async fn object(&self, place: Place, name: &str) -> Outcome<Option<Vec<u8>>> {
         let started = Instant::now();
-        // It may be removed or written again while it is read.
-        while let Some(about) = self.about(place, name).await? {
-            let content = self.chunks(place, &about).await?;
-            let digest = format!("SHA-256={}", BASE64_URL_SAFE.encode(Sha256::digest(&content)));
-            if about.digest == Some(digest) {
+        // It may be removed or expire while it is read.
+        while let Some(head) = self.last(place, &head_of(name)).await? {
+            let mut content = head.payload.to_vec();
+            for tokens in further(name, &head)? {
+                let Some(piece) = self.last(place, &tokens).await? else { break };
+                content.extend_from_slice(&piece.payload);
+            }
+            if header(&head, HASH) == Some(&locator_of(&content).0) {
                 return Ok(Some(content));
             }
             if started.elapsed() > PATIENCE {
@@ -61,24 +104,14 @@ impl Link {
         Ok(None)
     }
 
-    /// What is there of an object. The client's own reader makes a consumer for each read, and
-    /// NATS 2.9 never frees all the memory of one.
-    async fn chunks(&self, place: Place, about: &ObjectInfo) -> Outcome<Vec<u8>> {
-        let (tokens, mut content, mut after) = (format!("C.{}", about.nuid), Vec::new(), 0);
-        for _ in 0..about.chunks {
-            let chunk = match about.chunks {
-                // NATS has an index of last messages, and must search for a first.
-                1 => self.last(place, &tokens).await?,
-                _ => self.next(place, &tokens, after).await?,
-            };
-            let Some(chunk) = chunk else { break };
-            content.extend_from_slice(&chunk.payload);
-            after = chunk.sequence;
-        }
-        Ok(content)
-    }
-
     pub(super) async fn remove_object(&self, place: Place, name: &str) -> Outcome<()> {
-        self.once(ATTEMPT, async { Ok(self.object_store(place).await?.delete(name).await?) }).await
+        let Some(head) = self.last(place, &head_of(name)).await? else { return Ok(()) };
+        self.erase(place, head.sequence).await?;
+        for tokens in further(name, &head)? {
+            if let Some(piece) = self.last(place, &tokens).await? {
+                self.erase(place, piece.sequence).await?;
+            }
+        }
+        Ok(())
     }
 }

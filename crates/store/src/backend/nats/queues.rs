@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use soapstone_protocol::Outcome;
 
 use super::layout::Place;
-use super::link::{ATTEMPT, Attempt};
+use super::link::Attempt;
 use super::{Link, Nats};
 use crate::backend::local::token;
 use crate::backend::{Lease, Reply};
@@ -58,7 +58,7 @@ impl Link {
             Reply::GiveBack => "-NAK",
         };
         let send = async || Ok(self.client.request(lease.receipt.clone(), word.into()).await?);
-        self.retrying(ATTEMPT, send).await.map(drop)
+        self.retrying(send).await.map(drop)
     }
 }
 
@@ -79,6 +79,6 @@ impl Nats {
             self.consumers.borrow_mut().insert(queue.into(), consumer);
             Ok(lease)
         };
-        self.link.once(ATTEMPT, taking).await
+        self.link.once(taking).await
     }
 }

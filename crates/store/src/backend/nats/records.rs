@@ -121,7 +121,7 @@ impl Link {
                 _ => Err(error.into()),
             },
         };
-        self.retrying(ATTEMPT, erase).await
+        self.retrying(erase).await
     }
 
     /// Where a replica says that it has written a record.
