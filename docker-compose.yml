@@ -70,7 +70,7 @@ x-front: &front
 
 x-nats: &nats
   <<: *container
-  image: ${NATS_IMAGE:-nats:2.9}
+  image: ${NATS_IMAGE:-nats:2.10}
   pull_policy: if_not_present
   profiles: [cluster]
   networks: [cluster]

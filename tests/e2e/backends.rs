@@ -406,7 +406,7 @@ fn an_object_leaves_nothing_behind_and_is_never_read_in_part() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn large_records_outlive_a_crash_of_nats_after_another_was_replaced() {
+fn records_outlive_a_crash_of_nats_just_after_some_were_replaced() {
     let (mut lab, large) = (Lab::new(), "x".repeat(300 << 10));
     let servers = lab.nats_cluster();
     process(async {
@@ -415,14 +415,26 @@ fn large_records_outlive_a_crash_of_nats_after_another_was_replaced() {
         let link = Link::open(settings).await.unwrap();
         let backend = Backend::nats(Store::own(lab.path("one")).unwrap(), &link).unwrap();
         let ledger = backend.tenant("a").unwrap().lasting();
-        for key in ["kept", "replaced", "replaced", "later"] {
-            patiently(async || ledger.put(key, &large).await).await.unwrap();
+        let put = async |key: &str, value: &str| {
+            patiently(async || ledger.put(key, &value).await).await.unwrap();
+        };
+        let last = [("a", "new"), ("b", "new"), ("c", "new"), ("large", &large[1..])];
+        put("kept", &large).await;
+        // NATS 2.9.10 goes wrong only once a stream fills ten of its files.
+        for at in 0..190 {
+            put(&format!("filler{at}"), &large[..250_000]).await;
+            for (key, _) in last.iter().filter(|_| at == 40) {
+                put(key, &large).await;
+            }
+        }
+        for (key, value) in last {
+            put(key, value).await;
         }
         servers.iter().for_each(Nats::kill);
         servers.iter().for_each(Nats::start);
-        patiently(async || ledger.put("after", &large).await).await.unwrap();
-        for key in ["kept", "replaced", "later"] {
-            assert!(ledger.get::<String>(key).await.unwrap().unwrap() == large, "{key}");
+        put("after", &large).await;
+        for (key, value) in last.into_iter().chain([("kept", &*large)]) {
+            assert!(ledger.get::<String>(key).await.unwrap().as_deref() == Some(value), "{key}");
         }
     });
 }

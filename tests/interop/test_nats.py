@@ -15,6 +15,7 @@ from cluster import api, fetch, running
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 NATS = shutil.which("nats-server") or "/usr/sbin/nats-server"
+OLD_NATS = shutil.which("nats-server-2.9")
 READY = '"ready"'
 # The first byte of each kind of NKey.
 OPERATOR, ACCOUNT, USER, SEED = 14 << 3, 0, 20 << 3, 18 << 3
@@ -84,11 +85,11 @@ resolver_preload: {json.dumps(accounts)}"""
 
 @pytest.fixture
 def nats(start, port, tmp_path):
-    def nats(settings=""):
+    def nats(settings="", program=NATS):
         number, file = port(), tmp_path / "nats.conf"
         store = f'jetstream {{store_dir: "{tmp_path}/nats"}}'
         file.write_text(f"listen: 127.0.0.1:{number}\n{store}\n{settings}\n")
-        start({number: [NATS, "--config", str(file)]})
+        start({number: [program, "--config", str(file)]})
         return number
 
     return nats
@@ -152,6 +153,12 @@ def test_a_newer_format_and_too_many_replicas_are_named(nats, serve):
     url = f"--nats=nats://127.0.0.1:{number}"
     serve("needs a newer Soapstone", url, "--nats-prefix=new")
     serve("replicas > 1 not supported", url, "--nats-replicas=3")
+
+
+@pytest.mark.skipif(not OLD_NATS, reason="nats-server-2.9 is not on the PATH")
+def test_a_release_that_can_lose_data_is_refused(nats, serve, tmp_path):
+    serve("needs 2.10.27 or later", f"--nats=nats://127.0.0.1:{nats(program=OLD_NATS)}")
+    assert (tmp_path / "nats").exists() and not list(tmp_path.glob("nats/**/streams/*"))
 
 
 @pytest.mark.parametrize(

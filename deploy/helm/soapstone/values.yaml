@@ -14,7 +14,7 @@ keys:
   serviceKey: ""
   existingSecret: ""
 
-# A NATS with JetStream. The chart does not install one.
+# NATS 2.10.27 or later, with JetStream. The chart does not install one.
 nats:
   urls: ["nats://nats:4222"]
   prefix: soapstone

@@ -30,6 +30,9 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(12);
 const RECONNECTING: Duration = Duration::from_secs(2);
 pub(super) const PAUSE: Duration = Duration::from_millis(100);
 
+/// The oldest release whose recovery from a crash is tested. 2.9.10 loses acknowledged messages in it.
+const OLDEST: [i64; 3] = [2, 10, 27];
+
 /// One try at something that may be tried again.
 pub(super) type Attempt<T> = Result<T, async_nats::Error>;
 
@@ -204,11 +207,23 @@ impl Link {
         Ok(())
     }
 
+    /// Checks the server, and makes the streams.
+    async fn prepare(&self) -> Attempt<()> {
+        let [major, minor, patch] = OLDEST;
+        if !self.client.is_server_compatible(major, minor, patch) {
+            let version = self.client.server_info().version;
+            let cause = format!(
+                "it is {version}, and Soapstone needs {major}.{minor}.{patch} or later, since older releases can lose data in a crash"
+            );
+            return Err(cause.into());
+        }
+        try_join_all(PLACES.map(|place| self.lay_out(place))).await.map(drop)
+    }
+
     /// Tries something once.
     pub(super) async fn once<T>(&self, attempt: impl Future<Output = Attempt<T>>) -> Outcome<T> {
         self.connected().await?;
-        let laying = async || try_join_all(PLACES.map(|place| self.lay_out(place))).await.map(drop);
-        let laid = timeout(PATIENCE, self.laid_out.get_or_try_init(laying)).await;
+        let laid = timeout(PATIENCE, self.laid_out.get_or_try_init(|| self.prepare())).await;
         laid.map_err(|_| away("its streams are not ready"))?.map_err(away)?;
         timeout(ATTEMPT, attempt)
             .await

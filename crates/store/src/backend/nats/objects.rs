@@ -1,8 +1,7 @@
 //! Objects of any size, as a head and further pieces that each have a subject of their own.
 //!
-//! NATS's own object store is not used. It removes an object by a purge of its subject, and early
-//! releases of 2.9 replay that after a crash as a purge of all that is older (nats-server#4196). It
-//! also makes a consumer for each read, and 2.9 never frees all the memory of one.
+//! NATS's own object store is not used. It makes a consumer for each read, takes two messages for
+//! the smallest object, and keeps a marker for each that is removed.
 
 use std::time::{Instant, SystemTime};
 
