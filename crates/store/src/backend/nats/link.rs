@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
 use async_nats::header::{NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, NATS_MESSAGE_ID};
-use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::RawMessage;
 use async_nats::jetstream::{self, ErrorCode};
@@ -282,6 +282,17 @@ impl Link {
         self.message(place, json!({"seq": after + 1, "next_by_subj": filter})).await
     }
 
+    /// One try at storing a message. Gives its number.
+    pub(super) async fn post(
+        &self,
+        (place, tokens): (Place, &str),
+        headers: HeaderMap,
+        payload: Bytes,
+    ) -> Result<u64, PublishError> {
+        let subject = self.subject(place, tokens);
+        Ok(self.jetstream.publish_with_headers(subject, headers, payload).await?.await?.sequence)
+    }
+
     /// Publishes a message if the last one of its subject is number `after`, and gives its number.
     /// However often that is tried under one `id`, it is stored once.
     pub(super) async fn publish(
@@ -293,21 +304,13 @@ impl Link {
     ) -> Outcome<Option<u64>> {
         headers.insert(NATS_MESSAGE_ID, id);
         headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, after.to_string().as_str());
-        let subject = self.subject(place, tokens);
-        let publish = async || {
-            let (subject, headers) = (subject.clone(), headers.clone());
-            match self
-                .jetstream
-                .publish_with_headers(subject, headers, payload.clone())
-                .await?
-                .await
-            {
-                Ok(stored) if stored.sequence == 0 => Err("it has not stored a message yet".into()),
-                Ok(stored) => Ok(Some(stored.sequence)),
+        let publish =
+            async || match self.post((place, tokens), headers.clone(), payload.clone()).await {
+                Ok(0) => Err("it has not stored a message yet".into()),
+                Ok(sequence) => Ok(Some(sequence)),
                 Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(None),
                 Err(error) => Err(error.into()),
-            }
-        };
+            };
         if let Some(sequence) = self.retrying(publish).await? {
             return Ok(Some(sequence));
         }

@@ -48,10 +48,8 @@ impl Nats {
     }
 
     async fn write(&self, member: &Member, headers: HeaderMap, value: Bytes) -> Outcome<()> {
-        let (subject, jetstream) =
-            (self.link.subject(Place::Members, &tokens(member)), &self.link.jetstream);
         let write =
-            async { Ok(jetstream.publish_with_headers(subject, headers, value).await?.await?) };
+            async { Ok(self.link.post((Place::Members, &tokens(member)), headers, value).await?) };
         self.link.once(write).await.map(drop)
     }
 

@@ -72,14 +72,8 @@ impl Link {
         headers: HeaderMap,
         payload: Bytes,
     ) -> Outcome<()> {
-        let publish = async || {
-            let (subject, headers) = (self.subject(place, tokens), headers.clone());
-            Ok(self
-                .jetstream
-                .publish_with_headers(subject, headers, payload.clone())
-                .await?
-                .await?)
-        };
+        let publish =
+            async || Ok(self.post((place, tokens), headers.clone(), payload.clone()).await?);
         self.retrying(publish).await.map(drop)
     }
 
